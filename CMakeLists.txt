@@ -1,0 +1,29 @@
+cmake_minimum_required(VERSION 3.22)
+project(tombola VERSION 0.1.0 LANGUAGES CXX)
+
+list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+include(CheckLanguage)
+
+check_language(CUDA)
+if(CMAKE_CUDA_COMPILER)
+  set(cuda_found ON)
+else()
+  set(cuda_found OFF)
+endif()
+option(TOMBOLA_CUDA "Build the CUDA back end" ${cuda_found})
+option(TOMBOLA_PROGRAMS "Build the command, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(TOMBOLA_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+include(compile_options)
+
+add_subdirectory(protocol)
+add_subdirectory(kernels)
+
+if(TOMBOLA_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,4 @@
+add_library(tombola_protocol STATIC status.cpp)
+target_include_directories(tombola_protocol PUBLIC
+  "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>"
+  "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>")

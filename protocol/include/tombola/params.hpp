@@ -1,0 +1,110 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tombola/status.hpp"
+#include "tombola/vocabulary.hpp"
+
+namespace tombola {
+
+/// Whose order of stages and whose defaults a request follows.
+enum class Profile : std::uint8_t { vllm, llama_cpp, hf };
+
+enum class Stage : std::uint8_t {
+  temperature,
+  top_k,
+  top_p,
+  min_p,
+  top_n_sigma,
+  typical_p,
+  top_a,
+  epsilon_cutoff,
+  eta_cutoff,
+  xtc,
+  penalties,  ///< Edits always run first; a `samplers` list only turns these two on or off.
+  dry,
+};
+
+enum class LogprobsMode : std::uint8_t { raw, processed };
+
+struct TokenBias {
+  Token token = 0;
+  float bias = 0;  ///< Negative infinity bans the token.
+};
+
+/// A request's settings. Everything is off by default. docs/parameters.md gives rules and ranges.
+struct Params {
+  std::optional<std::uint64_t> seed;  ///< Without one, a fresh seed is made and reported.
+  Profile profile = Profile::vllm;
+  std::optional<std::vector<Stage>> samplers;  ///< Replaces the profile's order.
+
+  double temperature = 1;
+  double dynatemp_range = 0;
+  double dynatemp_exponent = 1;
+  std::int32_t top_k = 0;
+  double top_p = 1;
+  double min_p = 0;
+  double top_n_sigma = 0;
+  double typical_p = 1;
+  double top_a = 0;
+  double epsilon_cutoff = 0;
+  double eta_cutoff = 0;
+  double xtc_probability = 0;
+  double xtc_threshold = 0.1;
+  std::int32_t min_keep = 0;
+
+  std::int32_t mirostat = 0;
+  double mirostat_tau = 5;
+  double mirostat_eta = 0.1;
+  double adaptive_target = -1;  ///< Negative is off.
+  double adaptive_decay = 0.9;
+
+  std::vector<TokenBias> logit_bias;
+  double repetition_penalty = 1;
+  double frequency_penalty = 0;
+  double presence_penalty = 0;
+  std::optional<std::int32_t> repeat_last_n;  ///< 0 is off and -1 is all of history.
+
+  double dry_multiplier = 0;
+  double dry_base = 1.75;
+  std::int32_t dry_allowed_length = 2;
+  std::int32_t dry_penalty_last_n = -1;  ///< 0 is off and -1 is all of history.
+  std::optional<std::vector<Token>> dry_sequence_breaker_ids;
+  std::optional<std::vector<std::string>> dry_sequence_breakers;
+
+  std::optional<std::vector<Token>> allowed_token_ids;
+  std::vector<std::vector<Token>> bad_words_ids;
+  std::int32_t no_repeat_ngram_size = 0;
+
+  std::optional<std::int32_t> max_tokens;
+  std::int32_t min_tokens = 0;
+  bool ignore_eos = false;
+  std::vector<Token> stop_token_ids;
+  std::vector<std::vector<Token>> stop_sequences;
+  std::vector<std::string> stop;
+
+  std::optional<std::int32_t> logprobs;  ///< How many of the best tokens to list beside the pick.
+  LogprobsMode logprobs_mode = LogprobsMode::raw;
+
+  std::int32_t n = 1;
+  std::int32_t beam_width = 1;
+  double length_penalty = 1;
+  bool early_stopping = false;
+};
+
+struct ParsedParams {
+  Params params;
+  std::vector<std::string> warnings;  ///< One for each key that has no effect.
+};
+
+/// Reads a request body as OpenAI, vLLM, llama-server and Aphrodite clients send it.
+Result<ParsedParams> parse_params(std::string_view json);
+
+/// Checks ranges and token ids. Opening a request does this too.
+Status validate(const Params& params, const Vocabulary& vocabulary);
+
+}  // namespace tombola

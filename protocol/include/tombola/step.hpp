@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+
+#include "tombola/logits.hpp"
+#include "tombola/request.hpp"
+
+namespace tombola {
+
+/// One sequence's part in a step. The pointers are borrowed as long as the logits are.
+struct Row {
+  SequenceId sequence{};
+  std::int32_t index = 0;  ///< Its row of the logits. With a draft, the first of several.
+  /// A grammar mask in xgrammar's layout, where a set bit allows: ceil(V / 32) words for each row.
+  const std::int32_t* mask = nullptr;
+  /// Tokens to verify against rows `index` to `index + draft.size()`.
+  std::span<const Token> draft;
+  /// V probabilities for each draft token, where the logits are. They select rejection sampling;
+  /// without them a draft must equal the token that plain decoding draws.
+  const float* draft_probabilities = nullptr;
+  /// If set, receives the V probabilities that the row is drawn from, where the logits are.
+  float* probabilities = nullptr;
+};
+
+struct Step {
+  Logits logits;
+  std::span<const Row> rows;  ///< Sequences that are not listed are untouched.
+  /// If false the tokens are only reported: the host commits one, draws again, or does neither.
+  bool commit = true;
+  /// Marks a draft model's draws, which must not share random numbers with their verification.
+  bool proposal = false;
+  Memory mask_memory = Memory::host;
+  /// For device logits: if set, the token of row `i` is also written to `device_tokens[i]`, in
+  /// stream order, for the next forward pass to read. A failed row writes 0.
+  Token* device_tokens = nullptr;
+  /// For device logits: if set, it is called in place of our launch, and must launch on
+  /// `logits.stream` a CUDA graph into which the draw was recorded.
+  std::function<void()> launch_graph;
+};
+
+}  // namespace tombola

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "tombola/event.hpp"
+#include "tombola/model.hpp"
+#include "tombola/request.hpp"
+#include "tombola/runtime.hpp"
+
+namespace tombola {
+
+struct GeneratorOptions {
+  Vocabulary vocabulary;
+  std::int32_t max_sequences = 256;  ///< With this many unfinished, `submit` answers `busy`.
+  std::int32_t max_batch_sequences = 64;
+  std::int32_t max_batch_tokens = 512;      ///< Longer prompts are fed in chunks.
+  std::optional<std::int32_t> cuda_device;  ///< Set it if the model returns device logits.
+  /// If false, or with no workers, the model runs inside `receive`, on the caller's thread.
+  bool own_thread = true;
+};
+
+/// Our decode loop: continuous batches round the host's model. `submit` and `cancel` are safe from
+/// any thread; one thread at a time may `receive`.
+class Generator {
+ public:
+  /// The model must outlive the generator.
+  static Result<Generator> create(const Runtime& runtime, Model& model, GeneratorOptions options);
+  Generator(Generator&&) noexcept;
+  Generator& operator=(Generator&&) noexcept;
+  /// Waits for the forward pass in progress, then releases every sequence.
+  ~Generator();
+
+  /// Each sequence of an accepted request gets exactly one event whose `finish` is not `none`.
+  Result<Admission> submit(Request request);
+
+  /// Ends the sequence with `cancelled`, unless it ends first.
+  Status cancel(SequenceId sequence);
+
+  /// Replaces `events` with those that are waiting, and waits up to `timeout` for the first.
+  void receive(std::vector<Event>& events, std::chrono::microseconds timeout = {});
+
+  /// Polls as readable when `receive` has work. The generator owns it.
+  int descriptor();
+
+ private:
+  struct State;
+  explicit Generator(std::unique_ptr<State> state);
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace tombola

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "tombola/status.hpp"
+
+namespace tombola {
+
+enum class LogLevel : std::uint8_t { debug, info, warning, error };
+
+/// The CPU kernels to use. Every choice gives the same tokens.
+enum class Isa : std::uint8_t { automatic, scalar };
+
+struct RuntimeOptions {
+  /// Sampler actors. 0 starts no threads at all. The default follows the cores that the process
+  /// may use, and leaves some to the model.
+  std::optional<std::int32_t> workers;
+  Isa isa = Isa::automatic;
+  /// Called from any thread, one message at a time. Without it nothing is logged.
+  std::function<void(LogLevel, std::string_view)> log;
+  LogLevel log_level = LogLevel::info;
+};
+
+/// The actors and their threads, shared by any number of `Sampler`s and `Generator`s. Copies refer
+/// to the same threads, which stop when their last user is gone. Safe to use from any thread.
+class Runtime {
+ public:
+  static Result<Runtime> create(RuntimeOptions options = {});
+
+  std::int32_t workers() const;
+
+ private:
+  friend class Sampler;
+  friend class Generator;
+  struct State;
+  explicit Runtime(std::shared_ptr<State> state);
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace tombola

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "tombola/event.hpp"
+#include "tombola/request.hpp"
+#include "tombola/runtime.hpp"
+#include "tombola/step.hpp"
+
+namespace tombola {
+
+struct SamplerOptions {
+  Vocabulary vocabulary;
+  std::int32_t max_sequences = 256;  ///< With this many open, `open` answers `busy`.
+  /// Set it to accept device logits. Device memory is allocated when the sampler is made.
+  std::optional<std::int32_t> cuda_device;
+};
+
+/// Sampling for a host that runs its own decode loop. One thread may use it at a time; give each
+/// loop its own `Sampler`.
+class Sampler {
+ public:
+  static Result<Sampler> create(const Runtime& runtime, SamplerOptions options);
+  Sampler(Sampler&&) noexcept;
+  Sampler& operator=(Sampler&&) noexcept;
+  /// Returns once no thread or device reads borrowed memory any more.
+  ~Sampler();
+
+  /// Checks the request and returns at once; a preprocessor reads the prompt meanwhile.
+  Result<Admission> open(Request request);
+
+  /// Frees a sequence, ended or not. A row in flight still gets its event, with `cancelled`.
+  Status close(SequenceId sequence);
+
+  /// Whether a row for this sequence could be drawn now, with no wait for its plan.
+  bool ready(SequenceId sequence);
+
+  /// Draws a step and replaces `events` with its results, in row order. The logits are borrowed
+  /// until it returns. A failed status means that the step was malformed and nothing happened; a
+  /// row's own failure is in its event.
+  Status sample(const Step& step, std::vector<Event>& events);
+
+  /// Starts a step. A row's logits are borrowed until `receive` has returned its events.
+  Status post(const Step& step);
+
+  /// Replaces `events` with those of posted rows that have finished, waiting up to `timeout` for
+  /// the first.
+  void receive(std::vector<Event>& events, std::chrono::microseconds timeout = {});
+
+  /// Polls as readable when `receive` has work. The sampler owns it.
+  int descriptor();
+
+  /// Appends any token to a sequence, after a step with `commit = false` or without one.
+  Result<Event> commit(SequenceId sequence, Token token);
+
+  /// A copy that goes on by itself, with the given sample index or else its parent's.
+  Result<SequenceId> fork(SequenceId sequence, std::optional<std::int32_t> sample = {});
+
+  /// Takes back the last `count` output tokens, and the end of the sequence if they ended it.
+  Status roll_back(SequenceId sequence, std::int32_t count);
+
+  /// The raw logprob of `tokens[i]` in row `i`, with the best `top` tokens. For prompts.
+  Status score(const Logits& logits, std::span<const Token> tokens, std::int32_t top,
+               std::vector<Event>& events);
+
+  /// Writes the sequences' edits and masks into the rows themselves, for a host that keeps its own
+  /// sampler and commits its tokens. The one call that writes logits.
+  Status edit_in_place(const Step& step);
+
+  /// Records the device draw into the CUDA graph that `stream` is capturing. It serves steps of any
+  /// size, and is fastest at `rows`. See `Step::launch_graph`.
+  Status record(std::int32_t rows, void* stream);
+
+ private:
+  struct State;
+  explicit Sampler(std::unique_ptr<State> state);
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace tombola

@@ -1,0 +1,24 @@
+find_package(Catch2 REQUIRED)
+
+if(Catch2_VERSION VERSION_LESS 3)
+  add_library(tombola_test_main STATIC support/main.cpp)
+  target_link_libraries(tombola_test_main PUBLIC Catch2::Catch2)
+else()
+  add_library(tombola_test_main INTERFACE)
+  target_link_libraries(tombola_test_main INTERFACE Catch2::Catch2WithMain)
+endif()
+
+# tombola_test(NAME SOURCES ... LIBRARIES ...) builds bin/test-NAME and registers it with CTest.
+function(tombola_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;LIBRARIES")
+  add_executable(test-${name} ${test_SOURCES})
+  target_link_libraries(test-${name} PRIVATE tombola_test_main tombola_protocol ${test_LIBRARIES})
+  target_compile_definitions(test-${name} PRIVATE
+    TOMBOLA_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")
+  add_test(NAME ${name} COMMAND test-${name})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
+endfunction()
+
+# Catch2's macros take several times as long to compile when optimised harder.
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-O1>")
+set_source_files_properties(support/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
