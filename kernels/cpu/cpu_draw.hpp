@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+
+#include "kernels/draw_input.hpp"
+#include "kernels/history/edit_table.hpp"
+#include "tombola/logits.hpp"
+
+namespace tombola::kernels {
+
+/// One row in host memory, with what is to be done to it.
+struct CpuRow {
+  const void* logits = nullptr;
+  DType dtype = DType::f32;
+  std::int32_t vocabulary_size = 0;
+  const std::int32_t* mask = nullptr;
+  const EditTable* edits = nullptr;
+  EditRule rule;
+};
+
+/// The CPU kernels and their scratch memory, which grows to fit and is then reused. Each thread
+/// needs its own.
+class CpuDrawer {
+ public:
+  /// `scalar` selects the plain twin of every vector routine.
+  explicit CpuDrawer(bool scalar = false);
+  ~CpuDrawer();
+
+  /// `top` has room for `input.program.top_logprobs` entries.
+  DrawResult draw(const CpuRow& row, const DrawInput& input, TokenLogprob* top);
+
+  /// Writes the edited row over `row.logits`. NaNs stay, and a finite logit stays finite.
+  void edit_in_place(const CpuRow& row);
+
+ private:
+  struct Scratch;
+  std::unique_ptr<Scratch> scratch_;
+};
+
+}  // namespace tombola::kernels

@@ -1,0 +1,2 @@
+add_library(tombola_history STATIC edit_table.cpp)
+target_link_libraries(tombola_history PUBLIC tombola_stages)

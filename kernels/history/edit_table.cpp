@@ -1,0 +1,49 @@
+#include "kernels/history/edit_table.hpp"
+
+#include <bit>
+
+namespace tombola::kernels {
+namespace {
+
+struct Place {
+  std::size_t word;
+  std::uint64_t bit;
+  std::ptrdiff_t index;
+};
+
+Place place_in(const EditTable::Block& block, Token token) {
+  Place place{static_cast<std::size_t>(token % block_size / 64), 1ULL << (token % 64), 0};
+  for (std::size_t word = 0; word < place.word; ++word) {
+    place.index += std::popcount(block.present[word]);
+  }
+  place.index += std::popcount(block.present[place.word] & (place.bit - 1));
+  return place;
+}
+
+}  // namespace
+
+Edit EditTable::get(Token token) const {
+  const Block* found = block(token / block_size);
+  if (found == nullptr) return {};
+  const Place place = place_in(*found, token);
+  return (found->present[place.word] & place.bit) != 0 ? found->edits[place.index] : Edit{};
+}
+
+void EditTable::set(Token token, const Edit& edit) {
+  if (blocks_.empty()) blocks_.resize((vocabulary_size_ + block_size - 1) / block_size);
+  Block& block = blocks_[token / block_size];
+  const Place place = place_in(block, token);
+  const bool was_present = (block.present[place.word] & place.bit) != 0;
+  const bool is_present = edit != Edit{};
+  if (was_present && is_present) block.edits[place.index] = edit;
+  if (was_present == is_present) return;
+  if (is_present) {
+    block.edits.insert(block.edits.begin() + place.index, edit);
+  } else {
+    block.edits.erase(block.edits.begin() + place.index);
+  }
+  block.present[place.word] ^= place.bit;
+  size_ += is_present ? 1 : -1;
+}
+
+}  // namespace tombola::kernels

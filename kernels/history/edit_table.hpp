@@ -1,0 +1,44 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "kernels/edit.hpp"
+#include "kernels/weight.hpp"
+
+namespace tombola::kernels {
+
+/// The edits of one sequence, by token. Sparse: it grows with the tokens edited, and a change
+/// touches one block of ids.
+class EditTable {
+ public:
+  /// The edits of `block_size` consecutive ids: one for each set bit, in id order.
+  struct Block {
+    std::array<std::uint64_t, block_size / 64> present{};
+    std::vector<Edit> edits;
+  };
+
+  explicit EditTable(std::int32_t vocabulary_size) : vocabulary_size_(vocabulary_size) {}
+
+  bool empty() const { return size_ == 0; }
+  std::int32_t size() const { return size_; }
+
+  /// Null if no token of the block is edited.
+  const Block* block(std::int32_t index) const {
+    return blocks_.empty() || blocks_[index].edits.empty() ? nullptr : &blocks_[index];
+  }
+
+  /// The default edit if the token has none.
+  Edit get(Token token) const;
+
+  /// The default edit removes the token.
+  void set(Token token, const Edit& edit);
+
+ private:
+  std::int32_t vocabulary_size_;
+  std::int32_t size_ = 0;
+  std::vector<Block> blocks_;
+};
+
+}  // namespace tombola::kernels

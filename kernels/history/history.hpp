@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kernels/history/edit_table.hpp"
+#include "kernels/history/lexicon.hpp"
+#include "tombola/event.hpp"
+#include "tombola/params.hpp"
+
+namespace tombola::kernels {
+
+/// A sequence's tokens and all that follows from them alone: its edits, its text and its end.
+/// One thread uses it at a time. A copy is a fork, and shares what was built from the prompt.
+class History {
+ public:
+  struct Appended {
+    Finish finish = Finish::none;
+    std::string text;  ///< See `Event::text`.
+  };
+
+  /// Reads the prompt and plans the first pick, which is the slow part of admission. The
+  /// parameters and the tokens have been validated.
+  History(std::shared_ptr<const Lexicon> lexicon, std::shared_ptr<const Params> params,
+          std::vector<Token> prompt, std::span<const Token> output);
+
+  std::span<const Token> prompt() const;
+  std::span<const Token> output() const;
+  Finish finish() const;
+
+  /// Commits a token and checks the stops. It is quick, and leaves the edits to `plan`.
+  Appended append(Token token);
+
+  /// Takes back output tokens, leaving no trace of them once `plan` has run.
+  void roll_back(std::int32_t count);
+
+  /// Brings the edits up to date with the tokens.
+  void plan();
+
+  /// An estimate of what `plan` would take now; 0 if the edits are up to date.
+  std::int64_t plan_cost_ns() const;
+
+  const EditTable& edits() const;
+  const EditRule& rule() const;
+
+  /// For a copy of the table on a device. Appends the edits that changed since the last call, each
+  /// token at most once. If it returns true, they are all of the edits and the copy must be cleared
+  /// first: so on the first call, after a fork, and after `forget_device_copy`.
+  bool take_changes(std::vector<EditChange>& changes);
+
+  /// These tokens of the copy may differ from the table; `take_changes` will list them.
+  void mark_changed(std::span<const EditChange> changes);
+  void forget_device_copy();
+
+  std::size_t memory_bytes() const;
+};
+
+}  // namespace tombola::kernels
