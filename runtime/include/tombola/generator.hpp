@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "tombola/event.hpp"
+#include "tombola/limits.hpp"
 #include "tombola/model.hpp"
 #include "tombola/request.hpp"
 #include "tombola/runtime.hpp"
@@ -17,10 +18,18 @@ struct GeneratorOptions {
   Vocabulary vocabulary;
   std::int32_t max_sequences = 256;  ///< With this many unfinished, `submit` answers `busy`.
   std::int32_t max_batch_sequences = 64;
-  std::int32_t max_batch_tokens = 512;      ///< Longer prompts are fed in chunks.
+  std::int32_t max_batch_tokens = 512;  ///< Longer prompts are fed in chunks.
+  /// The model's context. A prompt that fills it is refused, and a sequence that reaches it ends
+  /// with `length`.
+  std::int32_t max_context_tokens = limits::max_history;
+  /// Unread events that a sequence may have before it pauses.
+  std::int32_t max_unread_events = 16;
   std::optional<std::int32_t> cuda_device;  ///< Set it if the model returns device logits.
   /// If false, or with no workers, the model runs inside `receive`, on the caller's thread.
   bool own_thread = true;
+  /// Two batches take turns, so that one is drawn while the model runs the other. The weights are
+  /// read twice as often, so it pays only if drawing is a large part of a step.
+  bool half_batches = false;
 };
 
 /// Our decode loop: continuous batches round the host's model. `submit` and `cancel` are safe from
