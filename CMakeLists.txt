@@ -23,6 +23,10 @@ include(compile_options)
 add_subdirectory(protocol)
 add_subdirectory(kernels)
 
+if(TOMBOLA_PROGRAMS)
+  add_subdirectory(bench)
+endif()
+
 if(TOMBOLA_TESTS)
   enable_testing()
   add_subdirectory(tests)
