@@ -20,6 +20,9 @@ endif()
 
 include(compile_options)
 
+# Optional. Point Llama_ROOT at an installation, and use it under `if(Llama_FOUND)`.
+find_package(Llama QUIET)
+
 add_subdirectory(protocol)
 add_subdirectory(kernels)
 
