@@ -28,7 +28,19 @@ struct Logprobs {
   std::vector<TokenLogprob> top;
 };
 
+/// A finished candidate of a beam search.
+struct Hypothesis {
+  std::vector<Token> tokens;
+  std::string text;
+  Finish finish = Finish::none;
+  double logprob = 0;  ///< The sum of its tokens' processed logprobs.
+  double score = 0;    ///< `logprob` over its length to the power of `length_penalty`.
+};
+
 /// A token, the end of a sequence, or both.
+///
+/// A step of a beam search gives one event to each sequence of the group, all in one batch. It has
+/// a token, or is `dropped`; or the search is over, and every sequence of the group finishes.
 struct Event {
   SequenceId sequence{};
   std::optional<Token> token;
@@ -37,6 +49,16 @@ struct Event {
   /// Text that is now safe to show: whole UTF-8 characters that cannot begin a stop string.
   std::string text;
   std::optional<Logprobs> logprobs;
+  std::optional<Steering> steering;  ///< With mirostat or adaptive-p: keep it to resume from here.
+  bool last = true;                  ///< False if more tokens of the same row follow, from a draft.
+
+  /// The beam continues `parent`: replace its KV cache with a copy of that one's, then feed
+  /// `token`. A parent always continues itself, so the copies of one step can be made in any order.
+  std::optional<SequenceId> parent;
+  /// The beam needs no KV cache and no row until an event gives it a parent.
+  bool dropped = false;
+  /// The result of a beam search, best first, in the final event of the group's first sequence.
+  std::vector<Hypothesis> hypotheses;
 };
 
 }  // namespace tombola

@@ -32,8 +32,9 @@ struct Step {
   /// Marks a draft model's draws, which must not share random numbers with their verification.
   bool proposal = false;
   Memory mask_memory = Memory::host;
-  /// For device logits: if set, the token of row `i` is also written to `device_tokens[i]`, in
-  /// stream order, for the next forward pass to read. A failed row writes 0.
+  /// For device logits: if set, the token of `rows[i]` is also written to `device_tokens[i]`, in
+  /// stream order, for the next forward pass to read. A row with a draft takes one more entry for
+  /// each draft token. A row that fails, or is not reached, writes 0. Not for beams.
   Token* device_tokens = nullptr;
   /// For device logits: if set, it is called in place of our launch, and must launch on
   /// `logits.stream` a CUDA graph into which the draw was recorded.

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+namespace tombola::kernels {
+class CpuDrawer;
+}
+
+namespace tombola::actors {
+
+/// Work that any number of threads may visit at once. A visit ends when nothing is left to take.
+class Job {
+ public:
+  virtual ~Job() = default;
+
+  /// A preprocessor's visit.
+  virtual void prepare() noexcept = 0;
+
+  /// A sampler's visit, with the kernels of its thread.
+  virtual void sample(kernels::CpuDrawer& drawer) noexcept = 0;
+};
+
+enum class Severity : std::uint8_t { debug, info, warning, error };
+
+/// How a step loop reaches the actors. Safe to use from any thread.
+class Executor {
+ public:
+  virtual ~Executor() = default;
+
+  /// Threads that run samplers. With 0, a visit is over when the call that asks for it returns.
+  virtual std::int32_t workers() const = 0;
+
+  /// Whether to use the plain twins of the vector kernels.
+  virtual bool scalar() const = 0;
+
+  /// These promise the visits at some time, in any order. If they throw, none will be made.
+  virtual void send_preprocessor(const std::shared_ptr<Job>& job) = 0;
+  virtual void send_samplers(const std::shared_ptr<Job>& job, std::int32_t visits) = 0;
+
+  virtual void log(Severity /*severity*/, std::string_view /*message*/) noexcept {}
+};
+
+/// Starts no threads and no actor system.
+std::shared_ptr<Executor> make_inline_executor(bool scalar);
+
+}  // namespace tombola::actors
