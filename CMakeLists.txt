@@ -13,6 +13,7 @@ endif()
 option(TOMBOLA_CUDA "Build the CUDA back end" ${cuda_found})
 option(TOMBOLA_PROGRAMS "Build the command, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(TOMBOLA_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(TOMBOLA_WERROR "Treat compiler warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)

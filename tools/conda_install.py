@@ -1,0 +1,24 @@
+"""Creates a conda-forge environment on a machine that has no conda client."""
+
+import argparse
+import asyncio
+from pathlib import Path
+
+from rattler import VirtualPackage, install, solve
+
+
+async def create(prefix: Path, packages: list[str]) -> None:
+    records = await solve(["conda-forge"], packages, virtual_packages=VirtualPackage.detect())
+    await install(records, target_prefix=prefix, show_progress=False)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("prefix", type=Path)
+    parser.add_argument("packages", nargs="+")
+    arguments = parser.parse_args()
+    asyncio.run(create(arguments.prefix, arguments.packages))
+
+
+if __name__ == "__main__":
+    main()

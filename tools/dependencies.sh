@@ -1,0 +1,90 @@
+# shellcheck shell=bash
+# Sourced by ./dev. Each need_* function installs something unless it is there already. Downloads
+# go to the user's cache, where all checkouts share them.
+
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/tombola
+venv=$cache/venv
+llama_version=9222
+llama_root=${TOMBOLA_LLAMA_ROOT:-$cache/llama-$llama_version}
+model=${TOMBOLA_MODEL:-$cache/models/default.gguf}
+
+say() { echo "dev: $*" >&2; }
+
+fail() {
+  say "$@"
+  exit 2
+}
+
+apt_has() { [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]; }
+
+# Other systems bring their own packages, and CMake names any that is missing.
+need_apt() {
+  command -v apt-get >/dev/null || return 0
+  local package missing=() as_root=()
+  for package; do apt_has "$package" || missing+=("$package"); done
+  ((${#missing[@]} > 0)) || return 0
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || fail "as root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "installing ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq >&2 || say "some package lists could not be updated"
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
+}
+
+need_build_packages() {
+  local packages=(g++ cmake ninja-build python3 libcaf-dev libhwy-dev libspdlog-dev libboost-dev
+    nlohmann-json3-dev libcli11-dev)
+  apt_has libcatch2-dev || packages+=(catch2)
+  need_apt "${packages[@]}"
+}
+
+# need_python GROUP... installs tools/requirements/GROUP.txt into the virtual environment.
+need_python() {
+  if ! "$venv/bin/python" -m pip --version >/dev/null 2>&1; then
+    need_apt python3 python3-venv ca-certificates
+    python3 -m venv --clear "$venv"
+  fi
+  local group
+  for group; do
+    local wanted=$root/tools/requirements/$group.txt installed=$venv/installed-$group.txt
+    cmp -s "$wanted" "$installed" && continue
+    say "installing the Python packages for '$group'"
+    "$venv/bin/python" -m pip install --quiet --requirement "$wanted" >&2
+    cp "$wanted" "$installed"
+  done
+}
+
+# mypy reads the packages that the scripts import.
+need_lint_tools() { need_python lint model conda; }
+
+have_llama() { [[ -f $llama_root/include/llama.h && ! -e $llama_root.partial ]]; }
+
+need_llama() {
+  have_llama && return
+  [[ -z ${TOMBOLA_LLAMA_ROOT:-} ]] || fail "TOMBOLA_LLAMA_ROOT: no include/llama.h in $llama_root"
+  say "installing llama.cpp $llama_version from conda-forge into $llama_root (about 1 GB)"
+  local client package="llama.cpp=$llama_version=cpu*"
+  # An environment cannot be moved into place, so a marker shows that it was interrupted.
+  mkdir -p "$cache"
+  touch "$llama_root.partial"
+  rm -rf "$llama_root"
+  if client=$(type -P micromamba || type -P mamba || type -P conda); then
+    "$client" create --yes --quiet --prefix "$llama_root" --override-channels \
+      --channel conda-forge "$package" >&2
+  else
+    need_python conda
+    "$venv/bin/python" "$root/tools/conda_install.py" "$llama_root" "$package" >&2
+  fi
+  rm "$llama_root.partial"
+}
+
+have_model() { [[ -f $model ]]; }
+
+need_model() {
+  have_model && return
+  [[ -z ${TOMBOLA_MODEL:-} ]] || fail "TOMBOLA_MODEL: there is no file $model"
+  need_python model
+  "$venv/bin/python" "$root/tools/get_model.py" "$model" >&2
+}
