@@ -112,6 +112,7 @@ def convert(folder: Path, output: Path) -> None:
     else:
         raise ValueError(f"cannot convert a model of type {config['model_type']}")
     writer.add_block_count(layers)
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
     add_tokenizer(writer, folder, config)
 
     names = gguf.get_tensor_name_map(architecture, layers)
@@ -119,7 +120,11 @@ def convert(folder: Path, output: Path) -> None:
         gguf_name = names.get_name(name, try_suffixes=(".weight", ".bias"))
         if gguf_name is None:
             raise ValueError(f"GGUF has no name for the tensor {name}")
-        writer.add_tensor(gguf_name, np.ascontiguousarray(tensor))
+        # Eight-bit matrices run twice as fast as floats in conda-forge's build of llama.cpp.
+        quantised = tensor.ndim == 2 and not gguf_name.startswith("position_embd")
+        kind = gguf.GGMLQuantizationType.Q8_0 if quantised else gguf.GGMLQuantizationType.F32
+        stored = gguf.quantize(np.ascontiguousarray(tensor), kind)
+        writer.add_tensor(gguf_name, stored, raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

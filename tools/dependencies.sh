@@ -65,7 +65,7 @@ need_llama() {
   have_llama && return
   [[ -z ${TOMBOLA_LLAMA_ROOT:-} ]] || fail "TOMBOLA_LLAMA_ROOT: no include/llama.h in $llama_root"
   say "installing llama.cpp $llama_version from conda-forge into $llama_root (about 1 GB)"
-  local client package="llama.cpp=$llama_version=cpu*"
+  local client package="llama.cpp ==$llama_version cpu*"
   # An environment cannot be moved into place, so a marker shows that it was interrupted.
   mkdir -p "$cache"
   touch "$llama_root.partial"

@@ -26,7 +26,7 @@ SOURCES: list[tuple[str, str, Callable[[Path], None]]] = [
     (
         "SmolLM2-135M-Instruct as a published GGUF file",
         "SmolLM2-135M-Instruct.gguf",
-        partial(download, "bartowski/SmolLM2-135M-Instruct-GGUF", "SmolLM2-135M-Instruct-f16.gguf"),
+        partial(download, "bartowski/SmolLM2-135M-Instruct-GGUF", "SmolLM2-135M-Instruct-Q8_0.gguf"),
     ),
     (
         "SmolLM2-135M-Instruct, converted from its safetensors",

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <llama-cpp.h>
+
+#include <cstdint>
+
+#include "tombola/llama_model.hpp"
+
+namespace tombola::llama {
+
+/// A loaded model and its context, with the limits that they were given.
+struct Session {
+  llama_model_ptr model;
+  llama_context_ptr context;
+  std::int32_t max_sequences = 0;
+  std::int32_t context_tokens = 0;
+  std::int32_t cache_tokens = 0;
+  std::int32_t max_batch_tokens = 0;
+};
+
+Result<Session> open_session(const LlamaOptions& options);
+
+}  // namespace tombola::llama
