@@ -28,6 +28,10 @@ add_subdirectory(protocol)
 add_subdirectory(kernels)
 add_subdirectory(adapters/simulated)
 
+if(Llama_FOUND)
+  add_subdirectory(adapters/llama)
+endif()
+
 if(TOMBOLA_PROGRAMS)
   add_subdirectory(bench)
 endif()

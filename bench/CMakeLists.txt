@@ -17,3 +17,8 @@ foreach(suite IN ITEMS actors cpu engine gpu)
     add_subdirectory(${suite})
   endif()
 endforeach()
+
+if(Llama_FOUND)
+  add_executable(tombola-dump-logits dump_logits.cpp)
+  target_link_libraries(tombola-dump-logits PRIVATE tombola_llama)
+endif()

@@ -27,7 +27,8 @@ constexpr std::array texts{
 
 void dump(const std::string& model_path, const std::string& output_path) {
   silence_llama_log();
-  const auto model = value_of(LlamaModel::load({.path = model_path, .max_sequences = 1, .context_tokens = 256}));
+  const auto model =
+      value_of(LlamaModel::load({.path = model_path, .max_sequences = 1, .context_tokens = 256}));
   const std::int32_t vocabulary = model->vocabulary().size;
   std::ofstream output(output_path, std::ios::binary);
   for (const char* const text : texts) {

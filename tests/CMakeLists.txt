@@ -22,3 +22,4 @@ endfunction()
 # Catch2's macros take several times as long to compile when optimised harder.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-O1>")
 set_source_files_properties(support/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+add_subdirectory(layers)

@@ -57,7 +57,10 @@ need_python() {
 }
 
 # mypy reads the packages that the scripts import.
-need_lint_tools() { need_python lint model conda; }
+need_lint_tools() {
+  need_apt git
+  need_python lint model conda
+}
 
 have_llama() { [[ -f $llama_root/include/llama.h && ! -e $llama_root.partial ]]; }
 

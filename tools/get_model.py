@@ -26,14 +26,20 @@ SOURCES: list[tuple[str, str, Callable[[Path], None]]] = [
     (
         "SmolLM2-135M-Instruct as a published GGUF file",
         "SmolLM2-135M-Instruct.gguf",
-        partial(download, "bartowski/SmolLM2-135M-Instruct-GGUF", "SmolLM2-135M-Instruct-Q8_0.gguf"),
+        partial(
+            download, "bartowski/SmolLM2-135M-Instruct-GGUF", "SmolLM2-135M-Instruct-Q8_0.gguf"
+        ),
     ),
     (
         "SmolLM2-135M-Instruct, converted from its safetensors",
         "SmolLM2-135M-Instruct.gguf",
         partial(convert, "HuggingFaceTB/SmolLM2-135M-Instruct"),
     ),
-    ("GPT-2, converted from its safetensors", "gpt2.gguf", partial(convert, "openai-community/gpt2")),
+    (
+        "GPT-2, converted from its safetensors",
+        "gpt2.gguf",
+        partial(convert, "openai-community/gpt2"),
+    ),
 ]
 
 

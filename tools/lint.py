@@ -1,0 +1,80 @@
+"""Formats or checks the sources. ./dev installs the tools and puts them on the path."""
+
+import argparse
+import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+CPP_SUFFIXES = {".c", ".cpp", ".cu", ".cuh", ".h", ".hpp"}
+
+
+def project_files() -> list[Path]:
+    listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    names = subprocess.check_output(listing, cwd=ROOT, text=True).split("\0")
+    return sorted({ROOT / name for name in names if (ROOT / name).is_file()})
+
+
+def passes(command: list[str], files: list[Path]) -> bool:
+    """Runs a tool, and shows its output only if it fails."""
+    if not files:
+        return True
+    result = subprocess.run([*command, *files], cwd=ROOT, capture_output=True, text=True)
+    if result.returncode != 0:
+        print(result.stdout + result.stderr, flush=True)
+    return result.returncode == 0
+
+
+def tidy(files: list[Path], build: Path, jobs: int) -> bool:
+    """CUDA sources are left to nvcc, whose flags and headers clang-tidy cannot read."""
+    commands = json.loads((build / "compile_commands.json").read_bytes())
+    compiled = {Path(entry["file"]).resolve() for entry in commands}
+    units = [path for path in files if path.suffix in {".c", ".cpp"}]
+    for path in units:
+        if path not in compiled:
+            print(f"clang-tidy: {path.relative_to(ROOT)} is not in this build", flush=True)
+    # The compiler is GCC, and its own warnings are the ones that count.
+    command = ["clang-tidy", "--quiet", "-p", str(build), "--extra-arg=-w"]
+    with ThreadPoolExecutor(jobs) as pool:
+        runs = [pool.submit(passes, command, [path]) for path in units if path in compiled]
+    return all(run.result() for run in runs)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("action", choices=["check", "format"])
+    parser.add_argument("--build", type=Path, default=ROOT / "build/release")
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("paths", type=Path, nargs="*", help="files or folders; the default is all")
+    arguments = parser.parse_intermixed_args()
+
+    wanted = [path.resolve() for path in arguments.paths] or [ROOT]
+    files = [path for path in project_files() if any(map(path.is_relative_to, wanted))]
+    if not files:
+        parser.error("no file of the project is among those paths")
+    cpp = [path for path in files if path.suffix in CPP_SUFFIXES]
+    python = [path for path in files if path.suffix in {".py", ".pyi"}]
+
+    if arguments.action == "format":
+        results = {
+            "clang-format": passes(["clang-format", "-i"], cpp),
+            "ruff imports": passes(["ruff", "check", "--select", "I", "--fix"], python),
+            "ruff format": passes(["ruff", "format"], python),
+        }
+    else:
+        results = {
+            "clang-format": passes(["clang-format", "--dry-run", "--Werror"], cpp),
+            "ruff format": passes(["ruff", "format", "--diff"], python),
+            "ruff": passes(["ruff", "check"], python),
+            "mypy": passes(["mypy"], python),
+            "clang-tidy": tidy(cpp, arguments.build, arguments.jobs),
+        }
+    for tool, passed in results.items():
+        print(f"{tool}: {'ok' if passed else 'FAILED'}")
+    sys.exit(0 if all(results.values()) else 1)
+
+
+if __name__ == "__main__":
+    main()
