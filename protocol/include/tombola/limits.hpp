@@ -5,13 +5,50 @@
 /// Past one of these, a call is refused with a message that names the limit.
 namespace tombola::limits {
 
-/// Keeps the sum of a row's 40-bit weights within 64 bits.
+/// Keeps the sum of a row's 40-bit weights within 64 bits. It also bounds every list of token ids.
 inline constexpr std::int32_t max_vocabulary = 1 << 20;
 
-/// Prompt plus output, in tokens.
+/// Prompt plus output, in tokens. A sequence that reaches it ends with `length`.
 inline constexpr std::int32_t max_history = 1 << 22;
 
 /// The most tokens that one row can rank: a GPU warp holds them in registers.
 inline constexpr std::int32_t max_top_logprobs = 128;
+
+/// Sequences open at once in one `Sampler` or `Generator`, which reserves room for them up front.
+inline constexpr std::int32_t max_sequences = 1 << 16;
+
+/// `n`. Each sample is a sequence with state of its own.
+inline constexpr std::int32_t max_samples = 1024;
+
+/// A beam proposes twice its width in tokens, which one row must be able to rank.
+inline constexpr std::int32_t max_beam_width = max_top_logprobs / 2;
+
+/// Tokens verified in one step. Each takes a row and a plan.
+inline constexpr std::int32_t max_draft_length = 64;
+
+/// Entries of `bad_words_ids`, and of `stop_sequences`. Those that share a token are all compared
+/// when it is committed.
+inline constexpr std::int32_t max_phrases = 1 << 14;
+
+/// Tokens in one bad word or stop sequence.
+inline constexpr std::int32_t max_phrase_length = 256;
+
+/// Entries of `stop`, and of `dry_sequence_breakers`. Each is looked for after every token.
+inline constexpr std::int32_t max_strings = 256;
+
+/// One stop string or breaker. It also bounds the text that is held back.
+inline constexpr std::int32_t max_string_bytes = 256;
+
+/// A request body: room for a bias on every token of the largest vocabulary.
+inline constexpr std::int32_t max_json_bytes = 32 << 20;
+
+/// Nesting in a request body or a replay line. Tool schemas ride along in bodies, and nest deeply.
+inline constexpr std::int32_t max_json_depth = 64;
+
+/// One line of a replay file: a dozen rows of the largest vocabulary.
+inline constexpr std::int32_t max_replay_line_bytes = 256 << 20;
+
+/// `steps` of a replay line, whose results are all held until it ends.
+inline constexpr std::int32_t max_replay_steps = 1 << 20;
 
 }  // namespace tombola::limits

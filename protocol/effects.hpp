@@ -1,0 +1,38 @@
+#pragma once
+
+// Which edits a request turns on, once its profile and its `samplers` list have had their say.
+
+#include <algorithm>
+#include <optional>
+
+#include "tombola/params.hpp"
+
+namespace tombola {
+
+inline bool is_listed(const Params& params, Stage stage) {
+  return !params.samplers || std::ranges::find(*params.samplers, stage) != params.samplers->end();
+}
+
+/// `repeat_last_n`, or the profile's default for it.
+inline std::optional<std::int32_t> penalty_window(const Params& params) {
+  constexpr std::int32_t llama_cpp_window = 64;
+  if (!params.repeat_last_n && params.profile == Profile::llama_cpp) return llama_cpp_window;
+  return params.repeat_last_n;
+}
+
+inline bool sets_penalties(const Params& params) {
+  return params.repetition_penalty != 1 || params.frequency_penalty != 0 ||
+         params.presence_penalty != 0;
+}
+
+inline bool uses_penalties(const Params& params) {
+  return sets_penalties(params) && penalty_window(params) != 0 &&
+         is_listed(params, Stage::penalties);
+}
+
+inline bool uses_dry(const Params& params) {
+  return params.dry_multiplier != 0 && params.dry_penalty_last_n != 0 &&
+         is_listed(params, Stage::dry);
+}
+
+}  // namespace tombola

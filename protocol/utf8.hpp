@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace tombola {
+
+bool is_utf8(std::string_view bytes);
+
+/// How many bytes at the end begin a character that later bytes could complete.
+std::size_t unfinished_utf8_bytes(std::string_view bytes);
+
+/// Replaces each malformed or unfinished character with U+FFFD.
+std::string repaired_utf8(std::string_view bytes);
+
+}  // namespace tombola
