@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "kernels/history/growth.hpp"
+
 namespace tombola::kernels {
 namespace {
 
@@ -38,12 +40,32 @@ void EditTable::set(Token token, const Edit& edit) {
   if (was_present && is_present) block.edits[place.index] = edit;
   if (was_present == is_present) return;
   if (is_present) {
+    grow_tightly(block.edits, 1);
     block.edits.insert(block.edits.begin() + place.index, edit);
   } else {
     block.edits.erase(block.edits.begin() + place.index);
   }
   block.present[place.word] ^= place.bit;
   size_ += is_present ? 1 : -1;
+}
+
+void EditTable::list(std::vector<EditChange>& edits) const {
+  Token word_start = 0;
+  for (const Block& block : blocks_) {
+    auto edit = block.edits.begin();
+    for (std::uint64_t word : block.present) {
+      for (; word != 0; word &= word - 1) {
+        edits.push_back({word_start + std::countr_zero(word), *edit++});
+      }
+      word_start += 64;
+    }
+  }
+}
+
+std::size_t EditTable::memory_bytes() const {
+  std::size_t bytes = heap_bytes(blocks_);
+  for (const Block& block : blocks_) bytes += heap_bytes(block.edits);
+  return bytes;
 }
 
 }  // namespace tombola::kernels

@@ -35,6 +35,11 @@ class EditTable {
   /// The default edit removes the token.
   void set(Token token, const Edit& edit);
 
+  /// Appends every edit, in id order.
+  void list(std::vector<EditChange>& edits) const;
+
+  std::size_t memory_bytes() const;
+
  private:
   std::int32_t vocabulary_size_;
   std::int32_t size_ = 0;

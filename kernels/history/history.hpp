@@ -2,12 +2,18 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "kernels/history/change_log.hpp"
 #include "kernels/history/edit_table.hpp"
 #include "kernels/history/lexicon.hpp"
+#include "kernels/history/planner.hpp"
+#include "kernels/history/stops.hpp"
+#include "kernels/history/text_stream.hpp"
+#include "kernels/history/tokens.hpp"
 #include "tombola/event.hpp"
 #include "tombola/params.hpp"
 
@@ -23,13 +29,14 @@ class History {
   };
 
   /// Reads the prompt and plans the first pick, which is the slow part of admission. The
-  /// parameters and the tokens have been validated.
+  /// parameters and the tokens have been validated. If `output` already ends the sequence,
+  /// `finish` says so.
   History(std::shared_ptr<const Lexicon> lexicon, std::shared_ptr<const Params> params,
           std::vector<Token> prompt, std::span<const Token> output);
 
-  std::span<const Token> prompt() const;
-  std::span<const Token> output() const;
-  Finish finish() const;
+  std::span<const Token> prompt() const { return tokens_.prompt(); }
+  std::span<const Token> output() const { return tokens_.output(); }
+  Finish finish() const { return finish_; }
 
   /// Commits a token and checks the stops. It is quick, and leaves the edits to `plan`.
   Appended append(Token token);
@@ -43,8 +50,8 @@ class History {
   /// An estimate of what `plan` would take now; 0 if the edits are up to date.
   std::int64_t plan_cost_ns() const;
 
-  const EditTable& edits() const;
-  const EditRule& rule() const;
+  const EditTable& edits() const { return edits_.table; }
+  const EditRule& rule() const { return rule_; }
 
   /// For a copy of the table on a device. Appends the edits that changed since the last call, each
   /// token at most once. If it returns true, they are all of the edits and the copy must be cleared
@@ -55,7 +62,24 @@ class History {
   void mark_changed(std::span<const EditChange> changes);
   void forget_device_copy();
 
+  /// This object and what it has allocated, counting in full what it shares with its forks.
   std::size_t memory_bytes() const;
+
+ private:
+  void lay_fixed_edits();
+  void restart_text();
+  bool should_hold_stops() const { return tokens_.output_size() < params_->min_tokens; }
+
+  std::shared_ptr<const Lexicon> lexicon_;
+  std::shared_ptr<const Params> params_;
+  std::shared_ptr<const Stops> stops_;
+  Tokens tokens_;
+  TextStream text_;
+  Edits edits_;
+  EditRule rule_;
+  std::optional<Planner> planner_;
+  bool holds_stops_ = false;
+  Finish finish_ = Finish::none;
 };
 
 }  // namespace tombola::kernels

@@ -1,0 +1,81 @@
+#include "kernels/history/dry.hpp"
+
+#include <algorithm>
+
+#include "tombola/limits.hpp"
+
+namespace tombola::kernels {
+
+Dry::Dry(const Lexicon& lexicon, const Params& params, const Tokens& tokens)
+    : multiplier_(params.dry_multiplier),
+      base_(params.dry_base),
+      allowed_length_(params.dry_allowed_length),
+      window_(params.dry_penalty_last_n < 0 ? limits::max_history : params.dry_penalty_last_n),
+      breakers_(std::make_shared<const Breakers>(lexicon, params)) {
+  if (breakers_->empty()) return;
+  const std::int32_t window_start = std::max(0, tokens.prompt_size() - window_);
+  std::int32_t start = tokens.prompt_size();
+  while (start > window_start && !breakers_->ends_at(tokens, start - 1)) --start;
+  prompt_run_start_ = run_start_ = start;
+}
+
+void Dry::add(const Tokens& tokens, std::int32_t position) {
+  breaks_.push_back(breakers_->ends_at(tokens, position));
+  if (breaks_.back()) run_start_ = position + 1;
+}
+
+void Dry::remove(const Tokens& tokens, std::int32_t position) {
+  breaks_.pop_back();
+  if (run_start_ <= position) return;
+  const auto up_to_breaker = breaks_.rend() - std::find(breaks_.rbegin(), breaks_.rend(), true);
+  run_start_ = up_to_breaker == 0 ? prompt_run_start_
+                                  : tokens.prompt_size() + static_cast<std::int32_t>(up_to_breaker);
+}
+
+void Dry::plan(const Tokens& tokens, std::span<const Match> matches, Edits& edits) {
+  for (const Token token : penalised_) edits.update(token, [](Edit& edit) { edit.dry = 0; });
+  penalised_.clear();
+  const std::int32_t run = tokens.size() - run_start_;
+  if (run < allowed_length_) return;
+
+  // In a loop every match has the same continuation, which is then looked up only once.
+  const std::int32_t window_start = std::max(0, tokens.size() - window_);
+  Token token = 0;
+  std::int32_t longest = 0;
+  for (const Match& match : matches) {
+    const std::int32_t length = std::min({match.length, run, match.end - window_start + 1});
+    if (length < allowed_length_) continue;
+    if (const Token next = tokens[match.end + 1]; next != token) {
+      penalise(token, longest, edits);
+      token = next;
+      longest = 0;
+    }
+    longest = std::max(longest, length);
+  }
+  penalise(token, longest, edits);
+}
+
+void Dry::penalise(Token token, std::int32_t length, Edits& edits) {
+  if (length < allowed_length_ || breakers_->contains(token)) return;
+  edits.update(token, [&](Edit& edit) {
+    if (edit.dry == 0) push_tightly(penalised_, token);
+    edit.dry = std::max(edit.dry, penalty(length));
+  });
+}
+
+// Repeated squaring rounds the same way everywhere, which `pow` does not.
+float Dry::penalty(std::int32_t length) const {
+  double result = multiplier_;
+  double square = base_;
+  for (std::int32_t exponent = length - allowed_length_; exponent != 0; exponent /= 2) {
+    if (exponent % 2 != 0) result *= square;
+    square *= square;
+  }
+  return narrowed(result);
+}
+
+std::size_t Dry::memory_bytes() const {
+  return breakers_->memory_bytes() + heap_bytes(breaks_) + heap_bytes(penalised_);
+}
+
+}  // namespace tombola::kernels

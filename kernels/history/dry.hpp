@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "kernels/history/breakers.hpp"
+#include "kernels/history/change_log.hpp"
+#include "kernels/history/repeats.hpp"
+
+namespace tombola::kernels {
+
+/// Turns the matches of a history into DRY penalties.
+class Dry {
+ public:
+  /// Finds the prompt's latest breaker. The lexicon must outlive it.
+  Dry(const Lexicon& lexicon, const Params& params, const Tokens& tokens);
+
+  std::int32_t window() const { return window_; }
+
+  /// Output positions are added in order and removed in reverse.
+  void add(const Tokens& tokens, std::int32_t position);
+  void remove(const Tokens& tokens, std::int32_t position);
+
+  /// Replaces the last plan's penalties.
+  void plan(const Tokens& tokens, std::span<const Match> matches, Edits& edits);
+
+  std::size_t penalised_count() const { return penalised_.size(); }
+  std::size_t memory_bytes() const;
+
+ private:
+  float penalty(std::int32_t length) const;
+  void penalise(Token token, std::int32_t length, Edits& edits);
+
+  double multiplier_;
+  double base_;
+  std::int32_t allowed_length_;
+  std::int32_t window_;
+  std::shared_ptr<const Breakers> breakers_;
+  std::int32_t prompt_run_start_ = 0;  ///< The position after the prompt's latest breaker.
+  std::int32_t run_start_ = 0;         ///< And after the history's.
+  std::vector<bool> breaks_;           ///< For each output token.
+  std::vector<Token> penalised_;
+};
+
+}  // namespace tombola::kernels

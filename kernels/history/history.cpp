@@ -1,0 +1,138 @@
+#include "kernels/history/history.hpp"
+
+#include <algorithm>
+
+#include "protocol/effects.hpp"
+#include "tombola/limits.hpp"
+
+namespace tombola::kernels {
+namespace {
+
+EditRule rule_of(const Params& params) {
+  EditRule rule{.only_allowed = params.allowed_token_ids.has_value()};
+  if (uses_penalties(params)) {
+    rule.repetition = narrowed(params.repetition_penalty);
+    rule.frequency = narrowed(params.frequency_penalty);
+    rule.presence = narrowed(params.presence_penalty);
+  }
+  // With a frequency of 0 or more, the smallest count penalty is that of a token seen once.
+  rule.may_raise =
+      rule.repetition < 1 || rule.frequency < 0 || rule.frequency + rule.presence < 0 ||
+      std::ranges::any_of(params.logit_bias, [](const TokenBias& entry) { return entry.bias > 0; });
+  return rule;
+}
+
+}  // namespace
+
+History::History(std::shared_ptr<const Lexicon> lexicon, std::shared_ptr<const Params> params,
+                 std::vector<Token> prompt, std::span<const Token> output)
+    : lexicon_(std::move(lexicon)),
+      params_(std::move(params)),
+      stops_(std::make_shared<const Stops>(lexicon_->vocabulary(), *params_)),
+      tokens_(std::move(prompt)),
+      text_(params_->stop),
+      edits_{EditTable(lexicon_->vocabulary().size), {}},
+      rule_(rule_of(*params_)) {
+  lay_fixed_edits();
+  if (Planner::wanted(*params_)) planner_.emplace(*lexicon_, *params_, tokens_, edits_);
+  if (!output.empty()) {
+    for (const Token token : output.first(output.size() - 1)) tokens_.push(token);
+    restart_text();
+    append(output.back());
+  } else if (tokens_.size() >= limits::max_history) {
+    finish_ = Finish::length;
+  }
+  plan();
+}
+
+void History::lay_fixed_edits() {
+  for (const TokenBias& entry : params_->logit_bias) {
+    if (entry.bias == -infinity) {
+      edits_.mark(entry.token, Edit::banned);
+    } else {
+      edits_.update(entry.token,
+                    [&](Edit& edit) { edit.bias = saturated(edit.bias + entry.bias); });
+    }
+  }
+  for (const auto& word : params_->bad_words_ids) {
+    if (word.size() == 1) edits_.mark(word.front(), Edit::banned);
+  }
+  if (const auto& allowed = params_->allowed_token_ids) {
+    for (const Token token : *allowed) edits_.mark(token, Edit::allowed);
+  }
+}
+
+History::Appended History::append(Token token) {
+  tokens_.push(token);
+  const bool is_stop_token = stops_->is_stop_token(token);
+  Appended appended;
+  if (is_stop_token || stops_->ends_in_sequence(tokens_.output())) {
+    appended.finish = Finish::stop;
+  } else if (tokens_.output_size() >= params_->max_tokens.value_or(limits::max_history) ||
+             tokens_.size() >= limits::max_history) {
+    appended.finish = Finish::length;
+  }
+  if (const auto& text = lexicon_->vocabulary().text; !text.empty()) {
+    TextStream::Piece piece = text_.push(is_stop_token ? std::string_view() : text[token],
+                                         appended.finish != Finish::none);
+    appended.text = std::move(piece.text);
+    if (piece.stopped) appended.finish = Finish::stop;
+  }
+  finish_ = appended.finish;
+  return appended;
+}
+
+void History::roll_back(std::int32_t count) {
+  count = std::min(count, tokens_.output_size());
+  if (count <= 0) return;
+  if (planner_) planner_->roll_back(tokens_, tokens_.size() - count, edits_);
+  tokens_.pop(count);
+  restart_text();
+  finish_ = Finish::none;
+}
+
+void History::restart_text() {
+  const Vocabulary& vocabulary = lexicon_->vocabulary();
+  if (vocabulary.text.empty()) return;
+  text_.restart(
+      tokens_.text_tail(vocabulary, tokens_.prompt_size(), tokens_.size(), text_.context_bytes()));
+}
+
+void History::plan() {
+  // A byte per history token, and enough that ordinary text never overflows it in one step.
+  edits_.log.set_limit(256 + static_cast<std::size_t>(tokens_.size()) / 4);
+  if (planner_) planner_->plan(tokens_, edits_);
+  if (holds_stops_ == should_hold_stops()) return;
+  holds_stops_ = !holds_stops_;
+  for (const Token token : stops_->tokens()) {
+    if (holds_stops_) {
+      edits_.mark(token, Edit::held_back);
+    } else {
+      edits_.unmark(token, Edit::held_back);
+    }
+  }
+}
+
+std::int64_t History::plan_cost_ns() const {
+  constexpr std::int64_t stop_token_ns = 40;
+  const std::int64_t stops = holds_stops_ == should_hold_stops() ? 0 : std::ssize(stops_->tokens());
+  return stop_token_ns * stops + (planner_ ? planner_->cost_ns(tokens_) : 0);
+}
+
+bool History::take_changes(std::vector<EditChange>& changes) {
+  return edits_.log.take(edits_.table, changes);
+}
+
+void History::mark_changed(std::span<const EditChange> changes) {
+  for (const EditChange& change : changes) edits_.log.note(change.token);
+}
+
+void History::forget_device_copy() { edits_.log.forget_copy(); }
+
+std::size_t History::memory_bytes() const {
+  return sizeof(History) + stops_->memory_bytes() + tokens_.memory_bytes() + text_.memory_bytes() +
+         edits_.table.memory_bytes() + edits_.log.memory_bytes() +
+         (planner_ ? planner_->memory_bytes() : 0);
+}
+
+}  // namespace tombola::kernels

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <vector>
+
+#include "kernels/history/change_log.hpp"
+#include "kernels/history/tokens.hpp"
+
+namespace tombola::kernels {
+
+/// Keeps a mark on every token that occurs in the history.
+class HistoryMark {
+ public:
+  HistoryMark(Edit::Mark mark, const Tokens& tokens, Edits& edits) : mark_(mark) {
+    for (const Token token : tokens.prompt()) edits.mark(token, mark);
+  }
+
+  void add(Token token, Edits& edits) { was_first_.push_back(edits.mark(token, mark_)); }
+
+  /// `token` is the one added last.
+  void remove(Token token, Edits& edits) {
+    if (was_first_.back()) edits.unmark(token, mark_);
+    was_first_.pop_back();
+  }
+
+  std::size_t memory_bytes() const { return heap_bytes(was_first_); }
+
+ private:
+  Edit::Mark mark_;
+  std::vector<bool> was_first_;  ///< For each output token, whether it set the mark.
+};
+
+}  // namespace tombola::kernels

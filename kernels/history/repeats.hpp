@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "kernels/history/gram_chains.hpp"
+
+namespace tombola::kernels {
+
+/// An earlier place where the end of the history occurs.
+struct Match {
+  std::int32_t end = 0;     ///< Its last position. The token after it would continue the repeat.
+  std::int32_t length = 0;  ///< Exact as far back as the window reaches; it may count past that.
+};
+
+/// Keeps the matches of a growing history, for DRY and the n-gram ban. A new token extends the
+/// matches that it continues and starts those in the chain of its gram, so the work follows the
+/// number of matches and not the length of the history.
+class Repeats {
+ public:
+  /// Indexes the prompt. Every match of at least `shortest` tokens within the last `window` tokens
+  /// will be found, and some shorter ones.
+  Repeats(const Tokens& tokens, std::int32_t shortest, std::int32_t window);
+
+  /// Output positions are added in order and removed in reverse.
+  void add(const Tokens& tokens, std::int32_t position);
+  void remove(const Tokens& tokens, std::int32_t position);
+
+  /// Brings `matches` up to date, once every token has been added.
+  void update(const Tokens& tokens);
+
+  std::span<const Match> matches() const { return matches_; }
+
+  /// A guess, in constant time, at how many positions the next `update` will visit.
+  std::int64_t expected_work(const Tokens& tokens) const;
+
+  std::size_t memory_bytes() const;
+
+ private:
+  /// The first position at which a whole gram lies within the window of a history of `size`.
+  std::int32_t first_end(std::int32_t size) const;
+
+  /// Calls `visit(end)` for each earlier occurrence of the last gram, latest first.
+  template <class Visit>
+  void for_each_occurrence(const Tokens& tokens, Visit visit) const;
+
+  void extend(const Tokens& tokens);
+  void rebuild(const Tokens& tokens);
+
+  std::int32_t gram_length_;
+  std::int32_t window_;
+  std::shared_ptr<const GramChains> prompt_chains_;
+  GramChains output_chains_;
+  std::vector<Match> matches_;
+  std::int32_t matched_size_ = -1;  ///< Of the history that `matches_` describes, if any.
+};
+
+}  // namespace tombola::kernels

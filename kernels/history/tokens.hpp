@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kernels/history/growth.hpp"
+#include "tombola/vocabulary.hpp"
+
+namespace tombola::kernels {
+
+/// The prompt, which forks share, and then the output. Positions count from the prompt's start.
+class Tokens {
+ public:
+  explicit Tokens(std::vector<Token> prompt) {
+    prompt.shrink_to_fit();
+    owner_ = std::make_shared<const std::vector<Token>>(std::move(prompt));
+    prompt_ = *owner_;
+  }
+
+  std::span<const Token> prompt() const { return prompt_; }
+  std::span<const Token> output() const { return output_; }
+  std::int32_t prompt_size() const { return static_cast<std::int32_t>(prompt_.size()); }
+  std::int32_t output_size() const { return static_cast<std::int32_t>(output_.size()); }
+  std::int32_t size() const { return prompt_size() + output_size(); }
+
+  Token operator[](std::int32_t position) const {
+    return position < prompt_size() ? prompt_[position] : output_[position - prompt_size()];
+  }
+
+  void push(Token token) { push_tightly(output_, token); }
+  void pop(std::int32_t count) { output_.resize(output_.size() - count); }
+
+  /// The last `bytes` bytes of the text of positions `first` to `end`, or all of it if it is less.
+  std::string text_tail(const Vocabulary& vocabulary, std::int32_t first, std::int32_t end,
+                        std::size_t bytes) const {
+    std::string text;
+    while (end > first && text.size() < bytes) text.insert(0, vocabulary.text[(*this)[--end]]);
+    if (text.size() > bytes) text.erase(0, text.size() - bytes);
+    return text;
+  }
+
+  std::size_t memory_bytes() const { return heap_bytes(*owner_) + heap_bytes(output_); }
+
+ private:
+  std::shared_ptr<const std::vector<Token>> owner_;
+  std::span<const Token> prompt_;
+  std::vector<Token> output_;
+};
+
+}  // namespace tombola::kernels
