@@ -33,6 +33,7 @@ if(Llama_FOUND)
 endif()
 
 if(TOMBOLA_PROGRAMS)
+  add_subdirectory(cli)
   add_subdirectory(bench)
 endif()
 
