@@ -3,26 +3,15 @@
 #include <algorithm>
 #include <span>
 
+#include "protocol/effects.hpp"
+
 namespace tombola::kernels {
 namespace {
 
 using enum Stage;
 
-constexpr std::array vllm_order{temperature, top_n_sigma, min_p,          top_k,      top_p,
-                                typical_p,   top_a,       epsilon_cutoff, eta_cutoff, xtc};
-constexpr std::array llama_cpp_order{top_n_sigma, top_k,          typical_p,  top_p, min_p,
-                                     top_a,       epsilon_cutoff, eta_cutoff, xtc,   temperature};
-constexpr std::array hf_order{temperature, top_n_sigma,    top_k,      top_p, min_p,
-                              typical_p,   epsilon_cutoff, eta_cutoff, top_a, xtc};
-
 /// How many tokens to look for first when a threshold will decide.
 constexpr std::int32_t threshold_count_hint = 32;
-
-std::span<const Stage> order_of(const Params& params) {
-  if (params.samplers) return *params.samplers;
-  if (params.profile == Profile::llama_cpp) return llama_cpp_order;
-  return params.profile == Profile::hf ? hf_order : vllm_order;
-}
 
 bool is_on(Stage stage, const Params& params, std::int32_t vocabulary_size) {
   if (stage == temperature) return params.temperature != 1 || params.dynatemp_range > 0;
@@ -110,7 +99,7 @@ Program compile_program(const Params& params, std::int32_t vocabulary_size) {
       .adaptive_target = params.mirostat != 0 ? -1 : narrowed(params.adaptive_target),
       .adaptive_decay = narrowed(params.adaptive_decay),
   };
-  for (const Stage stage : order_of(params)) {
+  for (const Stage stage : stage_order(params)) {
     if (is_on(stage, params, vocabulary_size)) program.stages.at(program.stage_count++) = stage;
   }
   drop_idle_stages(program);

@@ -1,13 +1,31 @@
 #pragma once
 
-// Which edits a request turns on, once its profile and its `samplers` list have had their say.
+// Which stages and edits a request turns on, once its profile and its `samplers` list have had
+// their say.
 
 #include <algorithm>
+#include <array>
 #include <optional>
+#include <span>
 
 #include "tombola/params.hpp"
 
 namespace tombola {
+
+inline std::span<const Stage> stage_order(const Params& params) {
+  using enum Stage;
+  static constexpr std::array vllm_order{temperature, top_n_sigma, min_p, top_k,
+                                         top_p,       typical_p,   top_a, epsilon_cutoff,
+                                         eta_cutoff,  xtc};
+  static constexpr std::array llama_cpp_order{top_n_sigma, top_k,      typical_p,      top_p,
+                                              min_p,       top_a,      epsilon_cutoff, eta_cutoff,
+                                              xtc,         temperature};
+  static constexpr std::array hf_order{temperature, top_n_sigma,    top_k,      top_p, min_p,
+                                       typical_p,   epsilon_cutoff, eta_cutoff, top_a, xtc};
+  if (params.samplers) return *params.samplers;
+  if (params.profile == Profile::llama_cpp) return llama_cpp_order;
+  return params.profile == Profile::hf ? hf_order : vllm_order;
+}
 
 inline bool is_listed(const Params& params, Stage stage) {
   return !params.samplers || std::ranges::find(*params.samplers, stage) != params.samplers->end();

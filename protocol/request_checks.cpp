@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "protocol/effects.hpp"
+#include "protocol/stage_names.hpp"
 #include "protocol/utf8.hpp"
 #include "tombola/limits.hpp"
 

@@ -19,9 +19,6 @@ Status validate(const Request& request, const Vocabulary& vocabulary);
 /// One for each parameter that is set but has no effect, or not the one that it asks for.
 std::vector<std::string> warnings_for(const Params& params);
 
-/// The enumerator's own spelling.
-std::string_view name(Stage stage);
-
 /// "`field` is past limits::`limit_name` (`limit`)", as `invalid_argument`.
 Status past_limit(std::string_view field, std::string_view limit_name, std::int64_t limit);
 

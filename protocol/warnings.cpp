@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <array>
 
 #include "protocol/effects.hpp"
 #include "protocol/request_checks.hpp"
+#include "protocol/stage_names.hpp"
 
 namespace tombola {
 namespace {
@@ -102,13 +102,6 @@ void warn_of_tuning(const Params& params, Warnings& warnings) {
 }
 
 }  // namespace
-
-std::string_view name(Stage stage) {
-  static constexpr std::array<std::string_view, 12> names{
-      "temperature", "top_k",          "top_p",      "min_p", "top_n_sigma", "typical_p",
-      "top_a",       "epsilon_cutoff", "eta_cutoff", "xtc",   "penalties",   "dry"};
-  return names.at(static_cast<std::size_t>(stage));
-}
 
 std::vector<std::string> warnings_for(const Params& params) {
   Warnings warnings;

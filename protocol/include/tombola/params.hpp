@@ -34,6 +34,8 @@ enum class LogprobsMode : std::uint8_t { raw, processed };
 struct TokenBias {
   Token token = 0;
   float bias = 0;  ///< Negative infinity bans the token.
+
+  bool operator==(const TokenBias&) const = default;
 };
 
 /// A request's settings. Everything is off by default. docs/parameters.md gives rules and ranges.
@@ -94,14 +96,18 @@ struct Params {
   std::int32_t beam_width = 1;
   double length_penalty = 1;
   bool early_stopping = false;
+
+  bool operator==(const Params&) const = default;
 };
 
 struct ParsedParams {
   Params params;
-  std::vector<std::string> warnings;  ///< One for each key that has no effect.
+  /// One for each key that was not read. `Admission::warnings` adds the settings without effect.
+  std::vector<std::string> warnings;
 };
 
-/// Reads a request body as OpenAI, vLLM, llama-server and Aphrodite clients send it.
+/// Reads a request body as OpenAI, vLLM, llama-server and Aphrodite clients send it, and checks all
+/// that needs no vocabulary.
 Result<ParsedParams> parse_params(std::string_view json);
 
 /// Checks ranges and token ids. Opening a request does this too.

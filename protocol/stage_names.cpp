@@ -1,0 +1,90 @@
+#include "protocol/stage_names.hpp"
+
+#include <algorithm>
+#include <array>
+#include <string>
+
+namespace tombola {
+namespace {
+
+struct Spelling {
+  std::string_view name;
+  std::array<Stage, 2> stages{};
+  std::size_t count = 1;
+};
+
+using enum Stage;
+
+/// Our own names come first, in the order of the enumeration.
+constexpr auto spellings = std::to_array<Spelling>({
+    {"temperature", {temperature}},
+    {"top_k", {top_k}},
+    {"top_p", {top_p}},
+    {"min_p", {min_p}},
+    {"top_n_sigma", {top_n_sigma}},
+    {"typical_p", {typical_p}},
+    {"top_a", {top_a}},
+    {"epsilon_cutoff", {epsilon_cutoff}},
+    {"eta_cutoff", {eta_cutoff}},
+    {"xtc", {xtc}},
+    {"penalties", {penalties}},
+    {"dry", {dry}},
+    {"temp", {temperature}},
+    {"nucleus", {top_p}},
+    {"top_p_top_k", {top_k, top_p}, 2},
+    {"top_nsigma", {top_n_sigma}},
+    {"nsigma", {top_n_sigma}},
+    {"typ_p", {typical_p}},
+    {"typ", {typical_p}},
+    {"typical", {typical_p}},
+    {"epsilon", {epsilon_cutoff}},
+    {"eta", {eta_cutoff}},
+    {"adaptive_p", {}, 0},
+    {"no_repeat_ngram", {}, 0},
+    {"infill", {}, 0},
+    {"tfs", {}, 0},
+    {"tfs_z", {}, 0},
+    {"quadratic", {}, 0},
+});
+
+}  // namespace
+
+std::string_view name(Stage stage) { return spellings.at(static_cast<std::size_t>(stage)).name; }
+
+std::optional<std::span<const Stage>> stages_named(std::string_view name) {
+  std::string plain(name);
+  for (char& letter : plain) {
+    if (letter == '-') letter = '_';
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  }
+  const auto* const found = std::ranges::find(spellings, plain, &Spelling::name);
+  if (found == spellings.end()) return {};
+  return std::span(found->stages).first(found->count);
+}
+
+std::string_view sampler_with_letter(char letter) {
+  switch (letter) {
+    case 'a': return "adaptive_p";
+    case 'd': return "dry";
+    case 'e': return "penalties";
+    case 'f': return "tfs_z";
+    case 'i': return "infill";
+    case 'k': return "top_k";
+    case 'm': return "min_p";
+    case 'p': return "top_p";
+    case 's': return "top_n_sigma";
+    case 't': return "temperature";
+    case 'x': return "xtc";
+    case 'y': return "typical_p";
+    default: return {};
+  }
+}
+
+std::string_view sampler_with_number(int number) {
+  static constexpr auto names = std::to_array<std::string_view>(
+      {"top_p_top_k", "top_a", "min_p", "tfs", "typical_p", "temperature", "penalties", "dry",
+       "no_repeat_ngram", "top_n_sigma", "eta_cutoff", "epsilon_cutoff", "quadratic", "xtc"});
+  return number >= 0 && number < std::ssize(names) ? names[number] : std::string_view();
+}
+
+}  // namespace tombola
