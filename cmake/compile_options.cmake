@@ -25,6 +25,11 @@ if(TOMBOLA_CUDA)
   enable_language(CUDA)
   find_package(CUDAToolkit 12.0 REQUIRED)
   set(CMAKE_CUDA_STANDARD 20)
+  if(NOT CMAKE_CUDA20_STANDARD_COMPILE_OPTION)
+    # CMake learnt this flag in 3.25.2, and Debian 12 has 3.25.1.
+    set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+    set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+  endif()
   if(architectures_are_default)
     # Code for sm_80 also runs on sm_86 and sm_89. PTX is kept for the GPUs to come.
     if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
