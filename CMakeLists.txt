@@ -26,6 +26,7 @@ find_package(Llama QUIET)
 
 add_subdirectory(protocol)
 add_subdirectory(kernels)
+add_subdirectory(actors)
 add_subdirectory(adapters/simulated)
 
 if(Llama_FOUND)

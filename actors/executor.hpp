@@ -4,10 +4,6 @@
 #include <memory>
 #include <string_view>
 
-namespace tombola::kernels {
-class CpuDrawer;
-}
-
 namespace tombola::actors {
 
 /// Work that any number of threads may visit at once. A visit ends when nothing is left to take.
@@ -18,8 +14,8 @@ class Job {
   /// A preprocessor's visit.
   virtual void prepare() noexcept = 0;
 
-  /// A sampler's visit, with the kernels of its thread.
-  virtual void sample(kernels::CpuDrawer& drawer) noexcept = 0;
+  /// A sampler's visit.
+  virtual void sample() noexcept = 0;
 };
 
 enum class Severity : std::uint8_t { debug, info, warning, error };
@@ -41,8 +37,5 @@ class Executor {
 
   virtual void log(Severity /*severity*/, std::string_view /*message*/) noexcept {}
 };
-
-/// Starts no threads and no actor system.
-std::shared_ptr<Executor> make_inline_executor(bool scalar);
 
 }  // namespace tombola::actors

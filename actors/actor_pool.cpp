@@ -1,0 +1,156 @@
+#include "actors/actor_pool.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <vector>
+
+#include "actors/actor_threads.hpp"
+#include "actors/messages.hpp"
+
+namespace tombola::actors {
+namespace {
+
+using PreprocessorActor = ActorOf<Prepare>;
+using SamplerActor = ActorOf<Sample>;
+
+/// A message to an idle actor is run by whichever thread is free first, while one to a busy actor
+/// waits for that actor. With more actors than threads, there is nearly always an idle one.
+constexpr std::size_t actors_per_thread = 4;
+
+/// Two, so that a short prompt can pass a long one.
+constexpr std::int32_t min_preprocessor_threads = 2;
+constexpr std::int32_t max_preprocessor_threads = 8;
+
+/// Actors of one kind, on threads of their own.
+template <class Actor, class Message>
+class Team {
+ public:
+  /// `handle` is called on the team's threads, and does not throw.
+  template <class Handle>
+  Team(const ThreadOptions& options, Handle handle)
+      : loads_(actors_per_thread * static_cast<std::size_t>(options.count)), threads_(options) {
+    actors_.reserve(loads_.size());
+    for (std::atomic<int>& load : loads_) {
+      actors_.push_back(
+          threads_.system().spawn([this, handle, &load]() -> typename Actor::behavior_type {
+            return {[this, handle, &load](const Message& message) {
+              handle(message);
+              finish(load);
+            }};
+          }));
+    }
+  }
+
+  /// A handler may send to its team, so the handles must stay until the last handler is done.
+  ~Team() {
+    for (int seen = unfinished_.load(); seen != 0; seen = unfinished_.load())
+      unfinished_.wait(seen);
+  }
+
+  void send(Message message) {
+    const std::size_t chosen = reserve_least_loaded();
+    unfinished_.fetch_add(1);
+    try {
+      tell(actors_[chosen], std::move(message));
+    } catch (...) {
+      finish(loads_[chosen]);
+      throw;
+    }
+  }
+
+ private:
+  void finish(std::atomic<int>& load) {
+    load.fetch_sub(1);
+    if (unfinished_.fetch_sub(1) == 1) unfinished_.notify_all();
+  }
+
+  std::size_t reserve_least_loaded() {
+    for (int load = 0;; ++load) {
+      for (std::size_t i = 0; i < loads_.size(); ++i) {
+        int seen = loads_[i].load();
+        if (seen <= load && loads_[i].compare_exchange_strong(seen, seen + 1)) return i;
+      }
+    }
+  }
+
+  std::vector<std::atomic<int>> loads_;  ///< Messages that each actor has yet to finish.
+  std::atomic<int> unfinished_ = 0;
+  ActorThreads threads_;
+  std::vector<Actor> actors_;
+};
+
+class BasicExecutor : public Executor {
+ public:
+  explicit BasicExecutor(PoolOptions options) : options_(std::move(options)) {}
+
+  std::int32_t workers() const final { return options_.workers; }
+  bool scalar() const final { return options_.scalar; }
+
+  void log(Severity severity, std::string_view message) noexcept final {
+    if (options_.log) options_.log(severity, message);
+  }
+
+ private:
+  PoolOptions options_;
+};
+
+class InlineExecutor final : public BasicExecutor {
+ public:
+  using BasicExecutor::BasicExecutor;
+
+  void send_preprocessor(const std::shared_ptr<Job>& job) override { job->prepare(); }
+
+  void send_samplers(const std::shared_ptr<Job>& job, std::int32_t visits) override {
+    for (std::int32_t i = 0; i < visits; ++i) job->sample();
+  }
+};
+
+class ActorPool final : public BasicExecutor {
+ public:
+  explicit ActorPool(const PoolOptions& options)
+      : BasicExecutor(options),
+        preprocessors_({.name = "tombola-prepare",
+                        .count = std::clamp(options.workers / 2, min_preprocessor_threads,
+                                            max_preprocessor_threads),
+                        .background = true,
+                        .sharing = options.sharing},
+                       [](const Prepare& message) { message.job->prepare(); }),
+        samplers_({.name = "tombola-sample", .count = options.workers, .sharing = options.sharing},
+                  [this](const Sample& message) { on_sample(message); }) {}
+
+  void send_preprocessor(const std::shared_ptr<Job>& job) override { preprocessors_.send({job}); }
+
+  /// Waking a thread costs microseconds, so the caller wakes one and the samplers wake the rest.
+  void send_samplers(const std::shared_ptr<Job>& job, std::int32_t visits) override {
+    samplers_.send({job, visits - 1});
+  }
+
+ private:
+  static constexpr std::int32_t fan_out = 3;
+
+  void on_sample(const Sample& message) noexcept {
+    std::int32_t left = message.recruits;
+    try {
+      for (std::int32_t branches = std::min(left, fan_out); branches > 0; --branches) {
+        const std::int32_t share = left / branches;
+        send_samplers(message.job, share);
+        left -= share;
+      }
+    } catch (const std::bad_alloc&) {
+      log(Severity::warning, "out of memory: a step has fewer samplers than it asked for");
+    }
+    for (std::int32_t i = 0; i <= left; ++i) message.job->sample();
+  }
+
+  Team<PreprocessorActor, Prepare> preprocessors_;
+  Team<SamplerActor, Sample> samplers_;
+};
+
+}  // namespace
+
+std::shared_ptr<Executor> make_executor(PoolOptions options) {
+  if (options.workers == 0) return std::make_shared<InlineExecutor>(std::move(options));
+  return std::make_shared<ActorPool>(options);
+}
+
+}  // namespace tombola::actors

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+#include "actors/executor.hpp"
+
+namespace tombola::actors {
+
+struct PoolOptions {
+  std::int32_t workers = 1;
+  bool scalar = false;
+  bool sharing = true;                                  ///< See `ThreadOptions::sharing`.
+  std::function<void(Severity, std::string_view)> log;  ///< Called from any thread.
+};
+
+/// Starts the preprocessor and sampler actors, or none if there are no workers.
+std::shared_ptr<Executor> make_executor(PoolOptions options);
+
+}  // namespace tombola::actors

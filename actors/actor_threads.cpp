@@ -1,0 +1,52 @@
+#include "actors/actor_threads.hpp"
+
+#include <pthread.h>
+#include <sched.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <mutex>
+
+#include "actors/messages.hpp"
+
+namespace tombola::actors {
+namespace {
+
+/// About a third of a contended core: enough that admission goes on beside a busy model.
+constexpr int background_niceness = 5;
+
+/// Best effort: a sandbox may refuse either call, and the threads then merely compete as equals.
+void give_way_to_the_host() {
+  // A batch thread that is woken does not take the core of the thread that woke it.
+  const sched_param no_priority{};
+  pthread_setschedparam(pthread_self(), SCHED_BATCH, &no_priority);
+  const auto thread = static_cast<id_t>(gettid());
+  setpriority(PRIO_PROCESS, thread, getpriority(PRIO_PROCESS, thread) + background_niceness);
+}
+
+}  // namespace
+
+ActorThreads::ActorThreads(const ThreadOptions& options) : options_(options) {
+  static std::once_flag registered;
+  std::call_once(registered, register_messages);
+
+  // `parse` is never called, so CAF reads neither a file nor the command line.
+  config_ = std::make_unique<caf::actor_system_config>();
+  set_scheduler(*config_, static_cast<std::size_t>(options.count), options.sharing);
+  config_->add_thread_hook<ThreadStartHook>([options] {
+    pthread_setname_np(pthread_self(), options.name);
+    if (options.background) give_way_to_the_host();
+  });
+  system_ = std::make_unique<caf::actor_system>(*config_);
+}
+
+ActorThreads::~ActorThreads() = default;
+
+ThreadOptions ActorThreads::effective_options() {
+  ThreadOptions effective = options_;
+  effective.count = static_cast<std::int32_t>(scheduler_threads(*system_));
+  effective.sharing = scheduler_shares(*system_);
+  return effective;
+}
+
+}  // namespace tombola::actors

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+namespace caf {
+class actor_system;
+class actor_system_config;
+}  // namespace caf
+
+namespace tombola::actors {
+
+struct ThreadOptions {
+  const char* name = "tombola";  ///< A literal of at most 15 characters.
+  std::int32_t count = 1;
+  bool background = false;  ///< The threads give way to the host's.
+  /// CAF's other policy, work stealing, polls while idle and wakes no thread for a message between
+  /// actors. It is kept for measuring.
+  bool sharing = true;
+};
+
+/// An actor system with threads of its own. An actor that needs a thread to itself gets a system
+/// of one thread, since CAF 0.17.6 has a race in the shutdown of detached actors.
+class ActorThreads {
+ public:
+  explicit ActorThreads(const ThreadOptions& options);
+
+  /// Waits for the actors to end, which they do once their last handle and message are gone. It
+  /// may not run on one of these threads.
+  ~ActorThreads();
+
+  caf::actor_system& system() { return *system_; }
+
+  /// What the scheduler is really running with. CAF does not refuse a setting that it does not
+  /// know.
+  ThreadOptions effective_options();
+
+ private:
+  ThreadOptions options_;
+  std::unique_ptr<caf::actor_system_config> config_;
+  std::unique_ptr<caf::actor_system> system_;
+};
+
+}  // namespace tombola::actors

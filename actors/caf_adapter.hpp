@@ -1,0 +1,120 @@
+#pragma once
+
+// All that differs between CAF 0.17.6 and 1.x. It is slow to compile: include it sparingly.
+
+#include <caf/actor_system.hpp>
+#include <caf/actor_system_config.hpp>
+#include <caf/allowed_unsafe_message_type.hpp>
+#include <caf/config.hpp>
+#include <caf/scoped_actor.hpp>
+#include <caf/send.hpp>
+#include <caf/thread_hook.hpp>
+#include <caf/typed_actor.hpp>
+#include <caf/typed_event_based_actor.hpp>
+#include <functional>
+#include <string>
+#include <utility>
+
+#if CAF_VERSION >= 10000
+#include <caf/anon_mail.hpp>
+#include <caf/init_global_meta_objects.hpp>
+#include <caf/type_id.hpp>
+#else
+#include <caf/policy/work_sharing.hpp>
+#include <caf/scheduler/coordinator.hpp>
+#endif
+
+// Messages never leave the process, so they need no serialisation. See messages.hpp for the use.
+#if CAF_VERSION >= 10000
+// Far above the ids that a host with CAF types of its own would start from.
+#define TOMBOLA_BEGIN_MESSAGES CAF_BEGIN_TYPE_ID_BLOCK(tombola, caf::first_custom_type_id + 9000)
+#define TOMBOLA_MESSAGE(type) CAF_ADD_TYPE_ID(tombola, (type)) CAF_ALLOW_UNSAFE_MESSAGE_TYPE(type)
+#define TOMBOLA_END_MESSAGES                                 \
+  CAF_END_TYPE_ID_BLOCK(tombola)                             \
+  inline void tombola::actors::register_messages() {         \
+    caf::core::init_global_meta_objects();                   \
+    caf::init_global_meta_objects<caf::id_block::tombola>(); \
+  }
+#else
+#define TOMBOLA_BEGIN_MESSAGES
+#define TOMBOLA_MESSAGE(type) CAF_ALLOW_UNSAFE_MESSAGE_TYPE(type)
+#define TOMBOLA_END_MESSAGES \
+  inline void tombola::actors::register_messages() {}
+#endif
+
+namespace tombola::actors {
+
+inline void register_messages();
+
+/// Calls a function on each thread that an actor system starts.
+class ThreadStartHook final : public caf::thread_hook {
+ public:
+  explicit ThreadStartHook(std::function<void()> on_start) : on_start_(std::move(on_start)) {}
+
+  void init(caf::actor_system& /*system*/) override {}
+#if CAF_VERSION >= 10000
+  void thread_started(caf::thread_owner /*owner*/) override { on_start_(); }
+#else
+  void thread_started() override { on_start_(); }
+#endif
+  void thread_terminates() override {}
+
+ private:
+  std::function<void()> on_start_;
+};
+
+#if CAF_VERSION >= 10000
+
+/// The handle of an actor that takes these messages and answers none.
+template <class... Messages>
+using ActorOf = caf::typed_actor<caf::result<void>(Messages)...>;
+
+template <class Actor, class Message>
+void tell(const Actor& actor, Message&& message) {
+  caf::anon_mail(std::forward<Message>(message)).send(actor);
+}
+
+inline void set_scheduler(caf::actor_system_config& config, std::size_t threads, bool sharing) {
+  config.set("caf.scheduler.max-threads", threads);
+  config.set("caf.scheduler.policy", sharing ? "sharing" : "stealing");
+}
+
+// This version keeps its scheduler to itself, so the settings that it read must stand in.
+inline std::size_t scheduler_threads(caf::actor_system& system) {
+  return caf::get_or(system.config(), "caf.scheduler.max-threads", std::size_t{0});
+}
+
+inline bool scheduler_shares(caf::actor_system& system) {
+  return caf::get_or(system.config(), "caf.scheduler.policy", "") == "sharing";
+}
+
+#else
+
+template <class... Messages>
+using ActorOf = caf::typed_actor<caf::reacts_to<Messages>...>;
+
+template <class Actor, class Message>
+void tell(const Actor& actor, Message&& message) {
+  caf::anon_send(actor, std::forward<Message>(message));
+}
+
+inline void set_scheduler(caf::actor_system_config& config, std::size_t threads, bool sharing) {
+  config.set("scheduler.max-threads", threads);
+  config.set("scheduler.policy", sharing ? caf::atom("sharing") : caf::atom("stealing"));
+  // A CAF built with logging would otherwise leave a file in the host's directory.
+  config.set("logger.file-verbosity", caf::atom("quiet"));
+  config.set("logger.console-verbosity", caf::atom("quiet"));
+}
+
+inline std::size_t scheduler_threads(caf::actor_system& system) {
+  return system.scheduler().num_workers();
+}
+
+inline bool scheduler_shares(caf::actor_system& system) {
+  using Sharing = caf::scheduler::coordinator<caf::policy::work_sharing>;
+  return dynamic_cast<Sharing*>(&system.scheduler()) != nullptr;
+}
+
+#endif
+
+}  // namespace tombola::actors
