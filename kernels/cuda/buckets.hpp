@@ -1,0 +1,67 @@
+#pragma once
+
+#include "kernels/rank.hpp"
+
+namespace tombola::kernels::cuda {
+
+/// Divides the keys into `count` consecutive ranges, for a histogram. The first and the last take
+/// in everything beyond, so a poor guess of the keys' extent costs time and not correctness.
+class Buckets {
+ public:
+  static constexpr int count = 960;
+
+  Buckets() = default;
+
+  /// If the extent's ends differ, they fall in different buckets.
+  TOMBOLA_SHARED explicit Buckets(KeyRange extent) : first_(extent.first) {
+    // Steps of equal value spread logits well. A power of two keeps the edges exact.
+    const float high = value_of(extent.first);
+    const float low = value_of(extent.last);
+    if (high > low) {
+      const auto steps = same_bits<std::uint32_t>((count - 2) / (high - low));
+      const float inverse = larger(same_bits<float>(steps & 0x7F800000U), 1.0F);
+      if (inverse <= 0x1p100F && larger(std::fabs(high), std::fabs(low)) * inverse < 0x1p22F) {
+        inverse_width_ = inverse;
+        origin_ = std::floor(high * inverse);
+        return;
+      }
+    }
+    // Ties and near ties are told apart by steps of equal key.
+    const Key span = extent.first - smaller(extent.first, extent.last);
+#ifdef __CUDA_ARCH__
+    shift_ = larger(54 - __clzll(static_cast<long long>(span)), 0);
+#endif
+    while ((span >> shift_) >= count) ++shift_;
+  }
+
+  /// `value` is that of `key`.
+  TOMBOLA_SHARED int of(Key key, float value) const {
+    if (inverse_width_ != 0) {
+      return static_cast<int>(
+          clamped(origin_ - std::floor(value * inverse_width_), 0.0F, count - 1.0F));
+    }
+    return static_cast<int>(smaller<Key>((first_ - smaller(key, first_)) >> shift_, count - 1));
+  }
+
+  /// The lowest key of a bucket.
+  TOMBOLA_SHARED Key last_of(int bucket) const {
+    if (bucket == count - 1) return no_key;
+    if (inverse_width_ != 0) {
+      return last_key_at((origin_ - static_cast<float>(bucket)) / inverse_width_);
+    }
+    const Key steps = static_cast<Key>(bucket) + 1;
+    return steps > (first_ >> shift_) ? no_key : first_ - (steps << shift_) + 1;
+  }
+
+  TOMBOLA_SHARED KeyRange range_of(int bucket) const {
+    return {bucket == 0 ? nan_key : last_of(bucket - 1) - 1, last_of(bucket)};
+  }
+
+ private:
+  Key first_ = 0;
+  int shift_ = 0;
+  float inverse_width_ = 0;
+  float origin_ = 0;
+};
+
+}  // namespace tombola::kernels::cuda

@@ -1,0 +1,219 @@
+// The host side of the CUDA back end. A step's orders and changes go up on a stream of ours, beside
+// the forward pass, and the host's stream gets one launch that waits for them.
+
+#include <algorithm>
+#include <array>
+
+#include "kernels/cuda/staging.hpp"
+#include "kernels/cuda/step_checks.hpp"
+
+namespace tombola::kernels {
+namespace cuda {
+namespace {
+
+/// A thread block with less of a row than this costs more in barriers than it saves.
+constexpr std::int32_t min_tokens_per_block = 4096;
+
+class CudaDrawer final : public DeviceDrawer {
+ public:
+  explicit CudaDrawer(const DeviceOptions& options) : options_(options) {}
+
+  ~CudaDrawer() override {
+    if (!upload_stream_) return;
+    // Our stream waits for every draw, so this covers them all.
+    const DeviceScope scope(options_.device);
+    cudaStreamSynchronize(upload_stream_.get());
+  }
+
+  Status start() {
+    const DeviceScope scope(options_.device);
+    Status status = scope.status();
+    if (status.ok()) status = status_of(load_kernels(), "loading the kernels (sm_80 or newer)");
+    if (status.ok()) status = status_of(create_streams_and_events(), "creating a stream");
+    if (status.ok()) status = arrays_.allocate(options_, upload_stream_.get());
+    for (Flight& flight : flights_) {
+      if (status.ok()) status = flight.staging.reserve(options_);
+    }
+    return status;
+  }
+
+  Result<Ticket> launch(const DeviceStep& step) override {
+    const DeviceScope scope(options_.device);
+    Status status = scope.status();
+    if (status.ok()) status = check_step(step, options_);
+    if (!status.ok()) return status;
+    Flight* const flight = free_flight();
+    if (flight == nullptr) return Status{Code::busy, "too many device steps are in flight"};
+    status = flight->staging.fill(step, arrays_);
+    if (status.ok()) status = enqueue(step, *flight);
+    if (!status.ok()) return status;
+    flight->held = true;
+    flight->serial = ++launches_;
+    return static_cast<Ticket>(flight - flights_.data());
+  }
+
+  bool finished(Ticket ticket) override {
+    return cudaEventQuery(flight_of(ticket).drawn.get()) != cudaErrorNotReady;
+  }
+
+  Status wait(Ticket ticket, bool sleep) override {
+    const Flight& flight = flight_of(ticket);
+    const DeviceScope scope(options_.device);
+    Status status = status_of(cudaEventSynchronize((sleep ? flight.alarm : flight.drawn).get()),
+                              "running a step");
+    if (!status.ok() || flight.staging.was_run()) return status;
+    return {Code::host_error, "launch_graph: it did not run the recorded draw on the step's stream"};
+  }
+
+  const DrawResult& result(Ticket ticket, std::int32_t row) const override {
+    return flight_of(ticket).staging.result(row);
+  }
+
+  const TokenLogprob* top_logprobs(Ticket ticket, std::int32_t row) const override {
+    return flight_of(ticket).staging.top_logprobs(row);
+  }
+
+  void release(Ticket ticket) override { flights_.at(static_cast<int>(ticket)).held = false; }
+
+  Status record(std::int32_t rows, void* stream) override {
+    if (rows < 1) return {Code::invalid_argument, "rows: must be at least 1"};
+    const DeviceScope scope(options_.device);
+    cudaStreamCaptureStatus capture{};
+    Status status = status_of(cudaStreamIsCapturing(static_cast<cudaStream_t>(stream), &capture),
+                              "checking the stream");
+    if (!status.ok()) return status;
+    if (capture != cudaStreamCaptureStatusActive) {
+      return {Code::invalid_argument, "stream: it is not capturing a graph"};
+    }
+    return status_of(draw(std::min(rows, options_.max_rows), static_cast<cudaStream_t>(stream)),
+                     "recording the draw");
+  }
+
+ private:
+  struct Flight {
+    Staging staging;
+    StreamEvent drawn;
+    StreamEvent alarm;  ///< Follows `drawn`, and wakes a sleeping thread.
+    bool held = false;
+    std::uint64_t serial = 0;
+  };
+
+  const Flight& flight_of(Ticket ticket) const { return flights_.at(static_cast<int>(ticket)); }
+
+  cudaError_t load_kernels() {
+    int clusters = 0;
+    cudaError_t error = cudaDeviceGetAttribute(&clusters, cudaDevAttrClusterLaunch, options_.device);
+    if (error == cudaSuccess) error = prepare_draw(clusters != 0);
+    if (error == cudaSuccess) error = prepare_edits();
+    if (error != cudaSuccess || clusters == 0) return error;
+    const int most = std::min(
+        {options_.max_cluster, largest_cluster, options_.vocabulary_size / min_tokens_per_block});
+    for (int size = 2; size <= most; ++size) {
+      resident_.at(size) = resident_clusters(options_.vocabulary_size, size);
+    }
+    return cudaSuccess;
+  }
+
+  cudaError_t create_streams_and_events() {
+    int priority = 0;
+    cudaStream_t stream = nullptr;
+    cudaError_t error = cudaDeviceGetStreamPriorityRange(nullptr, &priority);
+    if (error == cudaSuccess) {
+      error = cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, priority);
+    }
+    upload_stream_.reset(stream);
+    if (error == cudaSuccess) error = create_event(uploaded_);
+    for (Flight& flight : flights_) {
+      if (error == cudaSuccess) error = create_event(flight.drawn);
+      if (error == cudaSuccess) error = create_event(flight.alarm, cudaEventBlockingSync);
+    }
+    return error;
+  }
+
+  /// One whose memory the device has finished with. Reusing the first keeps one buffer warm and
+  /// lets only that one grow.
+  Flight* free_flight() {
+    Flight* oldest = nullptr;
+    for (Flight& flight : flights_) {
+      if (flight.held) continue;
+      if (cudaEventQuery(flight.drawn.get()) != cudaErrorNotReady) return &flight;
+      if (oldest == nullptr || flight.serial < oldest->serial) oldest = &flight;
+    }
+    // Only a host that abandons steps faster than the device runs them waits here.
+    if (oldest != nullptr) cudaEventSynchronize(oldest->drawn.get());
+    return oldest;
+  }
+
+  /// Spreads each row over as many blocks as lets all the rows run at once.
+  cudaError_t draw(std::int32_t chains, cudaStream_t stream) const {
+    int size = largest_cluster;
+    while (size > 1 && resident_.at(size) < chains) --size;
+    return launch_draw(arrays_.step(), chains, size, stream);
+  }
+
+  Status enqueue(const DeviceStep& step, Flight& flight) {
+    auto* const stream = static_cast<cudaStream_t>(step.stream);
+    auto* const ours = upload_stream_.get();
+    const auto rows = static_cast<std::int32_t>(step.rows.size());
+    const std::int32_t chains = flight.staging.chain_count();
+    cudaError_t error = launch_upload(arrays_.step(), flight.staging.rows(), rows, chains, ours);
+    if (error == cudaSuccess) error = cudaEventRecord(uploaded_.get(), ours);
+    if (error == cudaSuccess) error = cudaStreamWaitEvent(stream, uploaded_.get());
+
+    Status status = status_of(error, "uploading a step");
+    if (!status.ok()) {
+      cudaStreamSynchronize(ours);
+    } else if (step.edit_in_place) {
+      status = status_of(launch_edit_in_place(arrays_.step(), rows, stream), "launching the edits");
+    } else if (step.launch_graph != nullptr && *step.launch_graph) {
+      status = launch_host_graph(*step.launch_graph);
+    } else {
+      status = status_of(draw(chains, stream), "launching the draw");
+    }
+
+    // Also after a failure: the staging memory and the orders on the device may still be in use.
+    error = cudaEventRecord(flight.drawn.get(), stream);
+    if (error == cudaSuccess) error = cudaStreamWaitEvent(ours, flight.drawn.get());
+    if (error == cudaSuccess) error = cudaEventRecord(flight.alarm.get(), ours);
+    return status.ok() ? status_of(error, "queueing a step") : status;
+  }
+
+  static Status launch_host_graph(const std::function<void()>& launch_graph) {
+    try {
+      launch_graph();
+      return {};
+    } catch (const std::exception& error) {
+      return {Code::host_error, std::string("launch_graph: ") + error.what()};
+    } catch (...) {
+      return {Code::host_error, "launch_graph: it threw"};
+    }
+  }
+
+  DeviceOptions options_;
+  std::array<int, largest_cluster + 1> resident_{};  ///< Clusters that run at once, by their size.
+  Stream upload_stream_;
+  StreamEvent uploaded_;
+  DeviceArrays arrays_;
+  std::array<Flight, max_steps_in_flight> flights_;
+  std::uint64_t launches_ = 0;
+};
+
+}  // namespace
+}  // namespace cuda
+
+Result<std::unique_ptr<DeviceDrawer>> DeviceDrawer::create(const DeviceOptions& options) {
+  int devices = 0;
+  Status status = cuda::status_of(cudaGetDeviceCount(&devices), "looking for cuda_device");
+  if (!status.ok()) return status;
+  if (options.device < 0 || options.device >= devices) {
+    return Status{Code::invalid_argument, "cuda_device: there is no device " +
+                                              std::to_string(options.device) + " among " +
+                                              std::to_string(devices)};
+  }
+  auto drawer = std::make_unique<cuda::CudaDrawer>(options);
+  status = drawer->start();
+  if (!status.ok()) return status;
+  return std::unique_ptr<DeviceDrawer>(std::move(drawer));
+}
+
+}  // namespace tombola::kernels

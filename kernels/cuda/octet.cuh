@@ -1,0 +1,178 @@
+#pragma once
+
+// Reads a row eight consecutive logits at a time, which is a lane's share of a block.
+
+#include <cuda_fp16.h>
+
+#include "kernels/cuda/launch.hpp"
+
+namespace tombola::kernels::cuda {
+
+inline constexpr int octet_size = 8;
+
+struct Octet {
+  float logits[octet_size];
+
+  /// Registers cannot be indexed at run time, so these two select instead.
+  __device__ float at(int index) const {
+    float logit = logits[0];
+#pragma unroll
+    for (int i = 1; i < octet_size; ++i) logit = index == i ? logits[i] : logit;
+    return logit;
+  }
+
+  __device__ void set(int index, float logit) {
+#pragma unroll
+    for (int i = 0; i < octet_size; ++i) logits[i] = index == i ? logit : logits[i];
+  }
+
+  /// A bit for each logit in [low, high].
+  __device__ unsigned within(float low, float high) const {
+    unsigned bits = 0;
+#pragma unroll
+    for (int i = 0; i < octet_size; ++i) bits |= logits[i] >= low && logits[i] <= high ? 1U << i : 0;
+    return bits;
+  }
+};
+
+/// As it is in memory. The 16-bit types fill only `first`.
+struct PackedOctet {
+  uint4 first;
+  uint4 second;
+};
+
+/// These two give a NaN if either side is one, so a row's maximum shows whether it holds any.
+__device__ inline float max_or_nan(float a, float b) {
+  float result;
+  asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+  return result;
+}
+
+__device__ inline float min_or_nan(float a, float b) {
+  float result;
+  asm("min.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+  return result;
+}
+
+/// Logits pass through L1 without pushing out the lead warp's stack.
+__device__ inline uint4 load_streaming(const uint4* address) {
+  uint4 words;
+  asm volatile("ld.global.L1::evict_first.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
+               : "l"(address));
+  return words;
+}
+
+__device__ inline bool is_aligned(const void* logits) {
+  return reinterpret_cast<std::uintptr_t>(logits) % sizeof(uint4) == 0;
+}
+
+/// For a whole octet of an aligned row.
+__device__ inline PackedOctet load_packed(const void* logits, DType dtype, int octet) {
+  const auto* words = static_cast<const uint4*>(logits);
+  if (dtype != DType::f32) return {load_streaming(words + octet), {}};
+  return {load_streaming(words + 2 * octet), load_streaming(words + 2 * octet + 1)};
+}
+
+/// For any octet. What lies past the row's end reads as negative infinity.
+__device__ inline PackedOctet load_ragged(const void* logits, DType dtype, int octet, int size) {
+  const int first = octet * octet_size;
+  unsigned words[octet_size];
+  if (dtype == DType::f32) {
+#pragma unroll
+    for (int i = 0; i < octet_size; ++i) {
+      words[i] = first + i < size ? __ldca(static_cast<const unsigned*>(logits) + first + i)
+                                  : __float_as_uint(-infinity);
+    }
+    return {{words[0], words[1], words[2], words[3]}, {words[4], words[5], words[6], words[7]}};
+  }
+  const unsigned short banned = dtype == DType::f16 ? 0xFC00 : 0xFF80;
+#pragma unroll
+  for (int i = 0; i < octet_size; ++i) {
+    words[i] =
+        first + i < size ? __ldca(static_cast<const unsigned short*>(logits) + first + i) : banned;
+  }
+  return {{words[0] | words[1] << 16, words[2] | words[3] << 16, words[4] | words[5] << 16,
+           words[6] | words[7] << 16},
+          {}};
+}
+
+__device__ inline Octet widen(const PackedOctet& packed, DType dtype) {
+  const unsigned words[] = {packed.first.x,  packed.first.y,  packed.first.z,  packed.first.w,
+                            packed.second.x, packed.second.y, packed.second.z, packed.second.w};
+  Octet octet;
+  if (dtype == DType::f32) {
+#pragma unroll
+    for (int i = 0; i < octet_size; ++i) octet.logits[i] = __uint_as_float(words[i]);
+  } else if (dtype == DType::bf16) {
+#pragma unroll
+    for (int i = 0; i < octet_size; ++i) {
+      octet.logits[i] = __uint_as_float(i % 2 == 0 ? words[i / 2] << 16 : words[i / 2] & 0xFFFF0000);
+    }
+  } else {
+#pragma unroll
+    for (int i = 0; i < octet_size; ++i) {
+      const auto half = static_cast<unsigned short>(words[i / 2] >> (i % 2 * 16));
+      octet.logits[i] = __half2float(__ushort_as_half(half));
+    }
+  }
+  return octet;
+}
+
+/// Starts an octet on its way to L2. It may lie past the row's end.
+__device__ inline void prefetch_octet(const RowSource& row, int index) {
+  if (index * octet_size >= row.size) return;
+  const auto* logits = static_cast<const std::byte*>(row.logits);
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(logits + index * octet_size * size_in_bytes(row.dtype)));
+}
+
+__device__ inline Octet read_unedited(const RowSource& row, int index) {
+  const bool whole = is_aligned(row.logits) && (index + 1) * octet_size <= row.size;
+  return widen(whole ? load_packed(row.logits, row.dtype, index)
+                     : load_ragged(row.logits, row.dtype, index, row.size),
+               row.dtype);
+}
+
+/// The edited logits. A NaN stays, banned or not. A logit that must end up under `floor` may be
+/// left unedited.
+__device__ inline Octet read_octet(const RowSource& row, int index, float floor = -infinity) {
+  // Bits and slots are read from L2, because a chain changes its slot while the kernel runs.
+  const auto byte_of = [&](const std::uint32_t* bits, unsigned otherwise) -> unsigned {
+    if (bits == nullptr || index * octet_size >= row.size) return otherwise;
+    return __ldcg(reinterpret_cast<const unsigned char*>(bits) + index);
+  };
+  unsigned allowed = byte_of(row.mask, 0xFF);
+  unsigned marked = byte_of(row.slot.marked, 0);
+  Octet octet = read_unedited(row, index);
+  if (row.rule.only_allowed) allowed &= marked;
+#pragma unroll
+  for (int i = 0; i < octet_size; ++i) {
+    octet.logits[i] = min_or_nan(octet.logits[i], (allowed >> i & 1) != 0 ? FLT_MAX : -infinity);
+  }
+  if (marked == 0) return octet;
+  marked &= octet.within(row.rule.may_raise ? -infinity : floor, infinity);
+#pragma unroll 1
+  for (; marked != 0; marked &= marked - 1) {
+    const int i = __ffs(static_cast<int>(marked)) - 1;
+    const Edit* entry = row.slot.table + index * octet_size + i;
+    const Edit edit{__ldcg(&entry->bias), __ldcg(&entry->dry), __ldcg(&entry->marks)};
+    octet.set(i, row.rule.apply(octet.at(i), edit));
+  }
+  return octet;
+}
+
+/// Makes the changes of the threads `first`, `first + stride` and so on.
+__device__ inline void change_slot(const Slot& slot, const Changes& changes, int first, int stride) {
+  for (int i = first; i < changes.count; i += stride) {
+    const EditChange change = changes.list[i];
+    const unsigned bit = 1U << (change.token % 32);
+    slot.table[change.token] = change.edit;
+    if (change.edit.bias == 0 && change.edit.dry == 0 && change.edit.marks == 0) {
+      atomicAnd(slot.marked + change.token / 32, ~bit);
+    } else {
+      atomicOr(slot.marked + change.token / 32, bit);
+    }
+  }
+}
+
+}  // namespace tombola::kernels::cuda

@@ -1,0 +1,146 @@
+#pragma once
+
+// The one pass that reads the whole row. A warp takes a block of ids at a time.
+
+#include <cuda_pipeline_primitives.h>
+
+#include "kernels/cuda/workspace.cuh"
+
+namespace tombola::kernels::cuda {
+
+class Scanner {
+ public:
+  __device__ Scanner(const CrewPlace& place, const Pass& pass)
+      : place_(place), weigher_(pass.query.weigher) {}
+
+  /// For the whole blocks of an aligned row with no mask or edits. Returns the warp's next block.
+  template <DType dtype, bool weigh>
+  __device__ int scan_plain(const void* logits, int blocks) {
+    // Asynchronous copies keep several blocks in flight for each warp, and take no registers.
+    constexpr int words = static_cast<int>(block_size * size_in_bytes(dtype) / sizeof(uint4));
+    constexpr int depth = scan_ring_words / words;
+    uint4* const ring = workspace().scan_ring[warp_index()];
+    const uint4* from = static_cast<const uint4*>(logits) + place_.warp * words + lane();
+    const auto fetch = [&](int block, int slot) {
+#pragma unroll
+      for (int i = 0; i < words; i += warp_size) {
+        if (block < blocks) __pipeline_memcpy_async(ring + slot + i + lane(), from + i, 16);
+      }
+      __pipeline_commit();
+      from += place_.warps * words;
+    };
+    int block = place_.warp;
+#pragma unroll
+    for (int i = 0; i < depth; ++i) fetch(block + i * place_.warps, i * words);
+#pragma unroll 1
+    for (int slot = 0; block < blocks; block += place_.warps) {
+      __pipeline_wait_prior(depth - 1);
+      __syncwarp();
+      const uint4* const mine = ring + slot + lane() * (words / warp_size);
+      const PackedOctet packed{mine[0], dtype == DType::f32 ? mine[1] : uint4{}};
+      __syncwarp();
+      fetch(block + depth * place_.warps, slot);
+      slot = slot + words == depth * words ? 0 : slot + words;
+      summarise(widen(packed, dtype), block, weigh);
+    }
+    return block;
+  }
+
+  __device__ void scan_any(const RowSource& row, bool edits, int block, bool weigh) {
+    constexpr int lead = 3;
+    const int step = place_.warps * warp_size;
+    for (int i = 1; i < lead; ++i) prefetch_octet(row, block * warp_size + lane() + i * step);
+#pragma unroll 1
+    for (; block < block_count(row.size); block += place_.warps) {
+      const int index = block * warp_size + lane();
+      prefetch_octet(row, index + lead * step);
+      summarise(read_octet(row, index, edits ? -infinity : infinity), block, weigh);
+    }
+  }
+
+  /// `first` is the best key, and `last` has the lowest group maximum that is no ban.
+  __device__ void publish() const {
+    const unsigned lowest = __reduce_min_sync(all_lanes, lowest_over_ban_);
+    if (lane() != 0) return;
+    Totals& totals = place_.home.warp_totals[place_.warp];
+    totals.first = (Key{best_bits_} << 32) | ~static_cast<unsigned>(best_token_);
+    totals.last = lowest == ~0U ? nan_key : Key{lowest + lowest_finite_bits} << 32;
+  }
+
+ private:
+  static constexpr unsigned lowest_finite_bits = 0x00800000;
+
+  __device__ void summarise(Octet octet, int block, bool weigh) {
+    float maximum = octet.logits[0];
+#pragma unroll
+    for (int i = 1; i < octet_size; ++i) maximum = max_or_nan(maximum, octet.logits[i]);
+    unsigned group_bits = ordered_bits(min_or_nan(maximum, FLT_MAX));
+    const unsigned block_bits = __reduce_max_sync(all_lanes, group_bits);
+#pragma unroll
+    for (int distance = 1; distance < lanes_per_group; distance *= 2) {
+      group_bits = max(group_bits, __shfl_xor_sync(all_lanes, group_bits, distance));
+    }
+    if (lane() % lanes_per_group == 0) {
+      place_.summary.group_maxima[block * groups_per_block + lane() / lanes_per_group] = group_bits;
+    }
+    if (lane() == 0) place_.summary.block_maxima[block] = block_bits;
+    lowest_over_ban_ = min(lowest_over_ban_, group_bits - lowest_finite_bits);
+
+    const float block_maximum = from_ordered_bits(block_bits);
+    if (block_bits > best_bits_) {
+      const unsigned hits = octet.within(block_maximum, infinity);
+      const unsigned offset = lane() * octet_size + __ffs(static_cast<int>(hits)) - 1;
+      best_bits_ = block_bits;
+      best_token_ = block * block_size +
+                    static_cast<int>(__reduce_min_sync(all_lanes, hits != 0 ? offset : block_size));
+    }
+    if (weigh) weigh_block(octet, block, block_maximum);
+  }
+
+  __device__ void weigh_block(Octet& octet, int block, float maximum) {
+    if (maximum == FLT_MAX) {
+#pragma unroll
+      for (float& logit : octet.logits) logit = fminf(logit, FLT_MAX);
+    }
+    weigher_.top = fmaxf(maximum, -FLT_MAX);
+    SplitInteger sum;
+#pragma unroll
+    for (const float logit : octet.logits) {
+      const SplitInteger weight = weigher_.split_weight(logit);
+      sum.high += weight.high;
+      sum.low += weight.low;
+    }
+    sum = {__reduce_add_sync(all_lanes, sum.high), __reduce_add_sync(all_lanes, sum.low)};
+    if (lane() == 0) place_.summary.block_sums[block] = sum.joined(block_size);
+  }
+
+  const CrewPlace& place_;
+  Weigher weigher_;
+  unsigned best_bits_ = 0;
+  Token best_token_ = 0;
+  unsigned lowest_over_ban_ = ~0U;  ///< A ban wraps round to the top.
+};
+
+/// Weighs the blocks too if the pass's query measures weight.
+__device__ inline void run_scan(const CrewPlace& place, const Pass& pass) {
+  Scanner scanner(place, pass);
+  const bool weigh = pass.query.measure == Measure::weight;
+  const bool edits = pass.scan_edits && pass.row.slot.marked != nullptr;
+  int block = place.warp;
+  if (!edits && pass.row.mask == nullptr && is_aligned(pass.row.logits)) {
+    const auto plain = [&]<DType dtype>() {
+      const int blocks = pass.row.size / block_size;
+      return weigh ? scanner.scan_plain<dtype, true>(pass.row.logits, blocks)
+                   : scanner.scan_plain<dtype, false>(pass.row.logits, blocks);
+    };
+    switch (pass.row.dtype) {
+      case DType::f32: block = plain.template operator()<DType::f32>(); break;
+      case DType::f16: block = plain.template operator()<DType::f16>(); break;
+      case DType::bf16: block = plain.template operator()<DType::bf16>(); break;
+    }
+  }
+  if (block < block_count(pass.row.size)) scanner.scan_any(pass.row, edits, block, weigh);
+  scanner.publish();
+}
+
+}  // namespace tombola::kernels::cuda
