@@ -102,7 +102,10 @@ struct Query {
             ? reweighting.weigher.weight(
                   smaller(reweighting.score(weigher.real_weight(logit)), reweighting.weigher.top))
             : weigher.weight(logit);
-    if (draft == nullptr) return weight;
+    return draft == nullptr ? weight : less_draft(weight, token);
+  }
+
+  TOMBOLA_SHARED std::uint64_t less_draft(std::uint64_t weight, Token token) const {
     const auto drafted = static_cast<std::uint64_t>(clamped(draft[token], 0.F, 1.F) * draft_total);
     return weight - smaller(weight, drafted);
   }

@@ -1,2 +1,6 @@
-add_library(tombola_cpu STATIC cpu_draw.cpp)
-target_link_libraries(tombola_cpu PUBLIC tombola_history)
+find_package(hwy 1.0.3 REQUIRED)
+
+add_library(tombola_cpu STATIC
+  cpu_draw.cpp edited_row.cpp isa.cpp measured.cpp sample.cpp scalar_routines.cpp
+  searched_row.cpp shortlist.cpp vector_routines.cpp)
+target_link_libraries(tombola_cpu PUBLIC tombola_history PRIVATE hwy::hwy)

@@ -1,27 +1,46 @@
 #include "kernels/cpu/cpu_draw.hpp"
 
-#include "kernels/cpu/literal_row.hpp"
+#include "kernels/cpu/searched_row.hpp"
 #include "kernels/draw.hpp"
 
 namespace tombola::kernels {
+namespace {
 
-struct CpuDrawer::Scratch {};
+const Routines& routines_for(Isa isa) {
+  const Routines* routines = vector_routines(isa);
+  return routines != nullptr ? *routines : scalar_routines();
+}
 
-CpuDrawer::CpuDrawer(bool /*scalar*/) {}
+}  // namespace
+
+CpuDrawer::CpuDrawer(bool scalar) : CpuDrawer(scalar ? Isa::scalar : supported_isas().back()) {}
+
+CpuDrawer::CpuDrawer(Isa isa) : row_(std::make_unique<SearchedRow>(routines_for(isa))) {}
+
 CpuDrawer::~CpuDrawer() = default;
 
 DrawResult CpuDrawer::draw(const CpuRow& row, const DrawInput& input, TokenLogprob* top) {
-  LiteralRow literal(row);
-  return kernels::draw(literal, input, top);
+  row_->bind(row);
+  return kernels::draw(*row_, input, top);
 }
 
 void CpuDrawer::edit_in_place(const CpuRow& row) {
-  for (Token token = 0; token < row.vocabulary_size; ++token) {
-    float value = load_logit(row.logits, row.dtype, token);
-    if (std::isnan(value)) continue;
-    value = row.rule.apply(smaller(value, FLT_MAX), row.edits ? row.edits->get(token) : Edit{});
-    if (row.mask != nullptr && ((row.mask[token / 32] >> (token % 32)) & 1) == 0) value = -infinity;
-    store_logit(const_cast<void*>(row.logits), row.dtype, token, value);
+  void* const logits = const_cast<void*>(row.logits);
+  const auto apply = [&](Token token, const Edit& edit) {
+    const float logit = load_logit(logits, row.dtype, token);
+    if (std::isnan(logit)) return;
+    store_logit(logits, row.dtype, token, row.rule.apply(smaller(logit, FLT_MAX), edit));
+  };
+  for (Token base = 0; base < row.vocabulary_size; base += block_size) {
+    const auto* edits = row.edits != nullptr ? row.edits->block(base / block_size) : nullptr;
+    if (edits != nullptr) {
+      for_each_edit(*edits, [&](int offset, const Edit& edit) { apply(base + offset, edit); });
+    }
+    if (row.mask == nullptr && !row.rule.only_allowed) continue;
+    const BlockMask mask = mask_of(row, base / block_size);
+    for (int i = 0; i < smaller(block_size, row.vocabulary_size - base); ++i) {
+      if (((mask[i / 32] >> (i % 32)) & 1) == 0) apply(base + i, {.marks = Edit::banned});
+    }
   }
 }
 

@@ -2,11 +2,14 @@
 
 #include <memory>
 
+#include "kernels/cpu/isa.hpp"
 #include "kernels/draw_input.hpp"
 #include "kernels/history/edit_table.hpp"
 #include "tombola/logits.hpp"
 
 namespace tombola::kernels {
+
+class SearchedRow;
 
 /// One row in host memory, with what is to be done to it.
 struct CpuRow {
@@ -24,17 +27,18 @@ class CpuDrawer {
  public:
   /// `scalar` selects the plain twin of every vector routine.
   explicit CpuDrawer(bool scalar = false);
+  /// `isa` is one of `supported_isas()`.
+  explicit CpuDrawer(Isa isa);
   ~CpuDrawer();
 
   /// `top` has room for `input.program.top_logprobs` entries.
   DrawResult draw(const CpuRow& row, const DrawInput& input, TokenLogprob* top);
 
   /// Writes the edited row over `row.logits`. NaNs stay, and a finite logit stays finite.
-  void edit_in_place(const CpuRow& row);
+  static void edit_in_place(const CpuRow& row);
 
  private:
-  struct Scratch;
-  std::unique_ptr<Scratch> scratch_;
+  std::unique_ptr<SearchedRow> row_;
 };
 
 }  // namespace tombola::kernels

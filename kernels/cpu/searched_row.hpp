@@ -1,0 +1,55 @@
+#pragma once
+
+#include "kernels/cpu/sample.hpp"
+#include "kernels/cpu/shortlist.hpp"
+
+namespace tombola::kernels {
+
+/// Answers the questions of query.hpp for a row in host memory.
+///
+/// Opening reads the row once and keeps each block's maximum. Most questions concern a few of the
+/// best tokens: the maxima say how far down to look and in which blocks, and a shortlist holds what
+/// is found. The other questions take a vector pass over the row, with a sample to aim it.
+class SearchedRow {
+ public:
+  explicit SearchedRow(const Routines& routines);
+
+  /// Allocates only for a larger vocabulary than any before.
+  void bind(const CpuRow& row);
+
+  Key open(const Opening& opening);
+  float logit(Token token) const { return row_.logit(token); }
+  std::uint64_t row_mass(const Weigher& weigher);
+  Token draw_row(const Weigher& weigher, std::uint64_t bits);
+  Totals totals(const Query& query);
+  Key select(const Query& query, Goal goal);
+  Ranked ranked(const Query& query, int count);
+  void write_probabilities(const Query& query, std::uint64_t total, float* out);
+
+ private:
+  Key best_of_maxima();
+  bool covers(const Query& query) { return shortlist_.cover(row_, query.survivors.last); }
+  std::span<const Run> runs_of(const Query& query);
+  std::uint64_t sum_runs(std::span<const Run> runs, const Query& query);
+  Split measure_bracket(const Query& query, KeyRange bracket);
+
+  Key select_by_id(const Query& query, Goal goal);
+  Key select_in_shortlist(Query query, std::uint64_t wanted);
+  Key select_by_maxima(const Query& query, std::uint64_t wanted);
+  Key select_by_sample(Query query, Crossing crossing);
+
+  const Routines& routines_;
+  CpuRow source_;
+  EditedRow row_;
+  Shortlist shortlist_;
+  Sample sample_;
+  Measured measured_;
+  TokenList bracketed_;
+  Buffer<Run> runs_;
+  Buffer<std::uint64_t> run_amounts_;
+
+  Buffer<std::uint64_t> running_mass_;  ///< By block, at `mass_scale_`.
+  float mass_scale_ = 0;
+};
+
+}  // namespace tombola::kernels
