@@ -14,7 +14,10 @@ class Distribution {
   TOMBOLA_SHARED explicit Distribution(const Survivors<Row>& survivors) : survivors_(survivors) {}
 
   TOMBOLA_SHARED_COLD void reweight_towards(float target) {
-    reweighting_ = {.inverse_total = 1 / static_cast<float>(survivors_.mass()), .target = target};
+    const std::uint64_t mass = survivors_.mass();
+    // A lone token can score so low that its weight has too few bits for a logprob of 0.
+    if (mass == full_weight && row().totals(survivors_.query(Measure::count)).count == 1) return;
+    reweighting_ = {.inverse_total = 1 / static_cast<float>(mass), .target = target};
     // No score passes 0, nor the best token's if even that one falls short of the target.
     const auto best = static_cast<float>(full_weight);
     const float top = best * reweighting_.inverse_total < target ? reweighting_.score(best) : 0;

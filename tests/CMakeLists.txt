@@ -22,4 +22,10 @@ endfunction()
 # Catch2's macros take several times as long to compile when optimised harder.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-O1>")
 set_source_files_properties(support/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+add_library(tombola_random_cases STATIC support/random_cases.cpp)
+target_link_libraries(tombola_random_cases PUBLIC tombola_cpu)
+
 add_subdirectory(layers)
+add_subdirectory(reference)
+add_subdirectory(kernels)

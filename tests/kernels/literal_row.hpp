@@ -7,7 +7,9 @@
 #include "kernels/cpu/cpu_draw.hpp"
 #include "kernels/cpu/half.hpp"
 
-namespace tombola::kernels {
+namespace tombola::testing {
+
+using namespace kernels;
 
 /// Answers the questions of query.hpp word for word, with loops and sorts.
 class LiteralRow {
@@ -112,4 +114,4 @@ class LiteralRow {
   std::vector<Key> keys_;
 };
 
-}  // namespace tombola::kernels
+}  // namespace tombola::testing
