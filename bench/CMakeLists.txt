@@ -1,7 +1,8 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-add_library(tombola_bench STATIC cell.cpp rows.cpp suite.cpp timing.cpp workloads.cpp)
+add_library(tombola_bench STATIC
+  cell.cpp row_pool.cpp rows.cpp suite.cpp timing.cpp workloads.cpp)
 target_link_libraries(tombola_bench PUBLIC tombola_protocol PRIVATE nlohmann_json::nlohmann_json)
 
 add_executable(tombola-bench main.cpp)
