@@ -1,0 +1,1 @@
+tombola_test(protocol SOURCES params_test.cpp)
