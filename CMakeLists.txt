@@ -27,6 +27,7 @@ find_package(Llama QUIET)
 add_subdirectory(protocol)
 add_subdirectory(kernels)
 add_subdirectory(actors)
+add_subdirectory(runtime)
 add_subdirectory(adapters/simulated)
 
 if(Llama_FOUND)

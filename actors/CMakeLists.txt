@@ -5,7 +5,26 @@ find_package(Threads REQUIRED)
 add_library(tombola_actors STATIC
   actor_pool.cpp
   actor_threads.cpp
-  wakeup.cpp)
+  admission.cpp
+  step_checks.cpp
+  step_loop.cpp
+  wakeup.cpp
+  device/device_rows.cpp
+  device/device_steps.cpp
+  device/device_watcher.cpp
+  loop/beam_group.cpp
+  loop/courier.cpp
+  loop/event_buffer.cpp
+  loop/sequence_table.cpp
+  loop/sequences.cpp
+  loop/step_entries.cpp
+  loop/waiter.cpp
+  loop/work_board.cpp
+  sequence/beam_search.cpp
+  sequence/constraint.cpp
+  sequence/cpu_rows.cpp
+  sequence/parcel.cpp
+  sequence/sequence.cpp)
 target_link_libraries(tombola_actors
-  PUBLIC tombola_protocol Threads::Threads
+  PUBLIC tombola_cpu tombola_cuda Threads::Threads
   PRIVATE Boost::headers CAF::core)

@@ -24,7 +24,7 @@ struct LoopOptions {
   Vocabulary vocabulary;
   std::int32_t max_sequences = 256;
   std::optional<std::int32_t> cuda_device;
-  /// The most logits rows in a device step, drafts included. 0 follows `max_sequences`.
+  /// The most logits rows in a device step, drafts included. 0 is twice `max_sequences`.
   std::int32_t max_device_rows = 0;
   /// Stands in for `DeviceDrawer::create`.
   std::function<Result<std::unique_ptr<kernels::DeviceDrawer>>(const kernels::DeviceOptions&)>

@@ -57,7 +57,7 @@ struct Event {
   std::optional<SequenceId> parent;
   /// The beam needs no KV cache and no row until an event gives it a parent.
   bool dropped = false;
-  /// The result of a beam search, best first, in the final event of the group's first sequence.
+  /// The best `n` of a beam search, best first, in the final event of the group's first sequence.
   std::vector<Hypothesis> hypotheses;
 };
 

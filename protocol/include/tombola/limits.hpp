@@ -17,6 +17,9 @@ inline constexpr std::int32_t max_top_logprobs = 128;
 /// Sequences open at once in one `Sampler` or `Generator`, which reserves room for them up front.
 inline constexpr std::int32_t max_sequences = 1 << 16;
 
+/// Sampler threads of one `Runtime`.
+inline constexpr std::int32_t max_workers = 1024;
+
 /// `n`. Each sample is a sequence with state of its own.
 inline constexpr std::int32_t max_samples = 1024;
 

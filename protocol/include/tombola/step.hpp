@@ -21,6 +21,7 @@ struct Row {
   /// without them a draft must equal the token that plain decoding draws.
   const float* draft_probabilities = nullptr;
   /// If set, receives the V probabilities that the row is drawn from, where the logits are.
+  /// With a draft, there must be room for each of its rows.
   float* probabilities = nullptr;
 };
 

@@ -16,8 +16,8 @@ enum class LogLevel : std::uint8_t { debug, info, warning, error };
 enum class Isa : std::uint8_t { automatic, scalar };
 
 struct RuntimeOptions {
-  /// Sampler actors. 0 starts no threads at all. The default follows the cores that the process
-  /// may use, and leaves some to the model.
+  /// Threads for the sampler actors. 0 starts no threads at all. The default follows the cores that
+  /// the process may use, and leaves some to the model.
   std::optional<std::int32_t> workers;
   Isa isa = Isa::automatic;
   /// Called from any thread, one message at a time. Without it nothing is logged.

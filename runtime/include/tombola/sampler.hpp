@@ -19,6 +19,8 @@ struct SamplerOptions {
   std::int32_t max_sequences = 256;  ///< With this many open, `open` answers `busy`.
   /// Set it to accept device logits. Device memory is allocated when the sampler is made.
   std::optional<std::int32_t> cuda_device;
+  /// The most rows of logits in one device step, drafts included. 0 is twice `max_sequences`.
+  std::int32_t max_device_rows = 0;
 };
 
 /// Sampling for a host that runs its own decode loop. One thread may use it at a time; give each
@@ -45,14 +47,15 @@ class Sampler {
   /// row's own failure is in its event.
   Status sample(const Step& step, std::vector<Event>& events);
 
-  /// Starts a step. A row's logits are borrowed until `receive` has returned its events.
+  /// Starts a step. A row's logits are borrowed until `receive` has returned its events. Any call
+  /// that changes a sequence first waits for the row that it has in flight.
   Status post(const Step& step);
 
   /// Replaces `events` with those of posted rows that have finished, waiting up to `timeout` for
   /// the first.
   void receive(std::vector<Event>& events, std::chrono::microseconds timeout = {});
 
-  /// Polls as readable when `receive` has work. The sampler owns it.
+  /// Polls as readable when `receive` has work, which may yield no event. The sampler owns it.
   int descriptor();
 
   /// Appends any token to a sequence, after a step with `commit = false` or without one.

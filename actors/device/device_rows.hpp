@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "actors/loop/sequence_table.hpp"
+#include "kernels/cuda/device_drawer.hpp"
+
+namespace tombola::actors {
+
+/// Builds the rows of one device step. Its buffers are reused from step to step.
+class DeviceRows {
+ public:
+  explicit DeviceRows(std::int32_t vocabulary_size) : vocabulary_size_(vocabulary_size) {}
+
+  void clear();
+  std::size_t size() const { return rows_.size(); }
+
+  /// Adds a chain with a row for each link of the parcel's order. The sequence is live; it is left
+  /// with the tokens that it had. If this throws, nothing is added.
+  void add(Slot& slot, Token* tokens_out);
+
+  /// Adds rows that ban every token, so that the device writes their zeros in stream order.
+  void add_failing(std::span<const void* const> logits, Token* tokens_out);
+
+  void add_plain(const kernels::DeviceRow& row);
+
+  /// Valid until the next call.
+  std::span<const kernels::DeviceRow> finish();
+
+ private:
+  /// Where a row's own data lies, since the buffers may move while rows are added.
+  struct Extent {
+    std::size_t first_change = 0;
+    std::size_t change_count = 0;
+    std::ptrdiff_t mask = -1;
+  };
+
+  void add_chain(Slot& slot, Token* tokens_out);
+  void add_link(Slot& slot, std::size_t link, Token* token_out);
+  void add_lapsed_edits(const kernels::History& history);
+
+  std::int32_t vocabulary_size_;
+  std::vector<kernels::DeviceRow> rows_;
+  std::vector<Extent> extents_;
+  std::vector<kernels::EditChange> changes_;
+  std::vector<std::int32_t> masks_;
+};
+
+}  // namespace tombola::actors

@@ -1,0 +1,255 @@
+#include "actors/device/device_steps.hpp"
+
+#include <algorithm>
+
+#include "actors/device/device_watcher.hpp"
+#include "actors/failure.hpp"
+#include "actors/step_checks.hpp"
+
+namespace tombola::actors {
+namespace {
+
+/// With these, the drawer has done nothing, and the fault is the step's, not its sequences'.
+bool is_refusal(Code code) { return code == Code::invalid_argument || code == Code::busy; }
+
+bool has_device_masks(const Step& step) {
+  return step.mask_memory == Memory::device &&
+         std::ranges::any_of(step.rows, [](const Row& row) { return row.mask != nullptr; });
+}
+
+kernels::DeviceStep device_step(const Step& step) {
+  return {.dtype = step.logits.dtype,
+          .mask_memory = has_device_masks(step) ? Memory::device : Memory::host,
+          .stream = step.logits.stream,
+          .launch_graph = step.launch_graph ? &step.launch_graph : nullptr};
+}
+
+void fail_on_device(Parcel& parcel, const Status& status) noexcept {
+  parcel.sequence.history().forget_device_copy();
+  fail_row(parcel, copy_of(status));
+}
+
+}  // namespace
+
+DeviceSteps::DeviceSteps(std::unique_ptr<kernels::DeviceDrawer> drawer,
+                         const kernels::DeviceOptions& options, Courier& courier)
+    : drawer_(std::move(drawer)),
+      options_(options),
+      courier_(courier),
+      rows_(options.vocabulary_size) {}
+
+DeviceSteps::~DeviceSteps() = default;
+
+Status DeviceSteps::launch(const Step& step, StepEntries& entries, bool posted) {
+  if (Status status = check_size(step); !status.ok()) return status;
+  if (flight_count_ == max_flights) land_oldest();
+  rows_.clear();
+  chains_.clear();
+  chains_.reserve(step.rows.size());
+  const Result<Ticket> ticket = guarded([&] {
+    Token* tokens_out = step.device_tokens;
+    for (Entry& entry : entries.entries()) {
+      add_entry(step, entry, tokens_out);
+      if (tokens_out != nullptr) tokens_out += entry.row->draft.size() + 1;
+    }
+    // A graph may hold the host's forward pass too, so it is launched even with nothing to draw.
+    if (rows_.size() == 0 && !step.launch_graph) return Result<Ticket>(Status{});
+    return launch_rows(device_step(step));
+  });
+
+  if (is_refusal(ticket.status().code)) {
+    for (const Chain& chain : chains_) chain.slot->parcel->sequence.history().forget_device_copy();
+    for (const Entry& entry : entries.entries()) {
+      if (entry.slot != nullptr) entry.slot->parcel->events.clear();
+    }
+    return ticket.status();
+  }
+
+  entries.book(courier_.outbox(), posted);
+  for (const Chain& chain : chains_) {
+    if (ticket.ok()) {
+      chain.slot->row_state = RowState::on_device;
+    } else {
+      fail_on_device(*chain.slot->parcel, ticket.status());
+    }
+  }
+  for (const Entry& entry : entries.entries()) {
+    if (entry.slot == nullptr || entry.slot->row_state != RowState::parked) continue;
+    // Only an exception that cut the step short leaves a row with no event.
+    if (entry.slot->parcel->events.empty()) {
+      fail_row(*entry.slot->parcel, copy_of(ticket.status()));
+    }
+    courier_.finish_row(*entry.slot);
+  }
+  if (!ticket.ok()) return {};
+
+  Flight& flight = flights_[(oldest_ + flight_count_++) % max_flights];
+  flight.ticket = *ticket;
+  flight.chains.swap(chains_);
+  if (posted && watcher_) watcher_->watch(flight.ticket);
+  return {};
+}
+
+Status DeviceSteps::edit_in_place(const Step& step, std::span<Entry> entries) {
+  if (Status status = check_size(step); !status.ok()) return status;
+  for (const Entry& entry : entries) {
+    if (Status status = check_processor(step, *entry.slot); !status.ok()) return status;
+  }
+  rows_.clear();
+  const Result<Ticket> ticket = guarded([&] {
+    for (const Entry& entry : entries) {
+      reserve_table(*entry.slot);
+      rows_.add(*entry.slot, nullptr);
+    }
+    kernels::DeviceStep edits = device_step(step);
+    edits.edit_in_place = true;
+    return launch_rows(edits);
+  });
+  if (ticket.ok()) {
+    drawer_->release(*ticket);
+  } else {
+    for (const Entry& entry : entries) entry.slot->parcel->sequence.history().forget_device_copy();
+  }
+  return ticket.status();
+}
+
+Status DeviceSteps::score(const ScoreOrder& order, std::span<Event> events) {
+  const auto max_rows = static_cast<std::size_t>(options_.max_rows);
+  for (std::size_t first = 0; first < events.size(); first += max_rows) {
+    const std::size_t count = std::min(max_rows, events.size() - first);
+    rows_.clear();
+    for (std::size_t row = first; row < first + count; ++row) {
+      rows_.add_plain({.input = score_input(order.vocabulary_size, order.tokens[row], order.top),
+                       .logits = row_address(order.logits, row, order.vocabulary_size)});
+    }
+    const Result<Ticket> ticket =
+        launch_rows({.dtype = order.logits.dtype, .stream = order.logits.stream});
+    if (!ticket.ok()) return ticket.status();
+    Status status = guarded([&] {
+      Status outcome = drawer_->wait(*ticket);
+      for (std::size_t i = 0; outcome.ok() && i < count; ++i) {
+        const auto row = static_cast<std::int32_t>(i);
+        events[first + i] =
+            score_event(drawer_->result(*ticket, row), drawer_->top_logprobs(*ticket, row));
+      }
+      return outcome;
+    });
+    drawer_->release(*ticket);
+    if (!status.ok()) return status;
+  }
+  return {};
+}
+
+bool DeviceSteps::oldest_finished() {
+  return in_flight() && drawer_->finished(flights_[oldest_].ticket);
+}
+
+void DeviceSteps::land_oldest() noexcept {
+  const Flight& flight = flights_[oldest_];
+  const Status outcome = guarded([&] { return drawer_->wait(flight.ticket); });
+  for (const Chain& chain : flight.chains) {
+    const auto take = [&] {
+      if (outcome.ok()) take_results(chain, flight.ticket);
+      return outcome;
+    };
+    if (const Status status = guarded(take); !status.ok()) {
+      fail_on_device(*chain.slot->parcel, status);
+    }
+    courier_.finish_row(*chain.slot);
+  }
+  if (watcher_) watcher_->forget(flight.ticket);
+  drawer_->release(flight.ticket);
+  oldest_ = (oldest_ + 1) % max_flights;
+  --flight_count_;
+}
+
+bool DeviceSteps::watch() noexcept {
+  if (watcher_ || courier_.executor().workers() == 0) return watching();
+  try {
+    watcher_ = std::make_unique<DeviceWatcher>(*drawer_, courier_.wakeup());
+  } catch (const std::exception& error) {
+    courier_.executor().log(Severity::warning, error.what());
+    return false;
+  }
+  for (std::size_t i = 0; i < flight_count_; ++i) {
+    watcher_->watch(flights_[(oldest_ + i) % max_flights].ticket);
+  }
+  return true;
+}
+
+Status DeviceSteps::check_size(const Step& step) const {
+  std::size_t rows = 0;
+  for (const Row& row : step.rows) rows += row.draft.size() + 1;
+  if (rows <= static_cast<std::size_t>(options_.max_rows)) return {};
+  return invalid("rows: " + std::to_string(rows) + " rows of logits, but max_device_rows is " +
+                 std::to_string(options_.max_rows));
+}
+
+Status DeviceSteps::check_processor(const Step& step, const Slot& slot) const {
+  const Constraint* constraint = slot.parcel->sequence.constraint();
+  if (constraint == nullptr) return {};
+  if (has_device_masks(step)) {
+    return invalid("mask_memory: a processor's mask cannot share a step with masks on the device");
+  }
+  if (!slot.parcel->order.row.draft.empty() && !constraint->can_roll_back()) {
+    return invalid("draft: on a device it needs a processor that can roll back");
+  }
+  return {};
+}
+
+void DeviceSteps::reserve_table(Slot& slot) {
+  if (slot.device_slot != Slot::none) return;
+  // There is one for each open sequence, but a closed one keeps its own until its step lands.
+  while (!courier_.table().take_device_slot(slot)) land_oldest();
+  slot.parcel->sequence.history().forget_device_copy();
+}
+
+/// A row that cannot go to the device is given its event here.
+void DeviceSteps::add_entry(const Step& step, Entry& entry, Token* tokens_out) {
+  if (entry.slot != nullptr) {
+    Slot& slot = *entry.slot;
+    Parcel& parcel = *slot.parcel;
+    std::swap(slot.order, parcel.order);
+    if (!parcel.sequence.live()) {
+      parcel.events.push_back(parcel.sequence.refusal());
+    } else if (Status refusal = check_processor(step, slot); !refusal.ok()) {
+      refuse_row(parcel, std::move(refusal));
+    } else {
+      const auto first_row = static_cast<std::int32_t>(rows_.size());
+      const Status status = guarded([&] {
+        parcel.events.reserve(parcel.order.logits.size());
+        reserve_table(slot);
+        rows_.add(slot, tokens_out);
+        return Status{};
+      });
+      if (status.ok()) return chains_.push_back({&slot, first_row});
+      fail_on_device(parcel, status);
+    }
+  }
+  if (tokens_out == nullptr) return;
+  const void* logits = row_address(step.logits, static_cast<std::size_t>(entry.row->index),
+                                   options_.vocabulary_size);
+  for (std::size_t link = 0; link <= entry.row->draft.size(); ++link) {
+    rows_.add_failing({&logits, 1}, tokens_out + link);
+  }
+}
+
+Result<DeviceSteps::Ticket> DeviceSteps::launch_rows(const kernels::DeviceStep& step) {
+  kernels::DeviceStep filled = step;
+  filled.rows = rows_.finish();
+  for (;;) {
+    Result<Ticket> ticket = drawer_->launch(filled);
+    if (ticket.status().code != Code::busy || !in_flight()) return ticket;
+    land_oldest();
+  }
+}
+
+void DeviceSteps::take_results(const Chain& chain, Ticket ticket) {
+  std::int32_t row = chain.first_row;
+  while (take_result(*chain.slot->parcel, drawer_->result(ticket, row),
+                     drawer_->top_logprobs(ticket, row))) {
+    ++row;
+  }
+}
+
+}  // namespace tombola::actors

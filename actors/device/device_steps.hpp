@@ -1,0 +1,77 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "actors/device/device_rows.hpp"
+#include "actors/loop/courier.hpp"
+#include "actors/loop/step_entries.hpp"
+#include "actors/sequence/cpu_rows.hpp"
+
+namespace tombola::actors {
+
+class DeviceWatcher;
+
+/// The steps that a loop has on the device. Their sequences stay with the loop, which commits the
+/// tokens when a step lands. Steps land in the order of their launch.
+class DeviceSteps {
+ public:
+  DeviceSteps(std::unique_ptr<kernels::DeviceDrawer> drawer, const kernels::DeviceOptions& options,
+              Courier& courier);
+  DeviceSteps(const DeviceSteps&) = delete;
+  DeviceSteps& operator=(const DeviceSteps&) = delete;
+  ~DeviceSteps();
+
+  /// The sequences of these entries are at home. After a failure, no row is booked.
+  Status launch(const Step& step, StepEntries& entries, bool posted);
+  Status edit_in_place(const Step& step, std::span<Entry> entries);
+
+  Status score(const ScoreOrder& order, std::span<Event> events);
+  Status record(std::int32_t rows, void* stream) { return drawer_->record(rows, stream); }
+
+  bool in_flight() const { return flight_count_ > 0; }
+  bool oldest_finished();
+
+  /// Waits for the oldest step, and finishes its rows.
+  void land_oldest() noexcept;
+
+  /// From now on, the end of a posted step raises the wake-up. False if no thread may be started.
+  bool watch() noexcept;
+  bool watching() const { return watcher_ != nullptr; }
+
+ private:
+  using Ticket = kernels::DeviceDrawer::Ticket;
+  static constexpr std::size_t max_flights = kernels::DeviceDrawer::max_steps_in_flight;
+
+  struct Chain {
+    Slot* slot = nullptr;
+    std::int32_t first_row = 0;
+  };
+
+  struct Flight {
+    Ticket ticket{};
+    std::vector<Chain> chains;
+  };
+
+  Status check_size(const Step& step) const;
+  Status check_processor(const Step& step, const Slot& slot) const;
+  void reserve_table(Slot& slot);
+  void add_entry(const Step& step, Entry& entry, Token* tokens_out);
+  Result<Ticket> launch_rows(const kernels::DeviceStep& step);
+  void take_results(const Chain& chain, Ticket ticket);
+
+  std::unique_ptr<kernels::DeviceDrawer> drawer_;
+  kernels::DeviceOptions options_;
+  Courier& courier_;
+  DeviceRows rows_;
+  std::vector<Chain> chains_;  ///< Of the step being built.
+  std::array<Flight, max_flights> flights_;
+  std::size_t oldest_ = 0;
+  std::size_t flight_count_ = 0;
+  std::unique_ptr<DeviceWatcher> watcher_;
+};
+
+}  // namespace tombola::actors

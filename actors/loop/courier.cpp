@@ -1,0 +1,285 @@
+#include "actors/loop/courier.hpp"
+
+#include <algorithm>
+
+#include "actors/costs.hpp"
+#include "actors/loop/beam_group.hpp"
+#include "actors/loop/work_board.hpp"
+#include "actors/stopwatch.hpp"
+
+namespace tombola::actors {
+namespace {
+
+void relax_core() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+std::int64_t expected_row_ns(Slot& slot) {
+  const Sequence& sequence = slot.parcel->sequence;
+  if (slot.draw_ns == 0) {
+    const kernels::Program& program = sequence.program();
+    const bool weighs_all = program.opening.mass_scale != 0 || program.top_logprobs >= 0;
+    slot.draw_ns = costs::first_draw_ns(program.vocabulary_size, weighs_all);
+  }
+  return slot.draw_ns * slot.receipt.events + sequence.plan_cost_ns();
+}
+
+bool is_unexpected(Code code) {
+  return code == Code::internal_error || code == Code::host_error || code == Code::device_error;
+}
+
+}  // namespace
+
+Courier::Courier(std::shared_ptr<Executor> executor, std::int32_t max_sequences)
+    : executor_(std::move(executor)), table_(max_sequences) {
+  const std::size_t slots = table_.slots().size();
+  board_ = std::make_shared<WorkBoard>(static_cast<std::int32_t>(slots), executor_->scalar());
+  queued_.reserve(slots);
+  plans_wanted_.reserve(slots);
+}
+
+Courier::~Courier() {
+  std::int32_t begun = 0;
+  for (const Slot& slot : table_.slots()) {
+    const bool carries = slot.away_for != Chore::none && slot.carrier == slot.index;
+    if (carries && !board_->take_back(slot.index, slot.away_for)) ++begun;
+  }
+  while (begun > 0) {
+    wakeup().lower();
+    while (board_->take_returned()) --begun;
+    if (begun > 0) wakeup().wait(std::chrono::hours(1));
+  }
+}
+
+Wakeup& Courier::wakeup() { return board_->wakeup(); }
+
+void Courier::admit(Slot& slot, bool here) noexcept {
+  for (const std::unique_ptr<Parcel>& sibling : slot.parcel->siblings) {
+    table_[sibling->slot].away_for = Chore::admit;
+    table_[sibling->slot].carrier = slot.index;
+  }
+  if (here || executor_->workers() == 0) return run_here(slot, Chore::admit);
+  send(slot, Chore::admit);
+  board_->call_preprocessors(*executor_);
+}
+
+void Courier::close(Slot& slot) noexcept {
+  outbox_.cancel(slot.id);
+  table_.close(slot);
+  if (slot.group) slot.group->cancel();
+  if (slot.row_state != RowState::on_device) table_.release_device_slot(slot);
+  if (slot.parcel) return retire(slot);
+  if (slot.carrier != slot.index) return;
+
+  // Work that nobody has begun is dropped, unless other samples need the same prompt.
+  std::unique_ptr<Parcel> parcel = board_->take_back(slot.index, slot.away_for);
+  if (parcel && parcel->siblings.empty()) return take_in(std::move(parcel));
+  if (parcel) {
+    board_->offer(std::move(parcel));
+    board_->call_preprocessors(*executor_);
+  }
+  // A parked row has borrowed nothing yet, so it need not wait for the actor.
+  if (slot.row_state == RowState::parked && !slot.group) deliver(slot);
+}
+
+bool Courier::ready(const Slot& slot) const noexcept {
+  return slot.row_state == RowState::none && (slot.parcel || claimable(slot));
+}
+
+void Courier::add_row(Slot& slot) noexcept {
+  slot.row_state = RowState::parked;
+  if (slot.parcel || (claimable(slot) && recall(slot))) queue_row(slot);
+}
+
+void Courier::start_rows() noexcept {
+  std::int64_t total_ns = 0;
+  std::int64_t longest_ns = 0;
+  for (Slot* slot : queued_) {
+    const std::int64_t row_ns = expected_row_ns(*slot);
+    total_ns += row_ns;
+    longest_ns = std::max(longest_ns, row_ns);
+  }
+  const std::int32_t samplers =
+      costs::samplers_for(total_ns, longest_ns, queued_.size(), free_workers());
+  for (Slot* slot : queued_) {
+    std::swap(slot->order, slot->parcel->order);
+    slot->row_state = RowState::drawing;
+    ++rows_away_;
+    if (samplers > 0) {
+      send(*slot, Chore::draw);
+    } else {
+      run_here(*slot, Chore::draw);
+    }
+  }
+  queued_.clear();
+  if (samplers > 0) board_->call_samplers(*executor_, samplers);
+}
+
+bool Courier::help() noexcept {
+  std::unique_ptr<Parcel> parcel = rows_away_ > 0 ? board_->take_any_row() : nullptr;
+  if (!parcel) return false;
+  run_chore(*parcel, executor_->scalar());
+  take_in(std::move(parcel));
+  return true;
+}
+
+void Courier::finish_row(Slot& slot) noexcept {
+  if (!slot.group) return deliver(slot);
+  slot.row_state = RowState::gathered;
+  if (!slot.group->complete()) return;
+  // Delivering may recycle the last slot that holds the group.
+  const std::shared_ptr<BeamGroup> group = slot.group;
+  group->advance();
+  for (Slot* member : group->members()) deliver(*member);
+}
+
+void Courier::want_plan(Slot& slot) noexcept {
+  if (slot.plan_wanted || slot.parcel->sequence.planned()) return;
+  slot.plan_wanted = true;
+  plans_wanted_.push_back(&slot);
+}
+
+void Courier::start_plans() noexcept {
+  std::erase_if(plans_wanted_, [](Slot* slot) {
+    slot->plan_wanted = false;
+    return !slot->parcel || slot->row_state != RowState::none;
+  });
+  std::int64_t total_ns = 0;
+  for (Slot* slot : plans_wanted_) {
+    slot->plan_ns = slot->parcel->sequence.plan_cost_ns();
+    total_ns += slot->plan_ns;
+  }
+  const std::int32_t workers = executor_->workers();
+  std::int64_t processors = 0;
+  std::int64_t sent = 0;
+  for (Slot* slot : plans_wanted_) {
+    if (workers == 0 || (!slot->has_processor && total_ns <= costs::inline_plans_ns)) {
+      slot->parcel->chore = Chore::plan;
+      run_chore(*slot->parcel, executor_->scalar());
+      continue;
+    }
+    send(*slot, Chore::plan);
+    ++sent;
+    if (slot->has_processor) ++processors;
+  }
+  plans_wanted_.clear();
+  if (sent == 0) return;
+  // A processor may take any time, so each is counted as a sampler's worth of work.
+  const std::int64_t wanted = processors + 1 + total_ns / costs::work_per_sampler_ns;
+  const std::int64_t samplers = std::min({wanted, sent, std::int64_t{workers}});
+  board_->call_samplers(*executor_, static_cast<std::int32_t>(samplers));
+}
+
+bool Courier::collect() noexcept {
+  bool any = false;
+  while (std::unique_ptr<Parcel> parcel = board_->take_returned()) {
+    take_in(std::move(parcel));
+    any = true;
+  }
+  return any;
+}
+
+bool Courier::claim(Slot& slot) noexcept {
+  if (slot.away_for == Chore::none) return false;
+  std::unique_ptr<Parcel> parcel = board_->take_back(slot.carrier, slot.away_for);
+  if (!parcel) return false;
+  run_chore(*parcel, executor_->scalar());
+  take_in(std::move(parcel));
+  return true;
+}
+
+void Courier::pause(std::chrono::nanoseconds timeout) noexcept {
+  const Stopwatch stopwatch;
+  const std::int64_t spin_ns = rows_away_ > 0 ? std::min(costs::spin_ns, timeout.count()) : 0;
+  while (!wakeup().raised() && stopwatch.elapsed_ns() < spin_ns) relax_core();
+  wakeup().wait(timeout - std::chrono::nanoseconds(spin_ns));
+}
+
+std::int32_t Courier::free_workers() const {
+  return executor_->workers() - board_->samplers_in_host_code();
+}
+
+/// A host's processor is never taken on unasked: it could hold up every other row.
+bool Courier::claimable(const Slot& slot) const {
+  return slot.away_for == Chore::plan && !slot.has_processor &&
+         (slot.plan_ns <= costs::claimable_plan_ns || free_workers() <= 0);
+}
+
+/// Takes back a plan that nobody has begun. The draw will make it first.
+bool Courier::recall(Slot& slot) noexcept {
+  slot.parcel = board_->take_back(slot.index, Chore::plan);
+  if (slot.parcel) slot.away_for = Chore::none;
+  return slot.parcel != nullptr;
+}
+
+void Courier::send(Slot& slot, Chore chore) noexcept {
+  slot.parcel->chore = slot.away_for = chore;
+  slot.carrier = slot.index;
+  board_->offer(std::move(slot.parcel));
+}
+
+void Courier::run_here(Slot& slot, Chore chore) noexcept {
+  slot.parcel->chore = chore;
+  run_chore(*slot.parcel, executor_->scalar());
+  take_in(std::move(slot.parcel));
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): siblings have no siblings.
+void Courier::take_in(std::unique_ptr<Parcel> parcel) noexcept {
+  for (std::unique_ptr<Parcel>& sibling : parcel->siblings) take_in(std::move(sibling));
+  parcel->siblings.clear();
+  Slot& slot = table_[parcel->slot];
+  slot.parcel = std::move(parcel);
+  slot.away_for = Chore::none;
+  arrivals_ = true;
+
+  if (slot.row_state == RowState::drawing) {
+    --rows_away_;
+    // A thread that lost its core during one draw must not make the next step look large.
+    slot.draw_ns = std::clamp<std::int64_t>(slot.parcel->draw_ns, 1, 2 * slot.draw_ns);
+    finish_row(slot);
+  } else if (slot.row_state == RowState::parked) {
+    queue_row(slot);
+  } else {
+    retire(slot);
+  }
+}
+
+void Courier::queue_row(Slot& slot) noexcept {
+  if (!slot.open) return finish_row(slot);
+  slot.row_state = RowState::queued;
+  queued_.push_back(&slot);
+}
+
+void Courier::deliver(Slot& slot) noexcept {
+  slot.row_state = RowState::none;
+  if (!slot.open) {
+    Event event = cancelled_event();
+    outbox_.deliver(slot.receipt, slot.id, {&event, 1});
+    return retire(slot);
+  }
+  std::vector<Event>& events = slot.parcel->events;
+  if (const Status& status = events.back().status; is_unexpected(status.code)) {
+    executor_->log(Severity::warning, status.message);
+  }
+  outbox_.deliver(slot.receipt, slot.id, events);
+  events.clear();
+  want_plan(slot);
+}
+
+/// Frees a closed slot once nothing else refers to it.
+void Courier::retire(Slot& slot) noexcept {
+  if (slot.open || !slot.parcel || slot.row_state != RowState::none) return;
+  if (std::exchange(slot.plan_wanted, false)) std::erase(plans_wanted_, &slot);
+  const bool heavy = slot.parcel->admittance || slot.parcel->sequence.heavy();
+  if (!heavy || executor_->workers() == 0) return table_.recycle(slot);
+  table_.release_device_slot(slot);
+  send(slot, Chore::dispose);
+  board_->call_preprocessors(*executor_);
+}
+
+}  // namespace tombola::actors

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "actors/executor.hpp"
+#include "actors/loop/event_buffer.hpp"
+#include "actors/loop/sequence_table.hpp"
+
+namespace tombola::actors {
+
+class Wakeup;
+class WorkBoard;
+
+/// Decides where each chore runs, sends parcels away, and takes them in again. It is used on the
+/// loop's thread. Its lists have room for every slot, so it neither allocates nor throws.
+class Courier {
+ public:
+  Courier(std::shared_ptr<Executor> executor, std::int32_t max_sequences);
+  Courier(const Courier&) = delete;
+  Courier& operator=(const Courier&) = delete;
+
+  /// Takes back what nobody has begun, and waits for the rest.
+  ~Courier();
+
+  Executor& executor() { return *executor_; }
+  SequenceTable& table() { return table_; }
+  EventBuffer& outbox() { return outbox_; }
+  Wakeup& wakeup();
+
+  /// The parcel has its admittance and its siblings.
+  void admit(Slot& slot, bool here) noexcept;
+  void close(Slot& slot) noexcept;
+
+  /// Whether a row could be drawn with no wait worth the name.
+  bool ready(const Slot& slot) const noexcept;
+
+  /// The slot has its order and its receipt. The row is parked if its sequence is away.
+  void add_row(Slot& slot) noexcept;
+
+  /// Draws the rows whose sequences are at hand, or offers them to the samplers.
+  void start_rows() noexcept;
+  bool has_rows_to_start() const { return !queued_.empty(); }
+
+  /// Draws one row that no sampler has taken, if there is one.
+  bool help() noexcept;
+
+  /// The row's events are in its parcel, which is at home.
+  void finish_row(Slot& slot) noexcept;
+
+  /// The sequence has changed. `start_plans` will see to its plan.
+  void want_plan(Slot& slot) noexcept;
+  void start_plans() noexcept;
+
+  /// Takes in the parcels that have come back, and says whether there were any.
+  bool collect() noexcept;
+
+  /// Does the chore that the slot's parcel is away for, unless an actor has begun it.
+  bool claim(Slot& slot) noexcept;
+
+  /// Whether any parcel has come back since the last call.
+  bool take_arrivals() noexcept { return std::exchange(arrivals_, false); }
+
+  /// Waits for the wake-up to be raised, spinning at first if rows are being drawn.
+  void pause(std::chrono::nanoseconds timeout) noexcept;
+
+ private:
+  std::int32_t free_workers() const;
+  bool claimable(const Slot& slot) const;
+  bool recall(Slot& slot) noexcept;
+  void send(Slot& slot, Chore chore) noexcept;
+  void run_here(Slot& slot, Chore chore) noexcept;
+  void take_in(std::unique_ptr<Parcel> parcel) noexcept;
+  void queue_row(Slot& slot) noexcept;
+  void deliver(Slot& slot) noexcept;
+  void retire(Slot& slot) noexcept;
+
+  std::shared_ptr<Executor> executor_;
+  std::shared_ptr<WorkBoard> board_;
+  SequenceTable table_;
+  EventBuffer outbox_;
+  std::vector<Slot*> queued_;
+  std::vector<Slot*> plans_wanted_;
+  std::int32_t rows_away_ = 0;
+  bool arrivals_ = false;
+};
+
+}  // namespace tombola::actors

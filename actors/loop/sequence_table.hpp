@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "actors/loop/event_buffer.hpp"
+#include "actors/sequence/parcel.hpp"
+
+namespace tombola::actors {
+
+class BeamGroup;
+
+enum class RowState : std::uint8_t {
+  none,
+  parked,     ///< Posted, and waiting for its sequence to come back.
+  queued,     ///< About to be drawn here or offered to the samplers.
+  drawing,    ///< Its sequence is away with it.
+  on_device,  ///< Its sequence stays at home.
+  gathered,   ///< A beam's, waiting for the rest of its group.
+};
+
+/// What the loop knows of a sequence, wherever that is.
+struct Slot {
+  static constexpr std::int32_t none = -1;
+
+  std::int32_t index = 0;
+  SequenceId id{};
+  bool open = false;  ///< A closed slot is kept until its parcel is back and its row is over.
+
+  std::unique_ptr<Parcel> parcel;  ///< Null while it is away.
+  Chore away_for = Chore::none;
+  std::int32_t carrier = none;  ///< The slot with whose parcel it travels: mostly its own.
+  bool has_processor = false;
+  bool plan_wanted = false;
+  std::int64_t plan_ns = 0;  ///< Of the plan that it is away for.
+  std::int64_t draw_ns = 0;  ///< Expected of one row of logits; 0 until there is a guess.
+
+  RowState row_state = RowState::none;
+  RowOrder order;  ///< Until the parcel is at hand to take it.
+  Receipt receipt;
+  std::uint64_t last_step = 0;  ///< The last step that listed it.
+
+  std::shared_ptr<BeamGroup> group;
+  std::int32_t device_slot = none;
+};
+
+/// Slots and ids. There are over twice as many slots as open sequences, so that closing a sequence
+/// that is away makes room at once.
+class SequenceTable {
+ public:
+  explicit SequenceTable(std::int32_t max_sequences);
+
+  std::span<Slot> slots() { return slots_; }
+  Slot& operator[](std::int32_t index) { return slots_[index]; }
+
+  /// Null for an id that is unknown or closed.
+  Slot* find(SequenceId id);
+
+  std::size_t max_sequences() const { return max_sequences_; }
+  std::size_t open_count() const { return by_id_.size(); }
+  std::size_t free_slots() const { return free_.size(); }
+
+  /// Gives each id a slot with an empty parcel, or throws and gives none. There must be room.
+  std::vector<Slot*> open(std::span<const SequenceId> ids);
+
+  /// Makes the id stale.
+  void close(Slot& slot) noexcept;
+
+  /// Frees a closed slot and all that it holds.
+  void recycle(Slot& slot) noexcept;
+
+  /// Gives the slot a table on the device, unless all of those are taken.
+  bool take_device_slot(Slot& slot) noexcept;
+  void release_device_slot(Slot& slot) noexcept;
+
+ private:
+  std::size_t max_sequences_;
+  std::vector<Slot> slots_;
+  std::vector<std::int32_t> free_;
+  std::vector<std::int32_t> free_on_device_;
+  std::unordered_map<SequenceId, Slot*> by_id_;
+};
+
+}  // namespace tombola::actors

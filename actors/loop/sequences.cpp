@@ -1,0 +1,136 @@
+#include "actors/loop/sequences.hpp"
+
+#include "actors/admission.hpp"
+#include "actors/costs.hpp"
+#include "actors/failure.hpp"
+#include "actors/loop/beam_group.hpp"
+#include "actors/step_checks.hpp"
+#include "protocol/effects.hpp"
+
+namespace tombola::actors {
+namespace {
+
+/// DRY may have to look for its breakers in the whole vocabulary, however short the prompt is.
+bool is_quick_to_admit(const Request& request) {
+  const Params& params = request.params;
+  if (request.processor || uses_dry(params) || params.n > 1) return false;
+  const std::size_t items =
+      request.prompt.size() + request.output.size() + params.logit_bias.size() +
+      params.bad_words_ids.size() + params.stop_token_ids.size() + params.stop_sequences.size() +
+      params.stop.size() + (params.allowed_token_ids ? params.allowed_token_ids->size() : 0);
+  return items <= costs::inline_admission_items;
+}
+
+}  // namespace
+
+Status Sequences::admit(Request request, const Admission& admission) {
+  if (Status status = make_room(admission.sequences.size()); !status.ok()) return status;
+  const bool here = is_quick_to_admit(request);
+  const bool beams = request.params.beam_width > 1;
+  const bool has_processor = request.processor != nullptr;
+  const std::vector<Slot*> slots = courier_.table().open(admission.sequences);
+  Parcel& first = *slots.front()->parcel;
+  std::shared_ptr<BeamGroup> group;
+  try {
+    if (beams) group = std::make_shared<BeamGroup>(request.params, slots);
+    first.siblings.reserve(beams ? 0 : slots.size() - 1);
+    first.admittance = std::make_unique<Parcel::Admittance>(
+        Parcel::Admittance{lexicon_, std::move(request), admission.seed});
+  } catch (...) {
+    for (Slot* slot : slots) courier_.close(*slot);
+    throw;
+  }
+  for (Slot* slot : slots) {
+    slot->group = group;
+    slot->has_processor = has_processor;
+    // The other beams stay empty until the search forks into them.
+    if (!beams && slot != slots.front()) first.siblings.push_back(std::move(slot->parcel));
+  }
+  courier_.admit(*slots.front(), here);
+  return {};
+}
+
+Status Sequences::close(SequenceId id) {
+  courier_.collect();
+  Slot* slot = courier_.table().find(id);
+  if (slot == nullptr) return unknown_sequence();
+  courier_.close(*slot);
+  return {};
+}
+
+Result<Event> Sequences::commit(SequenceId id, Token token) {
+  if (Status status = check_tokens("token", {&token, 1}, lexicon_->vocabulary().size);
+      !status.ok()) {
+    return status;
+  }
+  const Result<Slot*> slot = fetch(id);
+  if (!slot.ok()) return slot.status();
+  Sequence& sequence = (*slot)->parcel->sequence;
+  if (!sequence.live()) return sequence.why_not_live();
+  Event event{.sequence = id};
+  Status status = guarded([&] {
+    sequence.commit(token, event);
+    return Status{};
+  });
+  if (!status.ok()) {
+    sequence.fail(std::move(status));
+    return sequence.failure();
+  }
+  courier_.want_plan(**slot);
+  return event;
+}
+
+Result<SequenceId> Sequences::fork(SequenceId id, std::optional<std::int32_t> sample) {
+  if (sample.value_or(0) < 0) return invalid("sample: is negative");
+  const Result<Slot*> parent = fetch(id);
+  if (!parent.ok()) return parent.status();
+  const Sequence& original = (*parent)->parcel->sequence;
+  if (!original.failure().ok()) return original.failure();
+  if (Status status = make_room(1); !status.ok()) return status;
+
+  Sequence copy = original.fork(sample.value_or(original.sample()));
+  const SequenceId child_id = fresh_ids(1);
+  Slot& child = *courier_.table().open({&child_id, 1}).front();
+  child.parcel->sequence = std::move(copy);
+  child.has_processor = (*parent)->has_processor;
+  courier_.want_plan(child);
+  return child_id;
+}
+
+Status Sequences::roll_back(SequenceId id, std::int32_t count) {
+  const Result<Slot*> slot = fetch(id);
+  if (!slot.ok()) return slot.status();
+  Status status = (*slot)->parcel->sequence.roll_back(count);
+  courier_.want_plan(**slot);
+  return status;
+}
+
+Result<Slot*> Sequences::fetch(SequenceId id) {
+  Slot* slot = courier_.table().find(id);
+  if (slot == nullptr) return unknown_sequence();
+  if (slot->group) return invalid("sequence: a beam is changed only by its search");
+  waiter_.for_parcel(*slot);
+  return slot;
+}
+
+Status Sequences::make_room(std::size_t count) {
+  SequenceTable& table = courier_.table();
+  if (count > table.max_sequences()) {
+    return invalid("n or beam_width: " + std::to_string(count) +
+                   " sequences can never fit, since max_sequences is " +
+                   std::to_string(table.max_sequences()));
+  }
+  if (table.open_count() + count > table.max_sequences()) {
+    return {Code::busy, "max_sequences: " + std::to_string(table.open_count()) + " of " +
+                            std::to_string(table.max_sequences()) + " are open"};
+  }
+  if (table.free_slots() < count) courier_.collect();
+  for (Slot& slot : table.slots()) {
+    if (table.free_slots() >= count) return {};
+    if (slot.away_for == Chore::dispose) courier_.claim(slot);
+  }
+  if (table.free_slots() >= count) return {};
+  return {Code::busy, "too many closed sequences still have work in flight"};
+}
+
+}  // namespace tombola::actors

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "actors/loop/courier.hpp"
+#include "actors/loop/waiter.hpp"
+
+namespace tombola::actors {
+
+/// The operations of a loop that are about one request or sequence, not a step. See `Sampler`.
+class Sequences {
+ public:
+  Sequences(std::shared_ptr<const kernels::Lexicon> lexicon, Courier& courier, Waiter& waiter)
+      : lexicon_(std::move(lexicon)), courier_(courier), waiter_(waiter) {}
+
+  Status admit(Request request, const Admission& admission);
+  Status close(SequenceId id);
+  Result<Event> commit(SequenceId id, Token token);
+  Result<SequenceId> fork(SequenceId id, std::optional<std::int32_t> sample);
+  Status roll_back(SequenceId id, std::int32_t count);
+
+  /// The slot with its parcel at home, unless it is unknown or a beam.
+  Result<Slot*> fetch(SequenceId id);
+
+ private:
+  Status make_room(std::size_t count);
+
+  std::shared_ptr<const kernels::Lexicon> lexicon_;
+  Courier& courier_;
+  Waiter& waiter_;
+};
+
+}  // namespace tombola::actors

@@ -1,0 +1,131 @@
+#include "actors/loop/waiter.hpp"
+
+#include <algorithm>
+#include <thread>
+
+#include "actors/loop/beam_group.hpp"
+#include "actors/stopwatch.hpp"
+#include "actors/wakeup.hpp"
+
+namespace tombola::actors {
+namespace {
+
+using std::chrono::microseconds;
+using std::chrono::nanoseconds;
+
+/// Keeps a timeout within the range of nanoseconds.
+constexpr std::chrono::hours longest_wait{24 * 365};
+
+/// The device is polled, as CUDA's own waits do, for about as long as a forward pass can take.
+/// After that, a little latency matters less than the core.
+constexpr std::chrono::milliseconds device_spin{20};
+constexpr microseconds device_nap{200};
+
+}  // namespace
+
+template <class Done, class Claim>
+void Waiter::work_until(Done done, Claim claim) noexcept {
+  while (!done()) {
+    courier_.collect();
+    courier_.start_rows();
+    if (done() || courier_.help() || claim()) continue;
+    courier_.wakeup().lower();
+    if (!courier_.collect()) courier_.pause(longest_wait);
+  }
+}
+
+template <class Done>
+void Waiter::poll_until(Done done, microseconds timeout) noexcept {
+  const Stopwatch stopwatch;
+  const nanoseconds limit = std::clamp<microseconds>(timeout, {}, longest_wait);
+  for (;;) {
+    courier_.wakeup().lower();
+    catch_up();
+    if (done()) return;
+    const bool helped = courier_.help();
+    const nanoseconds elapsed(stopwatch.elapsed_ns());
+    if (elapsed >= limit) return;
+    if (helped) continue;
+    courier_.start_plans();
+    if (!device_busy()) {
+      courier_.pause(limit - elapsed);
+    } else if (elapsed < device_spin) {
+      std::this_thread::yield();
+    } else {
+      courier_.wakeup().wait(std::min<nanoseconds>(limit - elapsed, device_nap));
+    }
+  }
+}
+
+void Waiter::for_row(Slot& slot) noexcept {
+  work_until([&] { return slot.row_state == RowState::none; }, [&] { return claim_for(slot); });
+}
+
+void Waiter::for_parcel(Slot& slot) noexcept {
+  work_until([&] { return slot.row_state == RowState::none && slot.parcel; },
+             [&] { return claim_for(slot); });
+}
+
+void Waiter::for_sampled(std::span<const Entry> entries) noexcept {
+  work_until([&] { return courier_.outbox().sampled_rows_left() == 0; },
+             [&] {
+               bool any = false;
+               for (const Entry& entry : entries) {
+                 if (entry.slot == nullptr || entry.slot->row_state == RowState::none) continue;
+                 any = claim_for(*entry.slot) || any;
+               }
+               return any;
+             });
+}
+
+void Waiter::for_posted(microseconds timeout) noexcept {
+  poll_until([&] { return courier_.outbox().has_posted(); }, timeout);
+  if (wake_unseen_.exchange(false)) courier_.wakeup().raise();
+}
+
+void Waiter::for_news(microseconds timeout) noexcept {
+  poll_until(
+      [&] {
+        const bool woken = woken_.exchange(false);
+        return courier_.take_arrivals() || woken || courier_.outbox().has_posted();
+      },
+      timeout);
+}
+
+void Waiter::wake() noexcept {
+  woken_.store(true);
+  wake_unseen_.store(true);
+  courier_.wakeup().raise();
+}
+
+void Waiter::before_returning() noexcept {
+  courier_.start_plans();
+  if (!courier_.wakeup().watched()) return;
+  // With no thread to watch the device, only polling can notice the end of its step.
+  const bool device_due = device_busy() && (!device_->watching() || device_->oldest_finished());
+  if (device_due || courier_.outbox().has_posted() || courier_.has_rows_to_start() ||
+      wake_unseen_.load()) {
+    courier_.wakeup().raise();
+  }
+}
+
+void Waiter::catch_up() noexcept {
+  courier_.collect();
+  courier_.start_rows();
+  while (device_ != nullptr && device_->oldest_finished()) device_->land_oldest();
+}
+
+bool Waiter::claim_for(Slot& slot) noexcept {
+  const bool waits_for_group = slot.group && slot.row_state != RowState::none;
+  Slot* const alone = &slot;
+  for (Slot* member : waits_for_group ? slot.group->members() : std::span(&alone, 1)) {
+    if (member->row_state == RowState::on_device) {
+      device_->land_oldest();
+      return true;
+    }
+    if (courier_.claim(*member)) return true;
+  }
+  return false;
+}
+
+}  // namespace tombola::actors

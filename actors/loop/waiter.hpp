@@ -1,0 +1,57 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <span>
+
+#include "actors/device/device_steps.hpp"
+#include "actors/loop/courier.hpp"
+
+namespace tombola::actors {
+
+/// Every way in which a loop waits. While it does, it takes on the work that it is waiting for, so
+/// it never waits for an actor that has not begun.
+class Waiter {
+ public:
+  /// `device` may be null.
+  Waiter(Courier& courier, DeviceSteps* device) : courier_(courier), device_(device) {}
+
+  /// Until the slot's row is over. Its events go where they were meant to.
+  void for_row(Slot& slot) noexcept;
+
+  /// Until the slot's row is over and its parcel is at home.
+  void for_parcel(Slot& slot) noexcept;
+
+  /// Until the rows that `sample` has booked are over.
+  void for_sampled(std::span<const Entry> entries) noexcept;
+
+  /// Until a posted row has its events.
+  void for_posted(std::chrono::microseconds timeout) noexcept;
+
+  /// See `StepLoop::wait` and `StepLoop::wake`.
+  void for_news(std::chrono::microseconds timeout) noexcept;
+  void wake() noexcept;
+
+  /// Ends a call from the host: starts the plans, and leaves the descriptor readable if there is
+  /// work for `receive`.
+  void before_returning() noexcept;
+
+ private:
+  template <class Done, class Claim>
+  void work_until(Done done, Claim claim) noexcept;
+  template <class Done>
+  void poll_until(Done done, std::chrono::microseconds timeout) noexcept;
+
+  void catch_up() noexcept;
+  bool claim_for(Slot& slot) noexcept;
+  bool device_busy() const { return device_ != nullptr && device_->in_flight(); }
+
+  Courier& courier_;
+  DeviceSteps* device_;
+  std::atomic<bool> woken_ = false;  ///< Since the last `for_news`.
+  /// Since the last `for_posted`, which then leaves the descriptor readable once more: the caller
+  /// may have looked for what `wake` announced just before it came.
+  std::atomic<bool> wake_unseen_ = false;
+};
+
+}  // namespace tombola::actors

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+
+#include "actors/executor.hpp"
+#include "actors/sequence/parcel.hpp"
+#include "actors/wakeup.hpp"
+
+namespace tombola::actors {
+
+/// Where a loop leaves parcels for the actors, and where they come back. A message only tells an
+/// actor to look here, so a step needs no message per row, no row waits for a particular actor,
+/// and the loop can take back whatever nobody has begun. Every queue has room for every slot.
+///
+/// The `Job` functions are for the actors; the rest are for the loop's thread.
+class WorkBoard final : public Job, public std::enable_shared_from_this<WorkBoard> {
+ public:
+  WorkBoard(std::int32_t slots, bool scalar);
+  ~WorkBoard() override;
+
+  void prepare() noexcept override;
+
+  /// Rows come before plans, since the host is waiting for them.
+  void sample() noexcept override;
+
+  /// Leaves a parcel for its chore. Somebody must then be called.
+  void offer(std::unique_ptr<Parcel> parcel) noexcept;
+
+  /// These see to it that so many visits are still to begin, which bounds the actors' mailboxes. If
+  /// no message can be sent, the work is done here.
+  void call_preprocessors(Executor& executor) noexcept;
+  void call_samplers(Executor& executor, std::int32_t count) noexcept;
+
+  /// These return null if there is nothing to take.
+  std::unique_ptr<Parcel> take_back(std::int32_t slot, Chore chore) noexcept;
+  std::unique_ptr<Parcel> take_any_row() noexcept;
+  std::unique_ptr<Parcel> take_returned() noexcept;
+
+  /// Samplers that are inside a host's processor, for who knows how long.
+  std::int32_t samplers_in_host_code() const { return samplers_in_host_code_.load(); }
+
+  Wakeup& wakeup() { return wakeup_; }
+
+ private:
+  class Lane;
+  struct Queues;
+
+  Lane& lane_of(Chore chore);
+  void run_and_return(std::unique_ptr<Parcel> parcel) noexcept;
+
+  std::unique_ptr<Queues> queues_;
+  Wakeup wakeup_;
+  bool scalar_;
+  std::atomic<std::int32_t> preprocessors_called_ = 0;
+  std::atomic<std::int32_t> samplers_called_ = 0;
+  std::atomic<std::int32_t> samplers_in_host_code_ = 0;
+};
+
+}  // namespace tombola::actors

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "actors/sequence/sequence.hpp"
+#include "tombola/step.hpp"
+
+namespace tombola::actors {
+
+/// What a sequence is sent away for.
+enum class Chore : std::uint8_t { none, admit, plan, draw, dispose };
+
+/// A row of a step, with what it needs from the step itself, which is gone once `post` returns.
+struct RowOrder {
+  Row row;
+  std::vector<const void*> logits;  ///< One more than there are draft tokens.
+  DType dtype = DType::f32;
+  bool commit = true;
+  bool proposal = false;
+};
+
+/// A sequence in the form in which it moves between the loop and the actors. Whoever holds the
+/// pointer owns all of it.
+struct Parcel {
+  struct Admittance {
+    std::shared_ptr<const kernels::Lexicon> lexicon;
+    Request request;
+    std::uint64_t seed = 0;
+  };
+
+  /// There is always room to report one failure.
+  Parcel() { events.reserve(1); }
+
+  std::int32_t slot = 0;
+  Chore chore = Chore::none;
+  Sequence sequence;
+
+  std::unique_ptr<Admittance> admittance;
+  std::vector<std::unique_ptr<Parcel>> siblings;  ///< The request's other samples, at admission.
+
+  RowOrder order;
+  std::vector<Event> events;  ///< Of the row.
+  std::int64_t draw_ns = 0;   ///< What one row of logits took in the last draw.
+};
+
+/// Does the parcel's chore on this thread. A failure stays within the parcel.
+void run_chore(Parcel& parcel, bool scalar) noexcept;
+
+/// Part `link` of the parcel's row: the check of a draft token, or the draw after the last of them.
+kernels::DrawInput link_input(const Parcel& parcel, std::size_t link);
+
+/// The host's own mask for that part, if there is one.
+const std::int32_t* link_mask(const Parcel& parcel, std::size_t link);
+
+/// Turns a result into an event, and commits its token if the row says so. Returns whether the next
+/// part of the row counts.
+bool take_result(Parcel& parcel, const kernels::DrawResult& result, const TokenLogprob* top);
+
+/// Ends the row with an error, and leaves the sequence as it is.
+void refuse_row(Parcel& parcel, Status status) noexcept;
+
+/// Ends the row and the sequence with an error.
+void fail_row(Parcel& parcel, Status status) noexcept;
+
+Status status_of_draw(Code code);
+Logprobs logprobs_of(const kernels::DrawResult& result, const TokenLogprob* top);
+
+}  // namespace tombola::actors

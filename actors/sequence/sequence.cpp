@@ -1,0 +1,135 @@
+#include "actors/sequence/sequence.hpp"
+
+#include "actors/failure.hpp"
+#include "actors/sequence/beam_search.hpp"
+
+namespace tombola::actors {
+namespace {
+
+/// Below the size at which the allocator gives memory back to the system.
+constexpr std::size_t heavy_bytes = std::size_t{64} << 10;
+
+kernels::Program program_for(const Params& params, const Vocabulary& vocabulary) {
+  kernels::Program program = kernels::compile_program(params, vocabulary.size);
+  if (params.beam_width > 1) {
+    program.top_logprobs = BeamSearch::candidates_per_beam(params, vocabulary);
+    program.processed_logprobs = true;
+  }
+  return program;
+}
+
+bool leaves_state_intact(Code code) {
+  return code == Code::ok || code == Code::bad_logits || code == Code::no_candidate ||
+         code == Code::device_error;
+}
+
+}  // namespace
+
+Sequence::Sequence(std::shared_ptr<const kernels::Lexicon> lexicon, Request request,
+                   std::uint64_t seed)
+    : program_(program_for(request.params, lexicon->vocabulary())),
+      seed_(seed),
+      sample_(request.sample),
+      feedback_(program_.initial_feedback()) {
+  if (request.steering) {
+    feedback_ = {request.steering->mirostat_mu, request.steering->adaptive_mean};
+  }
+  if (request.processor)
+    constraint_.emplace(std::move(request.processor), program_.vocabulary_size);
+  history_.emplace(std::move(lexicon), std::make_shared<const Params>(std::move(request.params)),
+                   std::move(request.prompt), request.output);
+  plan();
+}
+
+Sequence Sequence::fork(std::int32_t sample) const {
+  Sequence copy;
+  if (constraint_) copy.constraint_ = constraint_->fork();
+  copy.history_ = history_;
+  copy.program_ = program_;
+  copy.seed_ = seed_;
+  copy.sample_ = sample;
+  copy.feedback_ = feedback_;
+  copy.earlier_feedback_ = earlier_feedback_;
+  copy.drawn_ = drawn_;
+  copy.end_reported_ = end_reported_;
+  return copy;
+}
+
+Status Sequence::why_not_live() const noexcept {
+  if (failure_.ok()) return status_of(Code::invalid_argument, "sequence: it has ended");
+  return copy_of(failure_);
+}
+
+Event Sequence::refusal() noexcept {
+  // A resumed output can be complete already, and the host has yet to hear so.
+  if (failure_.ok() && !std::exchange(end_reported_, true)) return {.finish = history_->finish()};
+  return {.finish = Finish::error, .status = why_not_live()};
+}
+
+bool Sequence::planned() const {
+  return !live() || (history_->plan_cost_ns() == 0 && (!constraint_ || constraint_->current()));
+}
+
+void Sequence::plan() {
+  if (!live()) return;
+  history_->plan();
+  if (constraint_) constraint_->update(history_->output());
+}
+
+kernels::DrawInput Sequence::draw_input(bool proposal) const {
+  const auto position = static_cast<std::int32_t>(history_->output().size());
+  return {.program = program_,
+          .random = kernels::RandomBits::make(seed_, position, sample_, proposal),
+          .feedback = feedback_};
+}
+
+void Sequence::commit(Token token, Event& event) {
+  if (program_.has_feedback()) {
+    earlier_feedback_.push_back(feedback_);
+    if (drawn_ && drawn_->token == token) feedback_ = drawn_->feedback;
+    event.steering = Steering{feedback_.mirostat_mu, feedback_.adaptive_mean};
+  }
+  drawn_.reset();
+  kernels::History::Appended appended = history_->append(token);
+  if (constraint_) constraint_->note_length(history_->output().size());
+  event.token = token;
+  event.finish = appended.finish;
+  event.text = std::move(appended.text);
+  end_reported_ = appended.finish != Finish::none;
+}
+
+Status Sequence::roll_back(std::int32_t count) {
+  if (!leaves_state_intact(failure_.code)) return failure_;
+  const auto tokens = static_cast<std::size_t>(count);
+  if (count < 0 || tokens > history_->output().size()) {
+    return invalid("count: must be from 0 to the " + std::to_string(history_->output().size()) +
+                   " tokens of the output");
+  }
+  if (program_.has_feedback() && tokens > earlier_feedback_.size()) {
+    return invalid("count: mirostat and adaptive-p cannot go back into a resumed output");
+  }
+  if (count > 0 && constraint_ && !constraint_->can_roll_back()) {
+    return invalid("processor: it cannot roll back");
+  }
+  failure_ = {};
+  drawn_.reset();
+  if (count == 0) return {};
+
+  if (program_.has_feedback()) {
+    feedback_ = earlier_feedback_[earlier_feedback_.size() - tokens];
+    earlier_feedback_.resize(earlier_feedback_.size() - tokens);
+  }
+  end_reported_ = false;
+  failure_ = guarded([&] {
+    history_->roll_back(count);
+    return Status{};
+  });
+  if (constraint_) constraint_->note_length(history_->output().size());
+  return failure_;
+}
+
+bool Sequence::heavy() const {
+  return constraint_ || (history_ && history_->memory_bytes() > heavy_bytes);
+}
+
+}  // namespace tombola::actors

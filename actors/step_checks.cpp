@@ -1,0 +1,126 @@
+#include "actors/step_checks.hpp"
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "actors/failure.hpp"
+#include "protocol/request_checks.hpp"
+#include "tombola/limits.hpp"
+
+namespace tombola::actors {
+namespace {
+
+bool is_known(Memory memory) { return memory == Memory::host || memory == Memory::device; }
+
+Status check_view(const Logits& logits, std::int32_t vocabulary_size) {
+  if (logits.dtype > DType::bf16) return invalid("logits.dtype: unknown type");
+  if (!is_known(logits.memory)) return invalid("logits.memory: unknown memory");
+  if (!logits.row_pointers.empty()) return {};
+  if (logits.data == nullptr) return invalid("logits.data: is null");
+  if (logits.rows < 0) return invalid("logits.rows: is negative");
+  if (logits.row_stride != 0 && logits.row_stride < vocabulary_size) {
+    return invalid("logits.row_stride: must be 0 or at least the vocabulary's size, " +
+                   std::to_string(vocabulary_size));
+  }
+  return {};
+}
+
+/// Checks the view, and that it has these rows.
+Status check_rows(const Logits& logits, std::int64_t first, std::int64_t count,
+                  std::int32_t vocabulary_size) {
+  if (Status status = check_view(logits, vocabulary_size); !status.ok()) return status;
+  if (first < 0 || static_cast<std::size_t>(first + count) > row_count(logits)) {
+    return invalid("index: row " + std::to_string(first < 0 ? first : first + count - 1) +
+                   " is not among the " + std::to_string(row_count(logits)) + " rows of logits");
+  }
+  for (std::int64_t row = first; row < first + count; ++row) {
+    const void* address = row_address(logits, static_cast<std::size_t>(row), vocabulary_size);
+    if (address == nullptr) {
+      return invalid("logits.row_pointers: entry " + std::to_string(row) + " is null");
+    }
+    if (reinterpret_cast<std::uintptr_t>(address) % size_in_bytes(logits.dtype) != 0) {
+      return invalid("logits: row " + std::to_string(row) + " is not aligned to its type");
+    }
+  }
+  return {};
+}
+
+Status check_row(const Step& step, const Row& row, std::int32_t vocabulary_size) {
+  if (!row.draft.empty() && (!step.commit || step.proposal)) {
+    return invalid("draft: needs a step that commits and is not a proposal");
+  }
+  if (row.mask != nullptr && step.mask_memory == Memory::device &&
+      step.logits.memory == Memory::host) {
+    return invalid("mask_memory: a mask on the device needs device logits");
+  }
+  return check_rows(step.logits, row.index, std::ssize(row.draft) + 1, vocabulary_size);
+}
+
+}  // namespace
+
+std::size_t row_count(const Logits& logits) {
+  return logits.row_pointers.empty() ? static_cast<std::size_t>(logits.rows)
+                                     : logits.row_pointers.size();
+}
+
+const void* row_address(const Logits& logits, std::size_t row, std::int32_t vocabulary_size) {
+  if (!logits.row_pointers.empty()) return logits.row_pointers[row];
+  const auto stride =
+      static_cast<std::size_t>(logits.row_stride == 0 ? vocabulary_size : logits.row_stride);
+  return static_cast<const std::byte*>(logits.data) + row * stride * size_in_bytes(logits.dtype);
+}
+
+Status check_step(const Step& step, std::int32_t vocabulary_size) {
+  if (!is_known(step.logits.memory)) return invalid("logits.memory: unknown memory");
+  if (!is_known(step.mask_memory)) return invalid("mask_memory: unknown memory");
+  if (step.logits.memory == Memory::host) {
+    if (step.device_tokens != nullptr) return invalid("device_tokens: needs device logits");
+    if (step.launch_graph) return invalid("launch_graph: needs device logits");
+  }
+  for (const Row& row : step.rows) {
+    if (Status status = check_row(step, row, vocabulary_size); !status.ok()) return status;
+  }
+  return {};
+}
+
+Status check_edit_step(const Step& step, std::int32_t vocabulary_size) {
+  if (step.device_tokens != nullptr) return invalid("device_tokens: edit_in_place draws nothing");
+  if (step.launch_graph) return invalid("launch_graph: edit_in_place draws nothing");
+  std::vector<const void*> addresses;
+  addresses.reserve(step.rows.size());
+  for (const Row& row : step.rows) {
+    if (!row.draft.empty()) return invalid("draft: edit_in_place draws nothing");
+    if (row.probabilities != nullptr) return invalid("probabilities: edit_in_place draws nothing");
+    addresses.push_back(
+        row_address(step.logits, static_cast<std::size_t>(row.index), vocabulary_size));
+  }
+  std::ranges::sort(addresses);
+  if (std::ranges::adjacent_find(addresses) != addresses.end()) {
+    return invalid("index: two sequences cannot edit the same row in place");
+  }
+  return {};
+}
+
+Status check_score(const Logits& logits, std::span<const Token> tokens, std::int32_t top,
+                   std::int32_t vocabulary_size) {
+  if (top < 0) return invalid("top: is negative");
+  if (top > limits::max_top_logprobs) {
+    return past_limit("top", "max_top_logprobs", limits::max_top_logprobs);
+  }
+  if (tokens.empty()) return {};
+  if (Status status = check_tokens("tokens", tokens, vocabulary_size); !status.ok()) return status;
+  return check_rows(logits, 0, std::ssize(tokens), vocabulary_size);
+}
+
+Status check_tokens(const char* field, std::span<const Token> tokens,
+                    std::int32_t vocabulary_size) {
+  for (const Token token : tokens) {
+    if (token >= 0 && token < vocabulary_size) continue;
+    return invalid(std::string(field) + ": " + std::to_string(token) +
+                   " is outside the vocabulary of " + std::to_string(vocabulary_size) + " tokens");
+  }
+  return {};
+}
+
+}  // namespace tombola::actors

@@ -1,0 +1,255 @@
+#include "actors/step_loop.hpp"
+
+#include "actors/admission.hpp"
+#include "actors/failure.hpp"
+#include "actors/loop/beam_group.hpp"
+#include "actors/loop/sequences.hpp"
+#include "actors/step_checks.hpp"
+#include "actors/wakeup.hpp"
+#include "protocol/request_checks.hpp"
+#include "tombola/limits.hpp"
+
+namespace tombola::actors {
+namespace {
+
+/// Events that may wait for `receive`, for each sequence that may be open, before `post` is busy.
+constexpr std::size_t backlog_per_sequence = 2 * (std::size_t{limits::max_draft_length} + 1);
+
+Status check(const LoopOptions& options) {
+  if (Status status = validate(options.vocabulary); !status.ok()) return status;
+  if (options.max_sequences < 1) return invalid("max_sequences: must be at least 1");
+  if (options.max_sequences > limits::max_sequences) {
+    return past_limit("max_sequences", "max_sequences", limits::max_sequences);
+  }
+  if (options.max_device_rows < 0) return invalid("max_device_rows: is negative");
+  return {};
+}
+
+std::unique_ptr<DeviceSteps> make_device_steps(const LoopOptions& options,
+                                               std::int32_t vocabulary_size, Courier& courier) {
+  if (!options.cuda_device) return nullptr;
+  const kernels::DeviceOptions device{.device = *options.cuda_device,
+                                      .vocabulary_size = vocabulary_size,
+                                      .slots = options.max_sequences,
+                                      .max_rows = options.max_device_rows > 0
+                                                      ? options.max_device_rows
+                                                      : 2 * options.max_sequences};
+  auto drawer =
+      options.make_device ? options.make_device(device) : kernels::DeviceDrawer::create(device);
+  if (!drawer.ok()) throw Failure(drawer.status());
+  return std::make_unique<DeviceSteps>(std::move(*drawer), device, courier);
+}
+
+Status no_device(const char* field) {
+  return invalid(std::string(field) + ": the sampler was made without a cuda_device");
+}
+
+}  // namespace
+
+struct StepLoop::Parts {
+  Parts(std::shared_ptr<Executor> executor, LoopOptions options)
+      : vocabulary_size(options.vocabulary.size),
+        lexicon(std::make_shared<const kernels::Lexicon>(std::move(options.vocabulary))),
+        courier(std::move(executor), options.max_sequences),
+        device(make_device_steps(options, vocabulary_size, courier)),
+        waiter(courier, device.get()),
+        sequences(lexicon, courier, waiter),
+        entries(courier.table(), vocabulary_size) {}
+
+  /// Runs a call from the host.
+  template <class Function>
+  auto serve(Function function) noexcept {
+    auto result = guarded(function);
+    waiter.before_returning();
+    return result;
+  }
+
+  /// Checks a step and matches its rows, once their earlier rows are over.
+  Status match(const Step& step) {
+    if (Status status = check_step(step, vocabulary_size); !status.ok()) return status;
+    if (step.logits.memory == Memory::device && !device) return no_device("logits.memory");
+    courier.collect();
+    for (const Row& row : step.rows) {
+      if (Slot* slot = courier.table().find(row.sequence)) waiter.for_row(*slot);
+    }
+    return entries.match(step);
+  }
+
+  /// `sampled` will take the events, or is null if the step is posted.
+  Status begin(const Step& step, std::vector<Event>* sampled) {
+    if (Status status = match(step); !status.ok()) return status;
+    // Once rows are drawn it is too late to fail, so the room is made first.
+    const bool posted = sampled == nullptr;
+    if (!posted) sampled->reserve(entries.max_events());
+    courier.outbox().make_room(entries.max_events());
+    if (step.logits.memory == Memory::device) {
+      // The launch must be in stream order now, so a row cannot be parked.
+      for (const Entry& entry : entries.entries()) {
+        if (entry.slot != nullptr) waiter.for_parcel(*entry.slot);
+      }
+      return device->launch(step, entries, posted);
+    }
+    entries.book(courier.outbox(), posted);
+    for (const Entry& entry : entries.entries()) {
+      if (entry.slot != nullptr) courier.add_row(*entry.slot);
+    }
+    courier.start_rows();
+    return {};
+  }
+
+  /// Brings the sequence home with its plan made and its order in its parcel.
+  Status prepare_edit(const Entry& entry) {
+    if (!entry.refusal.ok()) return entry.refusal;
+    const Result<Slot*> slot = sequences.fetch(entry.row->sequence);
+    if (!slot.ok()) return slot.status();
+    Parcel& parcel = *(*slot)->parcel;
+    std::swap((*slot)->order, parcel.order);
+    parcel.chore = Chore::plan;
+    run_chore(parcel, courier.executor().scalar());
+    return parcel.sequence.live() ? Status{} : parcel.sequence.why_not_live();
+  }
+
+  std::int32_t vocabulary_size;
+  std::shared_ptr<const kernels::Lexicon> lexicon;
+  Courier courier;
+  std::unique_ptr<DeviceSteps> device;
+  Waiter waiter;
+  Sequences sequences;
+  StepEntries entries;
+};
+
+Result<std::unique_ptr<StepLoop>> StepLoop::create(std::shared_ptr<Executor> executor,
+                                                   LoopOptions options) {
+  return guarded([&]() -> Result<std::unique_ptr<StepLoop>> {
+    if (Status status = check(options); !status.ok()) return status;
+    auto parts = std::make_unique<Parts>(std::move(executor), std::move(options));
+    return std::unique_ptr<StepLoop>(new StepLoop(std::move(parts)));
+  });
+}
+
+StepLoop::StepLoop(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
+StepLoop::~StepLoop() = default;
+
+const Vocabulary& StepLoop::vocabulary() const { return parts_->lexicon->vocabulary(); }
+
+Result<Admission> StepLoop::open(Request request) {
+  Result<Admission> admission = make_admission(request, vocabulary());
+  if (!admission.ok()) return admission;
+  if (Status status = admit(std::move(request), *admission); !status.ok()) return status;
+  return admission;
+}
+
+Status StepLoop::admit(Request request, const Admission& admission) {
+  return parts_->serve([&] { return parts_->sequences.admit(std::move(request), admission); });
+}
+
+Status StepLoop::close(SequenceId sequence) {
+  return parts_->serve([&] { return parts_->sequences.close(sequence); });
+}
+
+bool StepLoop::ready(SequenceId sequence) {
+  Courier& courier = parts_->courier;
+  if (courier.collect()) parts_->waiter.before_returning();
+  const Slot* slot = courier.table().find(sequence);
+  return slot != nullptr && courier.ready(*slot);
+}
+
+Status StepLoop::sample(const Step& step, std::vector<Event>& events) {
+  events.clear();
+  return parts_->serve([&] {
+    if (Status status = parts_->begin(step, &events); !status.ok()) return status;
+    parts_->waiter.for_sampled(parts_->entries.entries());
+    parts_->courier.outbox().take_sampled(events);
+    return Status{};
+  });
+}
+
+Status StepLoop::post(const Step& step) {
+  return parts_->serve([&] {
+    Courier& courier = parts_->courier;
+    if (courier.outbox().posted_count() >= backlog_per_sequence * courier.table().max_sequences()) {
+      return Status{Code::busy, "too many events are waiting for receive"};
+    }
+    return parts_->begin(step, nullptr);
+  });
+}
+
+void StepLoop::receive(std::vector<Event>& events, std::chrono::microseconds timeout) {
+  events.clear();
+  // If there is no memory for them, the events stay for the next call.
+  static_cast<void>(parts_->serve([&] {
+    parts_->waiter.for_posted(timeout);
+    parts_->courier.outbox().take_posted(events);
+    return Status{};
+  }));
+}
+
+int StepLoop::descriptor() {
+  const int descriptor = parts_->courier.wakeup().descriptor();
+  if (parts_->device) parts_->device->watch();
+  parts_->waiter.before_returning();
+  return descriptor;
+}
+
+void StepLoop::wait(std::chrono::microseconds timeout) {
+  parts_->waiter.for_news(timeout);
+  parts_->waiter.before_returning();
+}
+
+void StepLoop::wake() { parts_->waiter.wake(); }
+
+Result<Event> StepLoop::commit(SequenceId sequence, Token token) {
+  return parts_->serve([&] { return parts_->sequences.commit(sequence, token); });
+}
+
+Result<SequenceId> StepLoop::fork(SequenceId sequence, std::optional<std::int32_t> sample) {
+  return parts_->serve([&] { return parts_->sequences.fork(sequence, sample); });
+}
+
+Status StepLoop::roll_back(SequenceId sequence, std::int32_t count) {
+  return parts_->serve([&] { return parts_->sequences.roll_back(sequence, count); });
+}
+
+Status StepLoop::score(const Logits& logits, std::span<const Token> tokens, std::int32_t top,
+                       std::vector<Event>& events) {
+  events.clear();
+  Status outcome = parts_->serve([&] {
+    const ScoreOrder order{logits, tokens, top, parts_->vocabulary_size};
+    if (Status status = check_score(logits, tokens, top, order.vocabulary_size); !status.ok()) {
+      return status;
+    }
+    events.resize(tokens.size());
+    if (logits.memory == Memory::device) {
+      return parts_->device ? parts_->device->score(order, events) : no_device("logits.memory");
+    }
+    score_on_cpu(parts_->courier.executor(), order, events);
+    return Status{};
+  });
+  if (!outcome.ok()) events.clear();
+  return outcome;
+}
+
+Status StepLoop::edit_in_place(const Step& step) {
+  return parts_->serve([&] {
+    if (Status status = parts_->match(step); !status.ok()) return status;
+    if (Status status = check_edit_step(step, parts_->vocabulary_size); !status.ok()) return status;
+    const std::span<Entry> entries = parts_->entries.entries();
+    for (const Entry& entry : entries) {
+      if (Status status = parts_->prepare_edit(entry); !status.ok()) return status;
+    }
+    if (step.logits.memory == Memory::device && !entries.empty()) {
+      return parts_->device->edit_in_place(step, entries);
+    }
+    for (const Entry& entry : entries) {
+      edit_on_cpu(*entry.slot->parcel, parts_->courier.executor().scalar());
+    }
+    return Status{};
+  });
+}
+
+Status StepLoop::record(std::int32_t rows, void* stream) {
+  return parts_->serve(
+      [&] { return parts_->device ? parts_->device->record(rows, stream) : no_device("record"); });
+}
+
+}  // namespace tombola::actors

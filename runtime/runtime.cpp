@@ -1,0 +1,39 @@
+#include "tombola/runtime.hpp"
+
+#include "actors/actor_pool.hpp"
+#include "actors/failure.hpp"
+#include "protocol/request_checks.hpp"
+#include "runtime/cores.hpp"
+#include "runtime/log.hpp"
+#include "runtime/runtime_state.hpp"
+#include "tombola/limits.hpp"
+
+namespace tombola {
+
+Result<Runtime> Runtime::create(RuntimeOptions options) {
+  return actors::guarded([&]() -> Result<Runtime> {
+    const std::int32_t workers =
+        options.workers ? *options.workers : default_workers(usable_cores());
+    if (workers < 0) return actors::invalid("workers: is negative");
+    if (workers > limits::max_workers) {
+      return past_limit("workers", "max_workers", limits::max_workers);
+    }
+    if (options.isa > Isa::scalar) return actors::invalid("isa: unknown instruction set");
+    if (options.log_level > LogLevel::error) return actors::invalid("log_level: unknown level");
+
+    auto state = std::make_shared<State>();
+    state->executor =
+        actors::make_executor({.workers = workers,
+                               .scalar = options.isa == Isa::scalar,
+                               .log = make_log(std::move(options.log), options.log_level)});
+    state->executor->log(actors::Severity::info,
+                         "started with " + std::to_string(workers) + " workers");
+    return Runtime(std::move(state));
+  });
+}
+
+Runtime::Runtime(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+std::int32_t Runtime::workers() const { return state_->executor->workers(); }
+
+}  // namespace tombola
