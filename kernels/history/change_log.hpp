@@ -54,11 +54,13 @@ struct Edits {
   /// Calls `change` on the token's edit, and returns whether that changed it.
   template <class Change>
   bool update(Token token, Change change) {
-    const Edit before = table.get(token);
-    Edit after = before;
-    change(after);
-    if (after == before) return false;
-    table.set(token, after);
+    Edit absent;
+    Edit* const found = table.find(token);
+    Edit& edit = found != nullptr ? *found : absent;
+    const Edit before = edit;
+    change(edit);
+    if (edit == before) return false;
+    if (found == nullptr || edit == Edit{}) table.set(token, absent);
     log.note(token);
     return true;
   }

@@ -31,6 +31,13 @@ Edit EditTable::get(Token token) const {
   return (found->present[place.word] & place.bit) != 0 ? found->edits[place.index] : Edit{};
 }
 
+Edit* EditTable::find(Token token) {
+  if (blocks_.empty()) return nullptr;
+  Block& block = blocks_[token / block_size];
+  if ((block.present[token % block_size / 64] >> (token % 64) & 1) == 0) return nullptr;
+  return &block.edits[place_in(block, token).index];
+}
+
 void EditTable::set(Token token, const Edit& edit) {
   if (blocks_.empty()) blocks_.resize((vocabulary_size_ + block_size - 1) / block_size);
   Block& block = blocks_[token / block_size];

@@ -32,6 +32,9 @@ class EditTable {
   /// The default edit if the token has none.
   Edit get(Token token) const;
 
+  /// Null if the token has no edit. Only `set` may make it the default.
+  Edit* find(Token token);
+
   /// The default edit removes the token.
   void set(Token token, const Edit& edit);
 

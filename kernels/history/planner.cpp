@@ -9,9 +9,9 @@ namespace tombola::kernels {
 namespace {
 
 // Rough costs on a current x86 core, with cold caches.
-constexpr std::int64_t token_ns = 100;
+constexpr std::int64_t token_ns = 150;
 constexpr std::int64_t edit_ns = 40;
-constexpr std::int64_t match_ns = 5;
+constexpr std::int64_t match_ns = 20;
 
 }  // namespace
 

@@ -1,7 +1,6 @@
 #include "kernels/history/repeats.hpp"
 
 #include <algorithm>
-#include <array>
 
 namespace tombola::kernels {
 namespace {
@@ -25,30 +24,42 @@ void Repeats::add(const Tokens& tokens, std::int32_t position) {
 void Repeats::remove(const Tokens& tokens, std::int32_t position) {
   if (position >= output_chains_.first()) output_chains_.pop(tokens);
   matched_size_ = -1;
+  period_ = 0;
 }
 
 std::int32_t Repeats::first_end(std::int32_t size) const {
   return std::max(0, size - window_) + gram_length_ - 1;
 }
 
-template <class Visit>
-void Repeats::for_each_occurrence(const Tokens& tokens, Visit visit) const {
+inline std::int32_t Repeats::occurrence_before(const Tokens& tokens, std::int32_t end) const {
   const std::int32_t last = tokens.size() - 1;
   const std::int32_t first = first_end(tokens.size());
-  if (last <= first) return;
-  std::array<Token, longest_gram> gram{};
-  for (std::int32_t back = 0; back < gram_length_; ++back) gram[back] = tokens[last - back];
-  for (const GramChains* chains : {&output_chains_, prompt_chains_.get()}) {
-    for (auto end = chains->head(tokens, last); end >= first; end = chains->previous(end)) {
-      std::int32_t back = 0;
-      while (back < gram_length_ && tokens[end - back] == gram[back]) ++back;
-      if (back == gram_length_ && end != last) visit(end);
+  while (end > first) {
+    if (end < output_chains_.first()) {
+      end = prompt_chains_->previous(end);
+    } else {
+      end = output_chains_.previous(end);
+      if (end == GramChains::none) end = prompt_chains_->head(tokens, last);
     }
+    if (end < first) break;
+    std::int32_t back = 0;
+    while (back < gram_length_ && tokens[end - back] == tokens[last - back]) ++back;
+    if (back == gram_length_) return end;
   }
+  return GramChains::none;
+}
+
+std::int32_t Repeats::skip_loop(const Tokens& tokens, Match latest) {
+  const std::int32_t period = tokens.size() - 1 - latest.end;
+  const std::int32_t reach =
+      std::min(latest.length - gram_length_, latest.end - first_end(tokens.size()));
+  period_ = reach >= period ? period : 0;
+  return latest.end - reach / period * period;
 }
 
 void Repeats::update(const Tokens& tokens) {
   if (matched_size_ == tokens.size()) return;
+  period_ = 0;
   if (matched_size_ >= 0 && matched_size_ + 1 == tokens.size()) {
     extend(tokens);
   } else {
@@ -60,17 +71,22 @@ void Repeats::update(const Tokens& tokens) {
 void Repeats::extend(const Tokens& tokens) {
   const std::int32_t last = tokens.size() - 1;
   const Token newest = tokens[last];
+  std::int32_t end = occurrence_before(tokens, last);
+  Match latest{end, gram_length_};
   std::size_t kept = 0;
   for (const Match match : matches_) {
-    if (tokens[match.end + 1] == newest) matches_[kept++] = {match.end + 1, match.length + 1};
+    if (tokens[match.end + 1] != newest) continue;
+    matches_[kept++] = {match.end + 1, match.length + 1};
+    if (match.end + 1 == latest.end) latest.length = match.length + 1;
   }
   matches_.resize(kept);
   const std::int32_t first_before = first_end(matched_size_);
-  for_each_occurrence(tokens, [&](std::int32_t end) {
+  for (; end >= 0; end = occurrence_before(tokens, end)) {
     const bool was_extended =
         end > first_before && tokens[end - gram_length_] == tokens[last - gram_length_];
     if (!was_extended) push_tightly(matches_, {end, gram_length_});
-  });
+    if (end == latest.end) end = skip_loop(tokens, latest);
+  }
 }
 
 // The Z algorithm, run backwards and only where the last gram occurs. Inside the match that reaches
@@ -80,12 +96,17 @@ void Repeats::rebuild(const Tokens& tokens) {
   const std::int32_t last = tokens.size() - 1;
   const std::int32_t window_start = std::max(0, tokens.size() - window_);
   std::int32_t reach = last + 1;  // The first position of that match.
-  std::size_t mirror = 0;
+  std::int32_t mirror = 0;
+  std::int32_t skipped = 0;
+  const auto length_of = [&](std::int32_t occurrence) {
+    return occurrence <= skipped ? matches_.front().length - occurrence * period_
+                                 : matches_[occurrence - skipped].length;
+  };
   matches_.clear();
-  for_each_occurrence(tokens, [&](std::int32_t end) {
+  for (auto end = occurrence_before(tokens, last); end >= 0; end = occurrence_before(tokens, end)) {
     const std::int32_t covered = end - reach + 1;
     std::int32_t length = gram_length_;
-    if (covered >= gram_length_) length = std::min(covered, matches_[mirror++].length);
+    if (covered >= gram_length_) length = std::min(covered, length_of(mirror++));
     if (length >= covered) {
       while (end - length >= window_start && tokens[end - length] == tokens[last - length]) {
         ++length;
@@ -94,7 +115,10 @@ void Repeats::rebuild(const Tokens& tokens) {
       mirror = 0;
     }
     push_tightly(matches_, {end, length});
-  });
+    if (matches_.size() > 1) continue;
+    end = skip_loop(tokens, matches_.front());
+    skipped = (matches_.front().end - end) / (last - matches_.front().end);
+  }
 }
 
 std::int64_t Repeats::expected_work(const Tokens& tokens) const {
@@ -102,6 +126,9 @@ std::int64_t Repeats::expected_work(const Tokens& tokens) const {
   const std::int32_t last = tokens.size() - 1;
   const std::int32_t first = first_end(tokens.size());
   if (last <= first) return work;
+  const bool loops_on =
+      period_ != 0 && matched_size_ == last && tokens[last] == tokens[last - period_];
+  if (loops_on) return 2 * work;
   // The span of a chain's first few links gives its density over the rest.
   constexpr std::int32_t probes = 8;
   for (const GramChains* chains : {&output_chains_, prompt_chains_.get()}) {

@@ -17,10 +17,14 @@ struct Match {
 /// Keeps the matches of a growing history, for DRY and the n-gram ban. A new token extends the
 /// matches that it continues and starts those in the chain of its gram, so the work follows the
 /// number of matches and not the length of the history.
+///
+/// A latest match that overlaps the end of the history is a loop. The matches a whole number of
+/// periods before it are shorter and share its continuation for as long as they last, so they are
+/// left out, and a loop costs no more than ordinary text.
 class Repeats {
  public:
   /// Indexes the prompt. Every match of at least `shortest` tokens within the last `window` tokens
-  /// will be found, and some shorter ones.
+  /// will be found, but for those of a loop, and some shorter ones.
   Repeats(const Tokens& tokens, std::int32_t shortest, std::int32_t window);
 
   /// Output positions are added in order and removed in reverse.
@@ -41,9 +45,12 @@ class Repeats {
   /// The first position at which a whole gram lies within the window of a history of `size`.
   std::int32_t first_end(std::int32_t size) const;
 
-  /// Calls `visit(end)` for each earlier occurrence of the last gram, latest first.
-  template <class Visit>
-  void for_each_occurrence(const Tokens& tokens, Visit visit) const;
+  /// The latest occurrence of the history's last gram before the one that ends at `end`, or a
+  /// negative number.
+  std::int32_t occurrence_before(const Tokens& tokens, std::int32_t end) const;
+
+  /// The earliest of the occurrences that `latest`, the latest match, stands for.
+  std::int32_t skip_loop(const Tokens& tokens, Match latest);
 
   void extend(const Tokens& tokens);
   void rebuild(const Tokens& tokens);
@@ -54,6 +61,7 @@ class Repeats {
   GramChains output_chains_;
   std::vector<Match> matches_;
   std::int32_t matched_size_ = -1;  ///< Of the history that `matches_` describes, if any.
+  std::int32_t period_ = 0;         ///< Of the loop in which that history ends, if any.
 };
 
 }  // namespace tombola::kernels

@@ -122,6 +122,17 @@ TEST_CASE("the estimate sees a long loop, even before its first match") {
   CHECK(history.plan_cost_ns() > 100 * quiet);
 }
 
+TEST_CASE("a loop is one match, however long it has run") {
+  History history =
+      make_history({.size = 10}, {.dry_multiplier = 1}, std::vector<Token>(100'000, 7));
+  for (std::int32_t step = 0; step < 1000; ++step) {
+    history.append(7);
+    REQUIRE(history.plan_cost_ns() < 1000);
+    history.plan();
+  }
+  CHECK(history.edits().get(7).dry == FLT_MAX);
+}
+
 TEST_CASE("a fork shares the prompt") {
   const History history = make_history({.size = 10}, everything, {1, 2, 3});
   CHECK(History(history).prompt().data() == history.prompt().data());
