@@ -20,6 +20,9 @@ foreach(suite IN ITEMS actors cpu engine gpu)
 endforeach()
 
 if(Llama_FOUND)
+  add_library(tombola_llama_chain STATIC llama_chain.cpp)
+  target_link_libraries(tombola_llama_chain PUBLIC tombola_protocol Llama::llama)
+
   add_executable(tombola-dump-logits dump_logits.cpp)
   target_link_libraries(tombola-dump-logits PRIVATE tombola_llama)
 endif()

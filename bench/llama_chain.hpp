@@ -1,0 +1,41 @@
+#pragma once
+
+#include <llama-cpp.h>
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "tombola/params.hpp"
+
+namespace tombola::bench {
+
+struct LlamaChainOptions {
+  std::int32_t vocabulary_size = 0;
+  std::int32_t context_tokens = 0;  ///< What "all of history" means to llama.cpp.
+  /// Without it DRY has no breakers.
+  const llama_vocab* vocabulary = nullptr;
+};
+
+/// llama.cpp's own samplers with a request's settings, in the order of `samplers` or else in
+/// llama.cpp's default order. It throws for a stage that llama.cpp does not have.
+class LlamaChain {
+ public:
+  LlamaChain(const Params& params, const LlamaChainOptions& options);
+
+  /// Adds a token of the prompt, or the one that was picked, to the history.
+  void accept(Token token) { llama_sampler_accept(chain_.get(), token); }
+
+  /// Fills the candidate array from the row, and applies the chain to it.
+  Token pick(const float* row);
+
+  /// What the last pick was drawn from.
+  std::span<const llama_token_data> survivors() const { return {array_.data, array_.size}; }
+
+ private:
+  llama_sampler_ptr chain_;
+  std::vector<llama_token_data> candidates_;
+  llama_token_data_array array_{};
+};
+
+}  // namespace tombola::bench
