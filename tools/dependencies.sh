@@ -91,3 +91,11 @@ need_model() {
   need_python model
   "$venv/bin/python" "$root/tools/get_model.py" "$model" >&2
 }
+
+# Only the GPU benchmark asks for its peer, which is slow to compile. It can run without one.
+need_flashinfer() {
+  command -v nvcc >/dev/null || fail "the gpu suite needs the CUDA toolkit's nvcc on the path"
+  need_python
+  flashinfer=$("$venv/bin/python" "$root/tools/flashinfer_headers.py") ||
+    say "going on without FlashInfer"
+}
