@@ -1,0 +1,210 @@
+// The CUDA kernel against the CPU's, to the bit, on random rows and requests.
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <deque>
+#include <sstream>
+#include <thread>
+
+#include "kernels/cpu/half.hpp"
+#include "kernels/cuda/device_drawer.hpp"
+#include "tests/cuda/gpu.hpp"
+#include "tests/support/random_cases.hpp"
+#include "tombola/limits.hpp"
+
+namespace tombola::testing {
+namespace {
+
+using kernels::DeviceDrawer;
+using kernels::DeviceRow;
+using kernels::DrawResult;
+
+constexpr int draws_per_case = 3;
+
+struct Answer {
+  DrawResult result;
+  std::array<TokenLogprob, limits::max_top_logprobs> top{};
+};
+
+/// A case and what the CPU makes of it.
+struct Expected {
+  Expected(std::uint64_t seed, const CaseOptions& options, kernels::CpuDrawer& cpu)
+      : example(random_case(seed, options)),
+        misalignment(seed % 3 == 0 ? (1 + seed % 7) * size_in_bytes(example.dtype) : 0),
+        prepared(example, misalignment) {
+    prepared.history.take_changes(changes);
+    if (seed % 4 == 0 && example.task != kernels::Task::score) {
+      probabilities.resize(example.logits.size());
+    }
+    for (int draw = 0; draw < draws_per_case; ++draw) {
+      kernels::DrawInput on_cpu = input(draw);
+      if (!probabilities.empty()) on_cpu.probabilities = probabilities.data();
+      answers.at(draw).result = cpu.draw(prepared.row, on_cpu, answers.at(draw).top.data());
+    }
+  }
+
+  /// The later draws take the two ends of the random range.
+  kernels::DrawInput input(int draw) const {
+    kernels::DrawInput result = prepared.input;
+    if (draw > 0) result.random.draw = result.random.redraw = draw == 1 ? 0 : ~std::uint64_t{0};
+    return result;
+  }
+
+  Case example;
+  std::size_t misalignment;
+  Prepared prepared;
+  std::vector<kernels::EditChange> changes;
+  std::vector<float> probabilities;
+  std::array<Answer, draws_per_case> answers;
+};
+
+std::vector<std::unique_ptr<Expected>> expect(std::uint64_t first_seed, int count,
+                                              const CaseOptions& options) {
+  std::vector<std::unique_ptr<Expected>> cases(count);
+  std::atomic<int> next = 0;
+  std::vector<std::jthread> threads(std::thread::hardware_concurrency());
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
+      kernels::CpuDrawer cpu;
+      for (int i = next++; i < count; i = next++) {
+        cases[i] = std::make_unique<Expected>(first_seed + i, options, cpu);
+      }
+    });
+  }
+  threads.clear();
+  return cases;
+}
+
+/// Each array has an allocation of its own, so that compute-sanitizer sees any overrun.
+struct OnDevice {
+  explicit OnDevice(const Expected& expected)
+      : logits(expected.prepared.bytes),
+        mask(expected.example.mask),
+        draft(expected.example.draft),
+        probabilities(expected.probabilities.size()) {}
+
+  DeviceRow row(const Expected& expected, int slot, int draw, Memory mask_memory) const {
+    DeviceRow row{.input = expected.input(draw),
+                  .logits = logits.data() + expected.misalignment,
+                  .mask = mask_memory == Memory::device ? mask.data() : expected.prepared.row.mask,
+                  .slot = expected.changes.empty() ? DeviceRow::no_slot : slot,
+                  .rule = expected.prepared.row.rule,
+                  .clear_slot = draw == 0};
+    if (draw == 0) row.changes = expected.changes;
+    row.input.draft_probabilities = draft.data();
+    row.input.probabilities = probabilities.data();
+    return row;
+  }
+
+  DeviceArray<std::byte> logits;
+  DeviceArray<std::int32_t> mask;
+  DeviceArray<float> draft;
+  DeviceArray<float> probabilities;
+};
+
+std::string text_of(const DrawResult& result, const TokenLogprob* top) {
+  std::ostringstream text;
+  text << name(result.code);
+  if (result.code != Code::ok) return text.str();
+  text << std::hexfloat << " token=" << result.token << " accepted=" << result.accepted
+       << " mu=" << result.feedback.mirostat_mu << " mean=" << result.feedback.adaptive_mean
+       << " logprob=" << result.logprob << " rank=" << result.rank;
+  for (int i = 0; i < result.top_count; ++i) text << ' ' << top[i].token << ':' << top[i].logprob;
+  return text.str();
+}
+
+std::unique_ptr<DeviceDrawer> make_drawer(std::int32_t size, int rows, int max_cluster = 16) {
+  auto drawer = DeviceDrawer::create(
+      {.vocabulary_size = size, .slots = rows, .max_rows = rows, .max_cluster = max_cluster});
+  INFO(drawer.status().message);
+  REQUIRE(drawer.ok());
+  return std::move(*drawer);
+}
+
+DeviceDrawer::Ticket run(DeviceDrawer& drawer, const kernels::DeviceStep& step) {
+  const auto ticket = drawer.launch(step);
+  REQUIRE(ticket.status().message.empty());
+  REQUIRE(drawer.wait(*ticket).message.empty());
+  return *ticket;
+}
+
+void compare(DeviceDrawer& drawer, DType dtype, std::span<const std::unique_ptr<Expected>> cases) {
+  std::deque<OnDevice> arrays;
+  for (const auto& expected : cases) arrays.emplace_back(*expected);
+  const DeviceArray<Token> tokens(cases.size());
+  for (int draw = 0; draw < draws_per_case; ++draw) {
+    const Memory mask_memory = draw == 1 ? Memory::device : Memory::host;
+    std::vector<DeviceRow> rows;
+    for (int i = 0; i < std::ssize(cases); ++i) {
+      rows.push_back(arrays[i].row(*cases[i], i, draw, mask_memory));
+      rows.back().token_out = tokens.data() + i;
+    }
+    const auto ticket = run(drawer, {.rows = rows, .dtype = dtype, .mask_memory = mask_memory});
+    const std::vector<Token> written = tokens.read();
+    for (int i = 0; i < std::ssize(cases); ++i) {
+      const Answer& answer = cases[i]->answers.at(draw);
+      INFO(describe(cases[i]->example) << " draw=" << draw << " rows=" << cases.size());
+      CHECK(text_of(drawer.result(ticket, i), drawer.top_logprobs(ticket, i)) ==
+            text_of(answer.result, answer.top.data()));
+      CHECK(written[i] == (answer.result.code == Code::ok ? answer.result.token : 0));
+      if (draw == draws_per_case - 1 && answer.result.code == Code::ok) {
+        CHECK((arrays[i].probabilities.read() == cases[i]->probabilities));
+      }
+    }
+    drawer.release(ticket);
+  }
+}
+
+TEST_CASE("the GPU's results equal the CPU's, with clusters of any size and with none") {
+  need_gpu();
+  std::uint64_t seed = 0;
+  for (const std::int32_t size :
+       {1, 7, 100, 257, 3000, 9001, 32'000, 50'257, 128'256, 262'144, limits::max_vocabulary}) {
+    const bool huge = size > 200'000;
+    const int rows = with_effort(huge ? 24 : 280);
+    const auto with_clusters = make_drawer(size, rows);
+    const auto without = make_drawer(size, rows, 1);
+    for (const DType dtype : {DType::f32, DType::f16, DType::bf16}) {
+      const auto cases =
+          expect(seed, rows, {.min_vocabulary = size, .max_vocabulary = size, .dtype = dtype});
+      seed += rows;
+      compare(*without, dtype, cases);
+      // The cluster's size follows the batch's.
+      std::span rest(cases);
+      for (const std::size_t batch : {1, 3, 9, 20, 45, 80, 122}) {
+        const std::size_t taken = std::min(batch, rest.size());
+        if (taken > 0) compare(*with_clusters, dtype, rest.first(taken));
+        rest = rest.subspan(taken);
+      }
+    }
+  }
+}
+
+TEST_CASE("edits written in place on the GPU equal the CPU's") {
+  need_gpu();
+  constexpr std::int32_t size = 5003;
+  const auto drawer = make_drawer(size, 1);
+  kernels::CpuDrawer cpu;
+  for (const auto& expected : expect(1, with_effort(200),
+                                     {.min_vocabulary = size, .max_vocabulary = size, .extremes = false})) {
+    INFO(describe(expected->example));
+    const OnDevice arrays(*expected);
+    const DeviceRow row = arrays.row(*expected, 0, 0, Memory::host);
+    drawer->release(
+        run(*drawer, {.rows = {&row, 1}, .dtype = expected->example.dtype, .edit_in_place = true}));
+    cpu.edit_in_place(expected->prepared.row);
+    const std::vector<std::byte> edited = arrays.logits.read();
+    int differences = 0;
+    for (Token token = 0; token < size; ++token) {
+      const auto logit = [&](const std::vector<std::byte>& bytes) {
+        return kernels::load_logit(&bytes[expected->misalignment], expected->example.dtype, token);
+      };
+      differences += logit(edited) != logit(expected->prepared.bytes) ? 1 : 0;
+    }
+    CHECK(differences == 0);
+  }
+}
+
+}  // namespace
+}  // namespace tombola::testing
