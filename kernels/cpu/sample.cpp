@@ -6,19 +6,18 @@ namespace {
 /// How far a bracket extends to either side, in standard deviations of the estimate.
 constexpr double margin_deviations = 2.5;
 
-std::int32_t stride_for(std::int32_t vocabulary_size) {
-  return clamped(vocabulary_size / 256, 1, 128);
-}
+constexpr std::int32_t min_size = 256;
+constexpr std::int32_t max_stride = 128;
 
 }  // namespace
 
-std::int32_t Sample::size_for(std::int32_t vocabulary_size) {
-  return vocabulary_size / stride_for(vocabulary_size);
+void Sample::reserve(std::int32_t vocabulary_size) {
+  tokens_.reserve(2 * min_size + vocabulary_size / max_stride);
 }
 
 void Sample::take(const EditedRow& row) {
-  stride_ = stride_for(row.size());
-  const std::int32_t size = size_for(row.size());
+  stride_ = clamped(row.size() / min_size, 1, max_stride);
+  const std::int32_t size = row.size() / stride_;
   for (std::int32_t i = 0; i < size; ++i) {
     // Steps of the golden ratio keep a row with a period from fooling the sample.
     const std::uint64_t phase = static_cast<std::uint32_t>(i) * 0x9E3779B9U;

@@ -17,7 +17,7 @@ struct Crossing {
 /// another pass and never changes the answer.
 class Sample {
  public:
-  void reserve(std::int32_t vocabulary_size) { tokens_.reserve(size_for(vocabulary_size)); }
+  void reserve(std::int32_t vocabulary_size);
   void take(const EditedRow& row);
 
   /// Order keys between which the crossing very likely lies.
@@ -27,8 +27,6 @@ class Sample {
   std::int32_t count_above(Key floor) const;
 
  private:
-  static std::int32_t size_for(std::int32_t vocabulary_size);
-
   TokenList tokens_;
   std::int32_t stride_ = 1;
 };
