@@ -82,7 +82,9 @@ LlamaChain::LlamaChain(const Params& params, const LlamaChainOptions& options)
   for (const Stage stage : order_of(params)) {
     llama_sampler_chain_add(chain_.get(), make_stage(stage, params, options));
   }
-  llama_sampler_chain_add(chain_.get(), make_draw(params, options.vocabulary_size));
+  llama_sampler_chain_add(chain_.get(), options.greedy_sampler
+                                            ? llama_sampler_init_greedy()
+                                            : make_draw(params, options.vocabulary_size));
 }
 
 Token LlamaChain::pick(const float* row) {

@@ -15,6 +15,7 @@ struct LlamaChainOptions {
   std::int32_t context_tokens = 0;  ///< What "all of history" means to llama.cpp.
   /// Without it DRY has no breakers.
   const llama_vocab* vocabulary = nullptr;
+  bool greedy_sampler = false;  ///< End the chain with it, in place of a draw.
 };
 
 /// llama.cpp's own samplers with a request's settings, in the order of `samplers` or else in

@@ -17,6 +17,7 @@ int run_command(int argc, char** argv) {
   app.add_option("SUITE", options.suite, "One of: " + names)->required();
   app.add_flag("--json", options.json, "Print a JSON line for each cell");
   app.add_flag("--quick", options.quick, "Run only the cells that have a target");
+  app.add_option("--isa", options.isa, "For the cpu suite: auto, scalar, neon, avx2 or avx512");
   const auto add_filter = [&](const std::string& flag, auto& list, const std::string& example) {
     app.add_option(flag, list, "Only these, as in " + example)
         ->delimiter(',')

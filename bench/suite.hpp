@@ -27,6 +27,7 @@ struct RunOptions {
   std::string suite;
   bool json = false;
   bool quick = false;
+  std::string isa = "auto";
   Filter filter;
 };
 
@@ -37,6 +38,9 @@ class Run {
 
   /// If set, the suite leaves out the cells that have no target, and takes fewer samples.
   bool quick() const { return options_.quick; }
+
+  /// The instruction set that the `cpu` suite is to use.
+  const std::string& isa() const { return options_.isa; }
 
   bool wants(const CellKey& key) const;
 
