@@ -28,3 +28,5 @@ add_library(tombola_actors STATIC
 target_link_libraries(tombola_actors
   PUBLIC tombola_cpu tombola_cuda Threads::Threads
   PRIVATE Boost::headers CAF::core)
+
+add_subdirectory(forward)

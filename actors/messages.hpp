@@ -7,6 +7,7 @@
 
 #include "actors/caf_adapter.hpp"
 #include "actors/executor.hpp"
+#include "tombola/request.hpp"
 
 namespace tombola::actors {
 
@@ -21,9 +22,31 @@ struct Sample {
   std::int32_t recruits = 0;  ///< Further samplers that the receiver is to call in.
 };
 
+struct Submission;
+
+/// To a forward actor: an accepted request, which it takes out of the message.
+struct Submit {
+  std::shared_ptr<Submission> submission;
+};
+
+/// To a forward actor.
+struct Cancel {
+  SequenceId sequence{};
+};
+
+/// From a forward actor to itself: run a step, or wait until one can be run.
+struct Advance {};
+
+/// To a forward actor: release every sequence, and end.
+struct Stop {};
+
 }  // namespace tombola::actors
 
 TOMBOLA_BEGIN_MESSAGES
 TOMBOLA_MESSAGE(tombola::actors::Prepare)
 TOMBOLA_MESSAGE(tombola::actors::Sample)
+TOMBOLA_MESSAGE(tombola::actors::Submit)
+TOMBOLA_MESSAGE(tombola::actors::Cancel)
+TOMBOLA_MESSAGE(tombola::actors::Advance)
+TOMBOLA_MESSAGE(tombola::actors::Stop)
 TOMBOLA_END_MESSAGES

@@ -52,7 +52,7 @@ std::vector<std::string> make_words(std::int32_t count) {
   std::vector<std::string> words(count);
   for (std::int32_t token = 0; token < count; ++token) {
     std::string& word = words[token];
-    word = " ";
+    word += ' ';
     for (std::size_t rest = token + 1; rest > 0; rest /= consonants.size() * vowels.size()) {
       word += consonants[rest % consonants.size()];
       word += vowels[rest / consonants.size() % vowels.size()];

@@ -38,7 +38,7 @@ class Model {
   virtual Result<Logits> forward(const Batch& batch) = 0;
 
   /// The sequence has ended: free its KV cache. Called once for each sequence that got a chunk, a
-  /// reservation or a fork.
+  /// reservation or a fork. A beam gets a new id each time that it changes its parent.
   virtual void release(SequenceId sequence) = 0;
 
   /// Makes room for the sequence to grow to `length` tokens, or returns false and changes nothing.
@@ -57,6 +57,9 @@ class Model {
   /// then write there, and the next pass is queued before the host has seen them: see
   /// `Chunk::device_token`. Called once, before the first pass.
   virtual Token* device_tokens(std::int32_t /*count*/) { return nullptr; }
+
+  /// Whether logits stay valid through one more call of `forward`, as half-batches need.
+  virtual bool keeps_previous_logits() const { return false; }
 };
 
 }  // namespace tombola

@@ -16,19 +16,21 @@ namespace tombola {
 
 struct GeneratorOptions {
   Vocabulary vocabulary;
-  std::int32_t max_sequences = 256;  ///< With this many unfinished, `submit` answers `busy`.
-  std::int32_t max_batch_sequences = 64;
-  std::int32_t max_batch_tokens = 512;  ///< Longer prompts are fed in chunks.
+  /// `submit` answers `busy` past this many sequences whose final event has not been received.
+  std::int32_t max_sequences = 256;
+  std::int32_t max_batch_sequences = 64;  ///< The model holds no more at once; the others wait.
+  std::int32_t max_batch_tokens = 512;    ///< Longer prompts are fed in chunks.
   /// The model's context. A prompt that fills it is refused, and a sequence that reaches it ends
   /// with `length`.
   std::int32_t max_context_tokens = limits::max_history;
-  /// Unread events that a sequence may have before it pauses.
-  std::int32_t max_unread_events = 16;
+  /// With this many tokens unread, generation pauses. There is always room for a final event.
+  std::int32_t max_unread_events = 4096;
   std::optional<std::int32_t> cuda_device;  ///< Set it if the model returns device logits.
   /// If false, or with no workers, the model runs inside `receive`, on the caller's thread.
   bool own_thread = true;
   /// Two batches take turns, so that one is drawn while the model runs the other. The weights are
-  /// read twice as often, so it pays only if drawing is a large part of a step.
+  /// read twice as often, so it pays only if drawing is a large part of a step. It needs
+  /// `Model::keeps_previous_logits`.
   bool half_batches = false;
 };
 
@@ -44,12 +46,14 @@ class Generator {
   ~Generator();
 
   /// Each sequence of an accepted request gets exactly one event whose `finish` is not `none`.
+  /// A beam search gives no others, and its first sequence's has the hypotheses.
   Result<Admission> submit(Request request);
 
-  /// Ends the sequence with `cancelled`, unless it ends first.
+  /// Ends the sequence with `cancelled`, unless it ends first. A beam ends its whole search.
   Status cancel(SequenceId sequence);
 
-  /// Replaces `events` with those that are waiting, and waits up to `timeout` for the first.
+  /// Replaces `events` with those that are waiting, and waits up to `timeout` for the first. If the
+  /// model runs on this thread, a pass that has begun is finished, whatever the timeout.
   void receive(std::vector<Event>& events, std::chrono::microseconds timeout = {});
 
   /// Polls as readable when `receive` has work. The generator owns it.

@@ -48,6 +48,7 @@ class SimulatedModel final : public Model {
   bool reserve(SequenceId sequence, std::int32_t length) override;
   Status fork(SequenceId from, SequenceId to) override;
   Token* device_tokens(std::int32_t count) override;
+  bool keeps_previous_logits() const override { return true; }
 
   /// Made-up words, and no end token.
   Vocabulary vocabulary() const;

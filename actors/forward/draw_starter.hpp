@@ -1,0 +1,72 @@
+#pragma once
+
+#include <chrono>
+#include <span>
+#include <unordered_set>
+#include <vector>
+
+#include "actors/forward/batch_former.hpp"
+#include "actors/forward/parked_rows.hpp"
+#include "actors/forward/row_set.hpp"
+#include "actors/step_loop.hpp"
+
+namespace tombola::actors {
+
+struct StarterOptions {
+  bool has_workers = true;  ///< Without any, nothing is gained by going on without a row.
+  bool overlap = false;     ///< Draw beside the next pass, as half-batches do.
+};
+
+/// Takes a pass's logits to the step loop, in such a way that a late plan delays no other row.
+///
+/// A late host row is copied and drawn when its plan comes. A late device row has to be waited for,
+/// since the next pass overwrites it; its sequence is then held out of passes until its plan is
+/// ready, for twice as many tokens each time.
+class DrawStarter {
+ public:
+  DrawStarter(StepLoop& steps, Roster& roster, StarterOptions options)
+      : steps_(steps), roster_(roster), options_(options) {}
+
+  void run_ahead_through(Token* device_tokens) { device_tokens_ = device_tokens; }
+
+  /// Keeps a pass's rows for `draw`, or says why the model's answer is no use.
+  Status hold(const Logits& logits, std::span<const SequenceId> rows);
+  bool holds_rows() const { return holds_rows_; }
+
+  /// Whether a draw still reads the model's memory. `draw` must wait for it.
+  bool borrows_logits() const { return !borrowing_.empty(); }
+
+  /// Starts drawing the held rows, and replaces `events` with the results that are there at once.
+  void draw(std::vector<Event>& events);
+
+  /// To be told of every event that the step loop's `receive` gives.
+  void landed(SequenceId sequence);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void await_plans(Clock::duration patience, Clock::duration patience_per_row);
+  void draw_on_host(std::vector<Event>& events);
+  void draw_on_device(std::vector<Event>& events);
+  void sample(const RowSet& set, std::vector<Event>& events);
+  void post(const RowSet& set, Token* device_tokens, std::vector<Event>& events);
+  template <class Test>
+  void split_off(Test test);
+
+  StepLoop& steps_;
+  Roster& roster_;
+  StarterOptions options_;
+  Token* device_tokens_ = nullptr;
+
+  bool holds_rows_ = false;
+  RowSet held_;
+  RowSet aside_;
+  std::vector<SequenceId> late_;
+  std::unordered_set<SequenceId> borrowing_;
+  ParkedRows parked_;
+
+  Clock::time_point last_device_draw_;
+  Clock::duration device_period_{};  ///< Between the last two device draws that nothing delayed.
+};
+
+}  // namespace tombola::actors

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "actors/forward/batch_former.hpp"
+#include "actors/forward/draw_starter.hpp"
+#include "actors/step_loop.hpp"
+#include "tombola/model.hpp"
+
+namespace tombola::actors {
+
+/// Where a forward loop's events go.
+class EventSink {
+ public:
+  virtual ~EventSink() = default;
+
+  /// How many more events without a finish it can take. A final event always fits.
+  virtual std::int64_t room() const = 0;
+  virtual void push(const Event& event) = 0;
+
+  /// Tells the reader of all that was pushed.
+  virtual void flush() = 0;
+};
+
+struct ForwardOptions {
+  BatchLimits batch;
+  std::int32_t max_context_tokens = 0;
+  bool device = false;  ///< The step loop takes device logits.
+};
+
+/// A request that has passed `make_admission`, and whose prompt and beams fit the options.
+struct Submission {
+  Request request;
+  Admission admission;
+};
+
+/// The state of the forward actor: it feeds the model, has the rows drawn and passes the tokens on.
+/// One thread uses it at a time, and it waits for nothing but the model and a draw, so its owner
+/// can look at its mail between any two steps.
+class ForwardLoop {
+ public:
+  /// The executor, the model and the sink must outlive it.
+  ForwardLoop(Executor& executor, std::unique_ptr<StepLoop> steps, Model& model, EventSink& sink,
+              const ForwardOptions& options);
+  ~ForwardLoop();
+
+  void admit(Submission submission) noexcept;
+  void cancel(SequenceId sequence) noexcept;
+
+  /// Runs a pass and starts its draw, as far as it can. If it returns false, there is nothing to do
+  /// until `StepLoop::wait` returns.
+  bool advance() noexcept;
+
+  /// Ends and releases every sequence.
+  void end_all(const Status& status) noexcept;
+
+  /// For waiting, waking and the vocabulary.
+  StepLoop& steps() { return *steps_; }
+
+ private:
+  void enrol(Submission& submission);
+  bool collect();
+  bool run_pass();
+  void handle(const std::vector<Event>& events);
+  void adopt_parent(Member& beam, const Event& event);
+  void finish(Member& member, const Event& event);
+  void fail(SequenceId sequence, const Status& status);
+
+  EventSink& sink_;
+  ForwardOptions options_;
+  std::unique_ptr<StepLoop> steps_;
+  GuardedModel model_;
+  Roster roster_;
+  BatchFormer former_;
+  DrawStarter starter_;
+  bool wants_device_tokens_;
+  std::vector<Event> events_;
+};
+
+}  // namespace tombola::actors
