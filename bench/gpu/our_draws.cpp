@@ -130,11 +130,11 @@ Route OurDraws::prepare(const std::string& case_name, const RowPool& pool,
                         const LaneLogits& logits) {
   // Long prompts are slow to read, so the sequences go on from cell to cell unless one fails.
   if (std::exchange(open_case_, {}) != case_name) open(case_name);
-  // The first step carries the whole history to the device, and the second only one token.
   if (layout_.drafts > 0) draft(pool);
   compare_steps(pool, logits, true);
-  if (layout_.drafts > 0) draft(pool);
-  compare_steps(pool, logits, false);
+  // That step carried the whole history to the device. This one carries a token, and stays
+  // uncommitted, so that no later plan can change what the replays read.
+  if (layout_.drafts == 0) compare_steps(pool, logits, false);
   open_case_ = case_name;
   return {"our draw", [this](std::int32_t lane) {
             require(lanes_[lane].sampler.record(layout_.batch, stream_));
