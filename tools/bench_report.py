@@ -3,6 +3,7 @@
 
 import argparse
 import json
+import re
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
@@ -165,7 +166,7 @@ def draw_panel(panel: Panel, cells: list[Cell]) -> list[str]:
         if wanted and cell.has_standard_rows and cell.speed_up:
             key = (cell.case, cell.batch)
             gains[key] = min(cell.speed_up, gains.get(key, cell.speed_up))
-            peer = cell.peer.split(":")[0]
+            peer = re.split("[:,]", cell.peer)[0]  # The route follows the name.
     if not gains:
         return []
     cases = [case for case in panel.cases if any(key[0] == case for key in gains)]
