@@ -6,9 +6,36 @@
 #include <iostream>
 
 #include "cli/exit_status.hpp"
+#include "cli/replay/replay.hpp"
 
 namespace tombola::cli {
 namespace {
+
+struct ReplayArguments {
+  std::string path;
+  std::string device = "cpu";
+  std::string isa = "auto";
+  std::optional<std::int32_t> workers;
+};
+
+void add_replay(CLI::App& app, ReplayArguments& arguments, int& status) {
+  CLI::App* command = app.add_subcommand("replay", "Reproduce and explain draws from JSON Lines");
+  command->add_option("FILE", arguments.path, "The lines, or - for standard input")->required();
+  command->add_option("--device", arguments.device, "Where to draw")
+      ->check(CLI::IsMember({"cpu", "cuda"}))
+      ->capture_default_str();
+  command->add_option("--workers", arguments.workers, "Sampler actors; 0 starts no threads");
+  command->add_option("--isa", arguments.isa, "The CPU kernels")
+      ->check(CLI::IsMember({"auto", "scalar"}))
+      ->capture_default_str();
+  command->callback([&] {
+    status =
+        run_replay(arguments.path,
+                   {.memory = arguments.device == "cuda" ? Memory::device : Memory::host,
+                    .runtime = {.workers = arguments.workers,
+                                .isa = arguments.isa == "scalar" ? Isa::scalar : Isa::automatic}});
+  });
+}
 
 int run(int argc, char** argv) {
   CLI::App app("A token sampler for LLM engines", "tombola");
@@ -17,6 +44,8 @@ int run(int argc, char** argv) {
 
   // Each command's callback runs it and leaves its exit status here.
   int status = exit_ok;
+  ReplayArguments replay;
+  add_replay(app, replay, status);
 
   try {
     app.parse(argc, argv);

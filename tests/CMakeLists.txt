@@ -37,3 +37,7 @@ endif()
 if(TOMBOLA_PROGRAMS)
   add_subdirectory(bench)
 endif()
+
+if(TOMBOLA_PROGRAMS)
+  add_subdirectory(replay)
+endif()

@@ -1,0 +1,182 @@
+#include "cli/replay/line.hpp"
+
+#include <array>
+#include <charconv>
+#include <span>
+
+#include "kernels/cpu/half.hpp"
+#include "kernels/program.hpp"
+#include "protocol/json.hpp"
+#include "protocol/request_checks.hpp"
+#include "tombola/limits.hpp"
+
+namespace tombola::cli {
+namespace {
+
+using json::Value;
+
+/// Null if the key is absent or null.
+const Value* find(const Value& object, const char* key) {
+  const auto found = object.find(key);
+  return found == object.end() || found->is_null() ? nullptr : &*found;
+}
+
+void check_limit(std::string_view field, std::int64_t amount, std::string_view name,
+                 std::int32_t limit) {
+  if (amount > limit) throw json::Refusal(past_limit(field, name, limit).message);
+}
+
+DType read_dtype(const Value& value) {
+  if (value == "f32") return DType::f32;
+  if (value == "f16") return DType::f16;
+  if (value == "bf16") return DType::bf16;
+  json::refuse_value("dtype", "f32, f16 or bf16", value);
+}
+
+void read_logits(const Value& logits, Line& line) {
+  const auto& items = json::list(logits, "logits");
+  const bool is_one_row = items.empty() || !items.front().is_array();
+  const auto rows = is_one_row ? std::span(&logits, 1) : std::span(items);
+  const std::size_t size = rows.front().size();
+  if (size == 0) json::refuse("logits", "has an empty row");
+  check_limit("logits", static_cast<std::int64_t>(size), "max_vocabulary", limits::max_vocabulary);
+  for (const Value& row : rows) {
+    if (json::list(row, "logits").size() != size) json::refuse("logits", "has rows of two lengths");
+  }
+  line.vocabulary_size = static_cast<std::int32_t>(size);
+  line.logits.resize(rows.size() * line.row_bytes());
+  std::ptrdiff_t index = 0;
+  for (const Value& row : rows) {
+    for (const Value& item : json::list(row, "logits")) {
+      const double logit = json::number(item, "logits");
+      const float rounded =
+          std::isfinite(logit) ? kernels::narrowed(logit) : static_cast<float>(logit);
+      kernels::store_logit(line.logits.data(), line.dtype, index++, rounded);
+    }
+  }
+}
+
+/// Mirostat and adaptive-p learn from the logits behind `output`, which a line does not have.
+void restart_steering(Line& line) {
+  const kernels::Program program =
+      kernels::compile_program(line.request.params, line.vocabulary_size);
+  if (line.request.output.empty() || !program.has_feedback()) return;
+  const kernels::Feedback start = program.initial_feedback();
+  line.request.steering = {start.mirostat_mu, start.adaptive_mean};
+  line.warnings.emplace_back("mirostat and adaptive-p start afresh after output");
+}
+
+void read_fields(const Value& object, Line& line) {
+  Request& request = line.request;
+  if (const Value* params = find(object, "params")) {
+    if (!params->is_object()) json::refuse_value("params", "an object", *params);
+    ParsedParams parsed = json::params(*params);
+    request.params = std::move(parsed.params);
+    line.warnings = std::move(parsed.warnings);
+  }
+  if (request.params.beam_width > 1) {
+    json::refuse("beam_width", "cannot be replayed: each beam would need logits of its own");
+  }
+  if (const Value* dtype = find(object, "dtype")) line.dtype = read_dtype(*dtype);
+  const Value* logits = find(object, "logits");
+  if (logits == nullptr) json::refuse("logits", "is missing");
+  read_logits(*logits, line);
+  if (const Value* ids = find(object, "prompt")) request.prompt = json::tokens(*ids, "prompt");
+  if (const Value* ids = find(object, "output")) request.output = json::tokens(*ids, "output");
+  restart_steering(line);
+  if (const Value* sample = find(object, "sample")) {
+    request.sample = json::saturated_integer(*sample, "sample");
+    if (request.sample != json::number(*sample, "sample")) {
+      json::refuse_value("sample", "from 0 to 2^31 - 1", *sample);
+    }
+  }
+  if (const Value* steps = find(object, "steps")) {
+    line.steps = json::saturated_integer(*steps, "steps");
+    if (line.steps < 1) json::refuse_value("steps", "at least 1", *steps);
+  }
+  check_limit(request.params.n == 1 ? "steps" : "steps times n",
+              std::int64_t{line.steps} * request.params.n, "max_replay_steps",
+              limits::max_replay_steps);
+}
+
+// The answer is put together here, not by the JSON library, which would print a float with the
+// seventeen digits of a double.
+
+std::string spell(const std::string& text) {
+  return Value(text).dump(-1, ' ', false, Value::error_handler_t::replace);
+}
+
+std::string spell(std::int32_t number) { return std::to_string(number); }
+
+std::string spell(float number) {
+  std::array<char, 32> digits{};
+  const auto written =
+      std::to_chars(digits.data(), digits.data() + digits.size(), kernels::saturated(number));
+  const std::string text(digits.data(), written.ptr);
+  return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
+}
+
+std::string spell(Token token, float number) {
+  return std::string("[").append(spell(token)) + ", " + spell(number) + "]";
+}
+
+std::string spell(const TokenProbability& entry) { return spell(entry.token, entry.probability); }
+std::string spell(const TokenLogprob& entry) { return spell(entry.token, entry.logprob); }
+std::string spell(const Logprobs& logprobs);
+std::string spell(const Sample& sample);
+
+template <class T>
+std::string spell(const std::vector<T>& items) {
+  std::string text = "[";
+  for (const T& item : items) {
+    if (text.size() > 1) text += ", ";
+    text += spell(item);
+  }
+  return text + "]";
+}
+
+std::string spell(const Logprobs& logprobs) {
+  return R"({"logprob": )" + spell(logprobs.logprob) + R"(, "rank": )" + spell(logprobs.rank) +
+         R"(, "top": )" + spell(logprobs.top) + "}";
+}
+
+std::string tokens_and_finish(const Sample& sample) {
+  const char* finish = "null";
+  if (sample.finish == Finish::stop) finish = R"("stop")";
+  if (sample.finish == Finish::length) finish = R"("length")";
+  return R"("tokens": )" + spell(sample.tokens) + R"(, "finish": )" + finish;
+}
+
+std::string spell(const Sample& sample) {
+  return std::string("{").append(tokens_and_finish(sample)) +
+         (sample.logprobs.empty() ? "" : R"(, "logprobs": )" + spell(sample.logprobs)) + "}";
+}
+
+}  // namespace
+
+Line read_line(std::string_view text) {
+  Line line;
+  try {
+    check_limit("the line", std::ssize(text), "max_replay_line_bytes",
+                limits::max_replay_line_bytes);
+    read_fields(json::parse_object(text), line);
+  } catch (const json::Refusal& refusal) {
+    line.status = refusal.status();
+  }
+  return line;
+}
+
+std::string write_line(const Line& line) {
+  std::string text = R"({"status": )" + spell(std::string(name(line.status.code)));
+  if (!line.status.ok()) text += R"(, "error": )" + spell(line.status.message);
+  if (line.seed) {
+    const Sample& first = line.samples.front();
+    text += R"(, "seed": )" + std::to_string(*line.seed) + ", " + tokens_and_finish(first);
+    text += R"(, "distribution": )" + spell(line.distribution);
+    if (line.request.params.logprobs) text += R"(, "logprobs": )" + spell(first.logprobs);
+    if (line.samples.size() > 1) text += R"(, "samples": )" + spell(line.samples);
+  }
+  return text + R"(, "warnings": )" + spell(line.warnings) + "}";
+}
+
+}  // namespace tombola::cli
