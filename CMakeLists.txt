@@ -34,12 +34,16 @@ if(Llama_FOUND)
   add_subdirectory(adapters/llama)
 endif()
 
+if(TOMBOLA_TESTS)
+  enable_testing()
+endif()
+
 if(TOMBOLA_PROGRAMS)
   add_subdirectory(cli)
+  add_subdirectory(examples)
   add_subdirectory(bench)
 endif()
 
 if(TOMBOLA_TESTS)
-  enable_testing()
   add_subdirectory(tests)
 endif()

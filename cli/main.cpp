@@ -7,6 +7,8 @@
 
 #include "cli/exit_status.hpp"
 #include "cli/replay/replay.hpp"
+#include "cli/simulate/simulate.hpp"
+#include "tombola/limits.hpp"
 
 namespace tombola::cli {
 namespace {
@@ -37,6 +39,30 @@ void add_replay(CLI::App& app, ReplayArguments& arguments, int& status) {
   });
 }
 
+void add_simulate(CLI::App& app, SimulateOptions& options, int& status) {
+  CLI::App* command = app.add_subcommand("simulate", "Serve many requests with a simulated model");
+  command->option_defaults()->always_capture_default();
+  command->add_option("--requests", options.requests, "Requests in all")
+      ->check(CLI::Range(1, 1'000'000));
+  command->add_option("--batch", options.batch, "Requests at a time")->check(CLI::Range(1, 4096));
+  command->add_option("--case", options.case_name, "The requests' parameters")
+      ->check(CLI::IsMember(simulate_cases()));
+  command->add_option("--history", options.history, "Tokens in a prompt; otherwise 32 to 2048")
+      ->check(CLI::Range(1, limits::max_history - 1));
+  command->add_option("--tokens", options.tokens, "Tokens in an output; otherwise 32 to 160")
+      ->check(CLI::Range(1, limits::max_history));
+  command->add_option("--seed", options.seed, "Chooses the requests");
+  command->add_option("--forward-ms", options.forward_ms, "The time of a forward pass")
+      ->check(CLI::Range(0.0, 10'000.0));
+  command->add_option("--device", options.device, "Where the model runs and tokens are drawn")
+      ->check(CLI::IsMember({"cpu", "cuda"}));
+  command->add_option("--workers", options.workers, "Sampler threads; 0 starts no thread at all")
+      ->check(CLI::Range(0, limits::max_workers));
+  command->add_flag("--half-batches", options.half_batches,
+                    "Draw one half of the batch while the model runs the other");
+  command->callback([&] { status = run_simulate(options); });
+}
+
 int run(int argc, char** argv) {
   CLI::App app("A token sampler for LLM engines", "tombola");
   app.set_version_flag("--version", TOMBOLA_VERSION);
@@ -46,6 +72,8 @@ int run(int argc, char** argv) {
   int status = exit_ok;
   ReplayArguments replay;
   add_replay(app, replay, status);
+  SimulateOptions simulate;
+  add_simulate(app, simulate, status);
 
   try {
     app.parse(argc, argv);
