@@ -26,6 +26,7 @@ set_source_files_properties(support/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 add_library(tombola_random_cases STATIC support/random_cases.cpp)
 target_link_libraries(tombola_random_cases PUBLIC tombola_cpu)
 
+add_subdirectory(generator)
 add_subdirectory(history)
 add_subdirectory(layers)
 add_subdirectory(protocol)
