@@ -1,0 +1,147 @@
+// What the runtime adds to a step, and what its workers take off it.
+
+#include <algorithm>
+#include <string>
+#include <thread>
+
+#include "actors/actor_pool.hpp"
+#include "actors/step_loop.hpp"
+#include "bench/actors/cases.hpp"
+#include "bench/timing.hpp"
+#include "kernels/cpu/cpu_draw.hpp"
+#include "runtime/cores.hpp"
+
+namespace tombola::bench {
+namespace {
+
+using std::chrono::milliseconds;
+
+constexpr std::int32_t scaling_threads = 8;
+
+/// One row with no history, and nothing between the caller and the kernel.
+Stepper bare_kernel(std::string_view case_name) {
+  const Params params = case_params(case_name);
+  return {{Row{}},
+          [drawer = std::make_shared<kernels::CpuDrawer>(), seed = params.seed.value(),
+           input = kernels::DrawInput{kernels::compile_program(params, standard_vocabulary)},
+           position = 0](const Step& step, std::vector<Event>& events) mutable {
+            input.random = kernels::RandomBits::make(seed, position++, 0);
+            const kernels::CpuRow row{.logits = step.logits.row_pointers[0],
+                                      .vocabulary_size = standard_vocabulary};
+            events.resize(1);
+            events[0].token = drawer->draw(row, input, nullptr).token;
+          }};
+}
+
+Contender after(milliseconds pause, Stepper& stepper) {
+  return [pause, &stepper] {
+    std::this_thread::sleep_for(pause);
+    return stepper.step();
+  };
+}
+
+void compare(Cell& cell, Stepper& ours, Stepper& peer, int rounds, milliseconds pause = {}) {
+  peer.lead(ours);
+  const std::vector<double> medians = interleaved_medians({after(pause, ours), after(pause, peer)},
+                                                          {.warm_up = 2, .timed = rounds});
+  ours.require_same_tokens(peer);
+  cell.ours_us = medians[0];
+  cell.peer_us = medians[1];
+}
+
+/// The caller draws rows too, so it counts as one.
+std::int32_t threads_for_scaling() { return std::clamp(usable_cores(), 2, scaling_threads); }
+
+Stepper on_threads(std::int32_t threads, std::string_view case_name, std::int32_t batch) {
+  return Stepper::through(value_of(Runtime::create({.workers = threads - 1})), case_name, batch);
+}
+
+void scaling_cell(Cell& cell, std::string_view case_name, bool quick) {
+  const std::int32_t threads = threads_for_scaling();
+  const std::int32_t batch = cell.key.batch;
+  Stepper ours = on_threads(threads, case_name, batch);
+  Stepper peer = on_threads(1, case_name, batch);
+  compare(cell, ours, peer, std::max(15, (quick ? 500 : 1500) / batch));
+  cell.peer = "no workers";
+  cell.note = std::to_string(threads) + " threads";
+  // A small step takes the same path either way, so it can differ by noise alone.
+  cell.target = at_most(*cell.ours_us, 1.03, *cell.peer_us, "the peer");
+  if (batch < 256 || case_name != "top_p") return;
+  if (threads == scaling_threads) {
+    cell.target = faster_than_peer(cell, 6);
+  } else {
+    cell.note += "; the target of 6x needs 8 cores";
+  }
+}
+
+Stepper under_policy(bool sharing, std::int32_t batch) {
+  const auto executor =
+      actors::make_executor({.workers = threads_for_scaling() - 1, .sharing = sharing});
+  const std::shared_ptr<actors::StepLoop> loop =
+      value_of(actors::StepLoop::create(executor, {{.size = standard_vocabulary}, batch}));
+  return Stepper::through(loop, "top_p", batch);
+}
+
+/// The policies cannot take turns, since stealing workers poll while the others would be timed.
+void policy_cell(Cell& cell) {
+  std::vector<Token> shared_tokens;
+  for (const bool sharing : {true, false}) {
+    Stepper stepper = under_policy(sharing, cell.key.batch);
+    (sharing ? cell.ours_us : cell.peer_us) =
+        interleaved_medians({after(milliseconds(5), stepper)}, {.warm_up = 2, .timed = 40})[0];
+    if (sharing) shared_tokens = stepper.tokens();
+    require(stepper.tokens() == shared_tokens, "the tokens differ");
+  }
+  cell.peer = "CAF's work stealing";
+  cell.note = "top_p on " + std::to_string(threads_for_scaling()) + " threads, after a 5 ms pause";
+}
+
+}  // namespace
+
+void batch_one_cells(Run& run) {
+  for (const bool paused : {false, true}) {
+    run.cell({paused ? "batch_one_paused" : "batch_one"}, [&](Cell& cell) {
+      Stepper ours = Stepper::through(value_of(Runtime::create()), "top_k", 1);
+      Stepper peer = bare_kernel("top_k");
+      compare(cell, ours, peer, paused ? 41 : 2001, milliseconds(paused ? 20 : 0));
+      cell.peer = "the kernel, called directly";
+      cell.note = paused ? "top_k, after a 20 ms pause" : "top_k";
+      cell.target = {"at most 10 us more", *cell.ours_us <= *cell.peer_us + 10};
+    });
+  }
+}
+
+void scaling_cells(Run& run) {
+  for (std::int32_t batch = 1; batch <= 256; batch *= 2) {
+    run.cell({.case_name = "scaling", .batch = batch},
+             [&](Cell& cell) { scaling_cell(cell, "top_p", run.quick()); });
+  }
+  if (run.quick()) return;
+  for (std::int32_t batch = 1; batch <= 256; batch *= 2) {
+    run.cell({.case_name = "scaling_top_k", .batch = batch},
+             [&](Cell& cell) { scaling_cell(cell, "top_k", run.quick()); });
+  }
+  run.cell({.case_name = "scaling_llama", .batch = 256}, [&](Cell& cell) {
+    Stepper ours = on_threads(threads_for_scaling(), "top_p", cell.key.batch);
+    compare_with_llama_pool(cell, ours, threads_for_scaling());
+    cell.note = std::to_string(threads_for_scaling()) + " threads each";
+  });
+}
+
+void policy_cells(Run& run) {
+  if (run.quick()) return;
+  for (const std::int32_t batch : {8, 64, 256}) {
+    run.cell({.case_name = "policy", .batch = batch}, policy_cell);
+  }
+  run.cell({.case_name = "policy_idle", .batch = 64}, [](Cell& cell) {
+    for (const bool sharing : {true, false}) {
+      Stepper stepper = under_policy(sharing, cell.key.batch);
+      stepper.step();
+      (sharing ? cell.ours_us : cell.peer_us) = idle_percent(milliseconds(500));
+    }
+    cell.peer = "CAF's work stealing";
+    cell.unit = "% of a core";
+  });
+}
+
+}  // namespace tombola::bench
