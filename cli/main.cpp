@@ -2,10 +2,12 @@
 // `add_` function here that binds them, and a `run_` function in a file of its own.
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <exception>
 #include <iostream>
 
 #include "cli/exit_status.hpp"
+#include "cli/generate/generate.hpp"
 #include "cli/replay/replay.hpp"
 #include "cli/simulate/simulate.hpp"
 #include "tombola/limits.hpp"
@@ -63,6 +65,31 @@ void add_simulate(CLI::App& app, SimulateOptions& options, int& status) {
   command->callback([&] { status = run_simulate(options); });
 }
 
+void add_generate(CLI::App& app, GenerateOptions& options, int& status) {
+  CLI::App* command = app.add_subcommand("generate", "Generate text with a llama.cpp model");
+  // CLI11 would split the prompt "[a, b]" as a list. A validator sees each one before that, and
+  // then the pieces, which the callback drops.
+  command->validate_positionals();
+  const CLI::Option* prompts = command->add_option("PROMPT", "Texts to continue, all at once")
+                                   ->expected(1, -1)
+                                   ->allow_extra_args()
+                                   ->check([&](const std::string& prompt) {
+                                     options.prompts.push_back(prompt);
+                                     return std::string();
+                                   });
+  command->add_option("--params", options.params, "Sampling parameters, as JSON");
+  command->add_option("--model", options.model, "A GGUF file")->envname("TOMBOLA_MODEL");
+  command->add_flag("--chat", options.chat, "Answer each prompt, in the model's chat template");
+  command->add_option("--context", options.context_tokens, "The longest sequence, in tokens");
+  command->add_option("--cache", options.cache_tokens, "Tokens in the KV cache of all sequences");
+  command->add_option("--threads", options.threads, "Threads of the forward pass");
+  command->add_option("--workers", options.workers, "Sampler actors");
+  command->callback([&, command, prompts] {
+    options.prompts.resize(std::ranges::count(command->parse_order(), prompts));
+    status = run_generate(options);
+  });
+}
+
 int run(int argc, char** argv) {
   CLI::App app("A token sampler for LLM engines", "tombola");
   app.set_version_flag("--version", TOMBOLA_VERSION);
@@ -74,6 +101,8 @@ int run(int argc, char** argv) {
   add_replay(app, replay, status);
   SimulateOptions simulate;
   add_simulate(app, simulate, status);
+  GenerateOptions generate;
+  add_generate(app, generate, status);
 
   try {
     app.parse(argc, argv);
