@@ -17,3 +17,9 @@ tombola_example(our_loop.cpp "greedy: 1 2 3 4 5 6 7 8 9 0 1 2\n")
 if(TOMBOLA_CUDA)
   tombola_example(cuda_graph.cu "greedy: 1 2 3 4 5 6 7 8\n" CUDA::cudart_static)
 endif()
+
+# It needs a model, so tests/llama runs it.
+if(Llama_FOUND)
+  add_executable(example-prompt-lookup prompt_lookup.cpp)
+  target_link_libraries(example-prompt-lookup PRIVATE tombola::llama)
+endif()
