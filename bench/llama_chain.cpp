@@ -1,5 +1,7 @@
 #include "bench/llama_chain.hpp"
 
+#include <algorithm>
+#include <cmath>
 #include <stdexcept>
 #include <string>
 
@@ -67,6 +69,14 @@ llama_sampler* make_draw(const Params& params, std::int32_t vocabulary_size) {
   return llama_sampler_init_dist(seed);
 }
 
+llama_sampler* make_remover() {
+  static llama_sampler_i remover{.apply = [](llama_sampler*, llama_token_data_array* array) {
+    const auto banned = [](const llama_token_data& entry) { return std::isinf(entry.logit); };
+    array->size = std::remove_if(array->data, array->data + array->size, banned) - array->data;
+  }};
+  return llama_sampler_init(&remover, nullptr);
+}
+
 std::vector<Stage> order_of(const Params& params) {
   using enum Stage;
   if (params.mirostat != 0) return {penalties, dry, temperature};
@@ -81,6 +91,7 @@ LlamaChain::LlamaChain(const Params& params, const LlamaChainOptions& options)
   llama_sampler_chain_add(chain_.get(), make_bias(params, options.vocabulary_size));
   for (const Stage stage : order_of(params)) {
     llama_sampler_chain_add(chain_.get(), make_stage(stage, params, options));
+    if (options.remove_banned) llama_sampler_chain_add(chain_.get(), make_remover());
   }
   llama_sampler_chain_add(chain_.get(), options.greedy_sampler
                                             ? llama_sampler_init_greedy()

@@ -16,6 +16,9 @@ struct LlamaChainOptions {
   /// Without it DRY has no breakers.
   const llama_vocab* vocabulary = nullptr;
   bool greedy_sampler = false;  ///< End the chain with it, in place of a draw.
+  /// llama.cpp leaves banned tokens in its array, where later stages count them. This adds a step
+  /// of ours after each stage that takes them out: for comparing results, never times.
+  bool remove_banned = false;
 };
 
 /// llama.cpp's own samplers with a request's settings, in the order of `samplers` or else in

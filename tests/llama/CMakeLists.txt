@@ -1,0 +1,14 @@
+if(NOT Llama_FOUND OR NOT TOMBOLA_PROGRAMS)
+  return()
+endif()
+
+set(libraries tombola_llama tombola_llama_chain tombola)
+tombola_test(llama-chains SOURCES chain_test.cpp LIBRARIES ${libraries})
+
+# These are skipped unless TOMBOLA_MODEL names a GGUF file.
+tombola_test(llama-model SOURCES breakers_test.cpp model_test.cpp LIBRARIES ${libraries})
+
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+add_test(NAME generate COMMAND Python3::Interpreter -B
+  "${CMAKE_CURRENT_SOURCE_DIR}/test_generate.py" "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+set_tests_properties(generate PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
