@@ -54,6 +54,7 @@ struct TokenList {
     }
   }
 
+  ListEnd from(std::int32_t index) const { return {&logits[index], &tokens[index]}; }
   Run run() const { return {logits.data(), tokens.data(), 0, count}; }
 };
 

@@ -37,12 +37,14 @@ void EditedRow::bind(const CpuRow& row, bool defer) {
   const std::int32_t blocks = (row.vocabulary_size + block_size - 1) / block_size;
   if (blocks != maxima_.count) {
     maxima_.count = 0;  // In case an allocation fails.
-    maxima_.reserve(blocks);
+    maxima_.reserve(blocks + block_size);
+    found_.reserve(blocks);
     sums_.reserve(blocks);
     copied_.reserve(blocks);
     copy_.reserve(blocks * block_size);
     for (std::int32_t i = 0; i < blocks; ++i) maxima_.tokens[i] = (i + 1) * block_size - 1;
     maxima_.close(blocks);
+    std::fill_n(&maxima_.logits[blocks], block_size, -infinity);
   }
   std::fill_n(copied_.data(), blocks, false);
   row_ = row;
@@ -73,6 +75,15 @@ const std::uint64_t* EditedRow::sums(float scale) {
   settle();
   if (scale != sums_scale_) read(scale);
   return sums_.data();
+}
+
+std::span<const std::int32_t> EditedRow::blocks_reaching(float threshold) {
+  std::int32_t count = 0;
+  for (std::int32_t base = 0; base < block_count(); base += block_size) {
+    const Run run{&maxima_.logits[base], block_offsets.data(), base, block_size};
+    count += routines_.find(run, threshold, found_.from(count));
+  }
+  return {found_.tokens.data(), static_cast<std::size_t>(count)};
 }
 
 Run EditedRow::block(std::int32_t index) {
@@ -125,6 +136,7 @@ float EditedRow::scan(float scale) {
   for (std::int32_t begin = 0, end = 1; begin < block_count(); begin = end++) {
     Blocks blocks{&copy_[std::ptrdiff_t{begin} * block_size], DType::f32, 1};
     if (!must_copy(begin)) {
+      if (row_.edits == nullptr) end = size() / block_size;
       while (end < block_count() && !must_copy(end)) ++end;
       blocks = {source(begin), row_.dtype, end - begin};
     } else if (!copied_[begin] && !copy(begin)) {

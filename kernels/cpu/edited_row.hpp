@@ -48,6 +48,9 @@ class EditedRow {
   /// Each block's maximum with the block's last id: a lower bound on its best key.
   Run maxima() const { return maxima_.run(); }
 
+  /// The blocks whose maxima reach a finite `threshold`. The list lasts until the next call.
+  std::span<const std::int32_t> blocks_reaching(float threshold);
+
   /// Whether a key of the block can reach `floor`.
   bool reaches(std::int32_t block, Key floor) const {
     return make_key(maxima_.logits[block], block * block_size) >= floor;
@@ -78,7 +81,8 @@ class EditedRow {
   bool copy_all_ = false;
   float maximum_ = 0;
   float sums_scale_ = 0;
-  TokenList maxima_;
+  TokenList maxima_;  ///< Padded to whole blocks.
+  TokenList found_;
   Buffer<std::uint64_t> sums_;
   Buffer<float> copy_;
   Buffer<bool> copied_;

@@ -43,6 +43,32 @@ HWY_INLINE Floats load(const void* logits, std::ptrdiff_t index) {
   }
 }
 
+/// A weight is a chain of 13 dependent instructions, too long for a processor to overlap many of
+/// them by itself. So the hot loops take each step for several vectors before the next.
+inline constexpr int batch_vectors = 4;
+inline constexpr int batch_size = batch_vectors * lanes;
+
+template <class T, std::size_t count = batch_vectors>
+using Batch = std::array<T, count>;
+
+/// In no particular order, which lets bf16 be widened without moving between lanes.
+template <DType dtype>
+HWY_INLINE Batch<Floats> load_unordered(const void* logits, std::ptrdiff_t index) {
+  Batch<Floats> batch;
+  for (int i = 0; i < batch_vectors; ++i) {
+    if constexpr (dtype == DType::bf16) {
+      const hn::ScalableTag<std::uint16_t> halves;
+      const auto* pairs = static_cast<const std::uint16_t*>(logits) + index + i / 2 * 2 * lanes;
+      const Ints words = hn::BitCast(di, hn::LoadU(halves, pairs));
+      batch[i] =
+          hn::BitCast(df, i % 2 == 0 ? hn::ShiftLeft<16>(words) : hn::And(words, splat(~0xFFFF)));
+    } else {
+      batch[i] = load<dtype>(logits, index + i * lanes);
+    }
+  }
+  return batch;
+}
+
 /// Two factors whose product is still to be rounded.
 struct Product {
   Floats a;
@@ -106,17 +132,27 @@ struct WeigherLanes {
 
   HWY_INLINE Floats gap(Floats logits) const { return hn::Max(hn::Sub(logits, top), lowest); }
 
-  HWY_INLINE Product weight(Floats logits) const {
-    const Floats d = gap(logits);
-    const Floats shifted = hn::MulAdd(d, scale, splat(Weigher::exponent_magic));
-    const Floats f = hn::MulAdd(d, scale, hn::Sub(splat(Weigher::exponent_magic), shifted));
-    Floats mantissa = hn::MulAdd(splat(Weigher::c5), f, splat(Weigher::c4));
-    mantissa = hn::MulAdd(mantissa, f, splat(Weigher::c3));
-    mantissa = hn::MulAdd(mantissa, f, splat(Weigher::c2));
-    mantissa = hn::MulAdd(mantissa, f, splat(Weigher::c1));
-    return {hn::MulAdd(mantissa, f, splat(1.F)),
-            hn::BitCast(df, hn::ShiftLeft<23>(bits_of(shifted)))};
+  template <std::size_t count>
+  HWY_INLINE Batch<Product, count> weights(Batch<Floats, count> logits) const {
+    const Floats magic = splat(Weigher::exponent_magic);
+    Batch<Floats, count> shifted;
+    Batch<Floats, count> f;
+    Batch<Product, count> parts;
+    for (std::size_t i = 0; i < count; ++i) f[i] = gap(logits[i]);
+    for (std::size_t i = 0; i < count; ++i) shifted[i] = hn::MulAdd(f[i], scale, magic);
+    for (std::size_t i = 0; i < count; ++i)
+      f[i] = hn::MulAdd(f[i], scale, hn::Sub(magic, shifted[i]));
+    for (std::size_t i = 0; i < count; ++i) {
+      parts[i] = {splat(Weigher::c5), hn::BitCast(df, hn::ShiftLeft<23>(bits_of(shifted[i])))};
+    }
+#pragma GCC unroll 5
+    for (const float c : {Weigher::c4, Weigher::c3, Weigher::c2, Weigher::c1, 1.F}) {
+      for (std::size_t i = 0; i < count; ++i) parts[i].a = hn::MulAdd(parts[i].a, f[i], splat(c));
+    }
+    return parts;
   }
+
+  HWY_INLINE Product weight(Floats logits) const { return weights<1>({logits})[0]; }
 
   HWY_INLINE Floats real_weight(Floats logits) const {
     const Product parts = weight(logits);
@@ -150,6 +186,42 @@ struct Bound {
   HWY_INLINE Flags reached_by(Ints values, Ints tokens) const {
     return hn::Gt(hn::Sub(values, hn::VecFromMask(di, hn::Lt(tokens, tokens_end))), value);
   }
+};
+
+HWY_INLINE Flags reaches(Floats logits, Floats threshold) {
+  return hn::RebindMask(di, hn::Ge(logits, threshold));
+}
+
+/// A bound on rank keys as a threshold on logits, which is a quarter of the work. Ids only break
+/// ties, so one threshold serves the runs before the key's token and another those after it.
+class Threshold {
+ public:
+  static Threshold at(Key key) { return Threshold(key); }
+  static Threshold above(Key key) { return Threshold(key == nan_key ? key : key + 1); }
+
+  /// A threshold beside 0 would be subnormal, and a host may have those read as 0.
+  HWY_INLINE bool serves(const Run& run) const {
+    return with_ties_ != 0 && (last_token(run) <= token_ || first_token(run) > token_);
+  }
+
+  HWY_INLINE Floats of(const Run& run) const {
+    return splat(first_token(run) <= token_ ? with_ties_ : without_ties_);
+  }
+
+ private:
+  explicit Threshold(Key key) : token_(~static_cast<std::uint32_t>(key)) {
+    const auto bits = clamped(static_cast<std::uint32_t>(key >> 32), ordered_bits(-FLT_MAX) - 1,
+                              ordered_bits(infinity));
+    with_ties_ = from_ordered_bits(bits);
+    without_ties_ = from_ordered_bits(bits + 1);
+  }
+
+  static HWY_INLINE std::uint32_t first_token(const Run& run) { return run.token(0); }
+  static HWY_INLINE std::uint32_t last_token(const Run& run) { return run.token(run.count - 1); }
+
+  std::uint32_t token_;
+  float with_ties_ = 0;
+  float without_ties_ = 0;
 };
 
 /// What a loop knows about its query when it is compiled. The first two are in rank order,

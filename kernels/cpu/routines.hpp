@@ -31,6 +31,17 @@ struct Blocks {
   std::int32_t count = 0;
 };
 
+/// Where a routine lists tokens, in id order.
+struct ListEnd {
+  float* logits = nullptr;
+  Token* tokens = nullptr;
+
+  void append(float logit, Token token) {
+    *logits++ = logit;
+    *tokens++ = token;
+  }
+};
+
 struct Split {
   std::uint64_t ahead = 0;  ///< The amount of the tokens before the bracket.
   std::int32_t count = 0;   ///< Of the tokens within it.
@@ -47,8 +58,9 @@ struct Routines {
   /// false if the block holds a NaN.
   bool (*widen)(const void* block, DType dtype, const std::uint32_t* mask, float* out);
 
-  /// Lists the tokens of one block whose logits reach `threshold`, and returns how many there are.
-  std::int32_t (*find)(const float* block, Token base, float threshold, Token* out);
+  /// Lists the tokens whose logits reach `threshold`, and returns how many there are. The run is
+  /// `block_size` long.
+  std::int32_t (*find)(const Run& run, float threshold, ListEnd out);
 
   /// Writes each token's order key and amount, or zeros if the query does not contain it. The run
   /// can be of any length.
@@ -60,7 +72,7 @@ struct Routines {
   Totals (*totals)(std::span<const Run> runs, const Query& query);
 
   /// Lists the query's tokens whose order keys are in `bracket`.
-  Split (*split)(std::span<const Run> runs, const Query& query, KeyRange bracket, Token* out);
+  Split (*split)(std::span<const Run> runs, const Query& query, KeyRange bracket, ListEnd out);
 };
 
 const Routines& scalar_routines();

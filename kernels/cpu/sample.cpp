@@ -3,8 +3,10 @@
 namespace tombola::kernels {
 namespace {
 
-/// How far a bracket extends to either side, in standard deviations of the estimate.
-constexpr double margin_deviations = 2.5;
+/// How far a bracket extends to either side, in standard deviations of the estimate, plus a few
+/// sampled tokens for a crossing near one end.
+constexpr double margin_deviations = 2.2;
+constexpr double margin_tokens = 4;
 
 constexpr std::int32_t min_size = 256;
 constexpr std::int32_t max_stride = 128;
@@ -28,36 +30,51 @@ void Sample::take(const EditedRow& row) {
   tokens_.close(size);
 }
 
-KeyRange Sample::bracket(const Query& query, Crossing crossing, Measured& scratch) const {
+Sample::Estimate Sample::by_weight(const Query& query, std::uint64_t behind,
+                                   Measured& scratch) const {
   scratch.take(tokens_.run(), query);
-  const auto total = static_cast<double>(scratch.total());
-  const auto key_at = [&](double position) {
-    const Key key = scratch.select(static_cast<std::uint64_t>(clamped(position, 1., total + 1)));
-    scratch.take(tokens_.run(), query);
-    return key;
-  };
+  const std::uint64_t total = scratch.total();
+  const Key centre =
+      scratch.select(larger<std::uint64_t>(total - smaller(total, behind / stride_), 1));
+  if (centre == no_key) return {};
 
-  double position = 0;
-  double margin = 0;
-  if (query.measure == Measure::count) {
-    position = smaller(static_cast<double>(crossing.wanted) / stride_, total);
-    margin = margin_deviations * std::sqrt(position * (1 - position / tokens_.count)) + 2;
-  } else {
-    position = larger(total - static_cast<double>(crossing.behind) / stride_, 0.);
-    const Key centre = key_at(position);
-    double sum = 0;
-    double squares = 0;
-    for (std::size_t i = 0; i < scratch.keys().size(); ++i) {
-      const std::uint64_t amount = scratch.amounts()[i] * (scratch.keys()[i] <= centre ? 1 : 0);
-      const auto term = static_cast<double>(static_cast<std::int64_t>(amount));
-      sum += term;
-      squares += term * term;
-    }
-    const double variance = larger(squares - sum * sum / tokens_.count, 0.);
-    margin = margin_deviations * std::sqrt(variance) + squares / (sum + 1);
+  scratch.take(tokens_.run(), query);
+  std::int32_t place = 0;
+  double step = 1;
+  double sum = 0;
+  double squares = 0;
+  for (std::size_t i = 0; i < scratch.keys().size(); ++i) {
+    const Key key = scratch.keys()[i];
+    const auto amount = static_cast<std::int64_t>(scratch.amounts()[i]);
+    if (key == centre) step = static_cast<double>(amount);
+    const std::int32_t ahead = key >= centre ? 1 : 0;
+    const auto term = static_cast<double>(amount * (1 - ahead));
+    place += ahead;
+    sum += term;
+    squares += term * term;
   }
-  const Key first = position - margin >= 1 ? key_at(position - margin) : no_key;
-  return {first != no_key ? first : nan_key, key_at(position + margin)};
+  // The error in the amount behind, in steps of one sampled token near the crossing.
+  const double variance = (squares - sum * sum / tokens_.count) / (step * step);
+  return {static_cast<double>(place), clamped(variance, 0., tokens_.count / 4.)};
+}
+
+KeyRange Sample::bracket(const Query& query, Crossing crossing, Measured& scratch) const {
+  const double place =
+      smaller<double>(static_cast<double>(crossing.wanted) / stride_, tokens_.count);
+  const Estimate estimate = query.measure == Measure::count
+                                ? Estimate{place, place * (1 - place / tokens_.count)}
+                                : by_weight(query, crossing.behind, scratch);
+  const double margin = margin_deviations * std::sqrt(estimate.variance) + margin_tokens;
+
+  Query counting = query;
+  counting.measure = Measure::count;
+  const auto key_at = [&](double position) {
+    if (position < 1) return no_key;
+    scratch.take(tokens_.run(), counting);
+    return scratch.select(static_cast<std::uint64_t>(position));
+  };
+  const Key first = key_at(estimate.place - margin);
+  return {first != no_key ? first : nan_key, key_at(estimate.place + margin)};
 }
 
 std::int32_t Sample::count_above(Key floor) const {

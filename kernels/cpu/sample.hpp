@@ -27,6 +27,14 @@ class Sample {
   std::int32_t count_above(Key floor) const;
 
  private:
+  /// A place in the sample's order, counted in its tokens.
+  struct Estimate {
+    double place = 0;
+    double variance = 0;
+  };
+
+  Estimate by_weight(const Query& query, std::uint64_t behind, Measured& scratch) const;
+
   TokenList tokens_;
   std::int32_t stride_ = 1;
 };

@@ -36,12 +36,12 @@ bool widen(const void* block, DType dtype, const std::uint32_t* mask, float* out
   return true;
 }
 
-std::int32_t find(const float* block, Token base, float threshold, Token* out) {
-  std::int32_t count = 0;
+std::int32_t find(const Run& run, float threshold, ListEnd out) {
+  const Token* const begin = out.tokens;
   for (int i = 0; i < block_size; ++i) {
-    if (block[i] >= threshold) out[count++] = base + i;
+    if (run.logits[i] >= threshold) out.append(run.logits[i], run.token(i));
   }
-  return count;
+  return static_cast<std::int32_t>(out.tokens - begin);
 }
 
 template <class Visit>
@@ -78,12 +78,14 @@ void sum(std::span<const Run> runs, const Query& query, std::uint64_t* amounts) 
   for (const Run& run : runs) *amounts++ = totals({&run, 1}, query).amount;
 }
 
-Split split(std::span<const Run> runs, const Query& query, KeyRange bracket, Token* out) {
+Split split(std::span<const Run> runs, const Query& query, KeyRange bracket, ListEnd out) {
   Split result;
   for_each_contained(runs, query, [&](float logit, Token token) {
     const Key key = query.order_key(logit, token);
     if (key > bracket.first) result.ahead += query.amount(logit, token);
-    if (bracket.contains(key)) out[result.count++] = token;
+    if (!bracket.contains(key)) return;
+    out.append(logit, token);
+    ++result.count;
   });
   return result;
 }

@@ -60,11 +60,8 @@ Key SearchedRow::open(const Opening& opening) {
 Key SearchedRow::best_of_maxima() {
   const float maximum = row_.maximum();
   if (maximum == -infinity) return no_key;
-  const Run maxima = row_.maxima();
-  const auto index =
-      std::find(maxima.logits, maxima.logits + maxima.count, maximum) - maxima.logits;
-  const Run block = row_.block(static_cast<std::int32_t>(index));
-  routines_.find(block.logits, block.base, maximum, bracketed_.tokens.data());
+  const std::int32_t block = row_.blocks_reaching(maximum).front();
+  routines_.find(row_.block(block), maximum, bracketed_.from(0));
   return make_key(maximum, bracketed_.tokens[0]);
 }
 
@@ -125,10 +122,7 @@ std::uint64_t SearchedRow::sum_runs(std::span<const Run> runs, const Query& quer
 }
 
 Split SearchedRow::measure_bracket(const Query& query, KeyRange bracket) {
-  const Split split = routines_.split(runs_of(query), query, bracket, bracketed_.tokens.data());
-  for (std::int32_t i = 0; i < split.count; ++i) {
-    bracketed_.logits[i] = row_.logit(bracketed_.tokens[i]);
-  }
+  const Split split = routines_.split(runs_of(query), query, bracket, bracketed_.from(0));
   bracketed_.close(split.count);
   measured_.take(bracketed_.run(), query);
   return split;

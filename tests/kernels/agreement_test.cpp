@@ -2,6 +2,10 @@
 
 #include <deque>
 
+#ifdef __x86_64__
+#include <pmmintrin.h>
+#endif
+
 #include "kernels/cpu/searched_row.hpp"
 #include "tests/kernels/drawn.hpp"
 #include "tests/kernels/literal_row.hpp"
@@ -129,6 +133,19 @@ TEST_CASE("any question gets the literal answer, in any order") {
     }
   }
 }
+
+#ifdef __x86_64__
+TEST_CASE("instruction sets agree on a thread that flushes subnormals to zero") {
+  struct Flushing {
+    unsigned saved = _mm_getcsr();
+    Flushing() { _mm_setcsr(saved | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON); }
+    ~Flushing() { _mm_setcsr(saved); }
+  };
+  const Flushing flushing;
+  check_agreement(plain_case(std::vector<float>(9000), {.top_k = 5000, .top_p = 0.7}), 0);
+  check_cases(100, {.min_vocabulary = 1100, .max_vocabulary = 6000});
+}
+#endif
 
 TEST_CASE("every 16-bit value is read alike") {
   for (const DType dtype : {DType::f16, DType::bf16}) {
