@@ -30,7 +30,7 @@ class Stops {
   }
 
   std::size_t memory_bytes() const {
-    return sizeof(tokens_) + heap_bytes(tokens_) + sequences_.memory_bytes();
+    return sizeof(Stops) - sizeof(Phrases) + heap_bytes(tokens_) + sequences_.memory_bytes();
   }
 
  private:

@@ -30,8 +30,8 @@ Text zipf() {
 }
 
 std::vector<Token> first(std::int32_t count, Text& text) {
-  std::vector<Token> tokens;
-  for (std::int32_t position = 0; position < count; ++position) tokens.push_back(text(position));
+  std::vector<Token> tokens(count);
+  for (std::int32_t position = 0; position < count; ++position) tokens[position] = text(position);
   return tokens;
 }
 

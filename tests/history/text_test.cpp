@@ -65,10 +65,8 @@ TEST_CASE("a resumed output may have ended already, and a roll back undoes the e
 }
 
 TEST_CASE("the pieces add up to the text before the first stop, across roll backs and resumes") {
-  const Vocabulary vocabulary = vocabulary_of({"a", "b", "ab", "", "\xC3", "\xA9",
-                                               "\xA9"
-                                               "a",
-                                               "\xF0\x9F", "\x98", "aab"});
+  const Vocabulary vocabulary =
+      vocabulary_of({"a", "b", "ab", "", "\xC3", "\xA9", "\xA9\x61", "\xF0\x9F", "\x98", "aab"});
   const Params params{.max_tokens = 30, .stop = {"aaaba", "béa", "bbb"}};
   std::mt19937 random(3);
   const auto any_token = [&] { return static_cast<Token>(random() % vocabulary.size); };

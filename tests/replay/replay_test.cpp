@@ -137,8 +137,10 @@ TEST_CASE("a file saved in another way gives the same answers") {
   const std::string typed =
       R"({"logits": ["1", "2.0", -Infinity], "steps": "3", "prompt": null, "params": {"seed": "4"}})";
   const std::string wanted = answer_text(clean + "\n" + clean + "\n");
-  CHECK(answer_text("\xEF\xBB\xBF" + clean + "\r\n\r\n \t\r\n" + typed) == wanted);
-  CHECK(answer_text("\xEF\xBB\xBF\n" + typed + "\r" + clean + "\r") == wanted);
+  const std::string windows = "\xEF\xBB\xBF" + clean + "\r\n\r\n \t\r\n" + typed;
+  const std::string old_mac = "\xEF\xBB\xBF\n" + typed + "\r" + clean + "\r";
+  CHECK(answer_text(windows) == wanted);
+  CHECK(answer_text(old_mac) == wanted);
 }
 
 TEST_CASE("a broken line names its cause and spoils no other") {
