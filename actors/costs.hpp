@@ -20,7 +20,8 @@ inline constexpr std::int64_t inline_plans_ns = 8'000;
 /// A plan that is sooner made than waited for, when a row needs it and no sampler has begun.
 inline constexpr std::int64_t claimable_plan_ns = 50'000;
 
-/// How long to spin for rows that samplers are drawing. Sleeping would add a wake-up to the step.
+/// How long to spin for rows and plans that samplers have begun. Sleeping would add a wake-up to
+/// the step.
 inline constexpr std::int64_t spin_ns = 300'000;
 
 /// A request with more tokens or list entries than this is admitted by a preprocessor.

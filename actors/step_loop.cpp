@@ -83,7 +83,11 @@ struct StepLoop::Parts {
     if (!posted) sampled->reserve(entries.max_events());
     courier.outbox().make_room(entries.max_events());
     if (step.logits.memory == Memory::device) {
-      // The launch must be in stream order now, so a row cannot be parked.
+      // The launch must be in stream order now, so a row cannot be parked. Every plan that
+      // nobody has begun is made before any is waited for.
+      for (const Entry& entry : entries.entries()) {
+        if (entry.slot != nullptr) courier.claim(*entry.slot);
+      }
       for (const Entry& entry : entries.entries()) {
         if (entry.slot != nullptr) waiter.for_parcel(*entry.slot);
       }

@@ -192,9 +192,9 @@ bool Courier::claim(Slot& slot) noexcept {
   return true;
 }
 
-void Courier::pause(std::chrono::nanoseconds timeout) noexcept {
+void Courier::pause(std::chrono::nanoseconds timeout, bool spin) noexcept {
   const Stopwatch stopwatch;
-  const std::int64_t spin_ns = rows_away_ > 0 ? std::min(costs::spin_ns, timeout.count()) : 0;
+  const std::int64_t spin_ns = spin ? std::min(costs::spin_ns, timeout.count()) : 0;
   while (!wakeup().raised() && stopwatch.elapsed_ns() < spin_ns) relax_core();
   wakeup().wait(timeout - std::chrono::nanoseconds(spin_ns));
 }

@@ -64,8 +64,8 @@ class Courier {
   /// Whether any parcel has come back since the last call.
   bool take_arrivals() noexcept { return std::exchange(arrivals_, false); }
 
-  /// Waits for the wake-up to be raised, spinning at first if rows are being drawn.
-  void pause(std::chrono::nanoseconds timeout) noexcept;
+  /// Waits for the wake-up to be raised, spinning at first if the host is waiting for an actor.
+  void pause(std::chrono::nanoseconds timeout, bool spin) noexcept;
 
  private:
   std::int32_t free_workers() const;

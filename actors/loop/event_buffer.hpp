@@ -29,6 +29,7 @@ class EventBuffer {
   /// The posted events of this sequence become `cancelled`, one for each row.
   void cancel(SequenceId sequence) noexcept;
 
+  bool has_promises() const { return promised_ > 0; }
   bool has_posted() const { return !posted_.empty(); }
   std::size_t posted_count() const { return posted_.size(); }
   std::size_t sampled_rows_left() const { return sampled_rows_left_; }

@@ -30,7 +30,7 @@ void Waiter::work_until(Done done, Claim claim) noexcept {
     courier_.start_rows();
     if (done() || courier_.help() || claim()) continue;
     courier_.wakeup().lower();
-    if (!courier_.collect()) courier_.pause(longest_wait);
+    if (!courier_.collect()) courier_.pause(longest_wait, true);
   }
 }
 
@@ -48,7 +48,7 @@ void Waiter::poll_until(Done done, microseconds timeout) noexcept {
     if (helped) continue;
     courier_.start_plans();
     if (!device_busy()) {
-      courier_.pause(limit - elapsed);
+      courier_.pause(limit - elapsed, courier_.outbox().has_promises());
     } else if (elapsed < device_spin) {
       std::this_thread::yield();
     } else {
