@@ -214,7 +214,7 @@ TEST_CASE("each beam's logprob is what the model gives its tokens when fed them 
     }
     model->release(first);
     INFO(hypothesis.text);
-    CHECK(hypothesis.logprob == Approx(logprob).margin(0.5));
+    CHECK(hypothesis.logprob == Approx(logprob).margin(0.3));
     different.insert(hypothesis.tokens);
   }
   CHECK(different.size() == 4);
@@ -225,8 +225,8 @@ TEST_CASE("drafts by prompt look-up give plain decoding's tokens on the same log
   const Runtime runtime = checked(Runtime::create({.workers = 1}));
   Sampler sampler = checked(Sampler::create(runtime, {.vocabulary = model->vocabulary()}));
   const Request request{
-      {.seed = 3, .temperature = 0.5, .dry_multiplier = 0.2, .max_tokens = 24, .ignore_eos = true},
-      checked(model->tokenize("I am a man of the world, and I am a man of the sea, and I am"))};
+      {.seed = 3, .temperature = 0.5, .dry_multiplier = 0.02, .max_tokens = 24, .ignore_eos = true},
+      checked(model->tokenize("I am a man of the world, and I am a man of the world. I am"))};
   const SequenceId drafted = checked(sampler.open(request)).sequence;
 
   Tokens tokens;

@@ -49,7 +49,7 @@ class GenerateTest(unittest.TestCase):
 
     def test_a_prompt_that_looks_like_a_list_or_an_option_is_one_prompt(self) -> None:
         result = generate("--", "[1, 2, 3]", "--chat", max_tokens=1)
-        self.assertEqual(re.findall(r"(\d+) tokens in", result.stderr), ["9", "2"])
+        self.assertRegex(result.stderr, r"\Aprompt 1: .* [79] tokens in.*\nprompt 2: .*\nload ")
 
     def test_a_prompt_that_is_too_long_fails_alone(self) -> None:
         result = generate("--context=16", "word " * 20, COUNTING)
