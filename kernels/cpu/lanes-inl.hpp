@@ -54,7 +54,7 @@ using Batch = std::array<T, count>;
 /// In no particular order, which lets bf16 be widened without moving between lanes.
 template <DType dtype>
 HWY_INLINE Batch<Floats> load_unordered(const void* logits, std::ptrdiff_t index) {
-  Batch<Floats> batch;
+  Batch<Floats> batch{};
   for (int i = 0; i < batch_vectors; ++i) {
     if constexpr (dtype == DType::bf16) {
       const hn::ScalableTag<std::uint16_t> halves;
@@ -135,9 +135,9 @@ struct WeigherLanes {
   template <std::size_t count>
   HWY_INLINE Batch<Product, count> weights(Batch<Floats, count> logits) const {
     const Floats magic = splat(Weigher::exponent_magic);
-    Batch<Floats, count> shifted;
-    Batch<Floats, count> f;
-    Batch<Product, count> parts;
+    Batch<Floats, count> shifted{};
+    Batch<Floats, count> f{};
+    Batch<Product, count> parts{};
     for (std::size_t i = 0; i < count; ++i) f[i] = gap(logits[i]);
     for (std::size_t i = 0; i < count; ++i) shifted[i] = hn::MulAdd(f[i], scale, magic);
     for (std::size_t i = 0; i < count; ++i)
