@@ -28,6 +28,17 @@ std::int64_t expected_row_ns(Slot& slot) {
   return slot.draw_ns * slot.receipt.events + sequence.plan_cost_ns();
 }
 
+std::int32_t samplers_for(std::span<Slot* const> rows, std::int32_t free_workers) {
+  std::int64_t total_ns = 0;
+  std::int64_t longest_ns = 0;
+  for (Slot* slot : rows) {
+    const std::int64_t row_ns = expected_row_ns(*slot);
+    total_ns += row_ns;
+    longest_ns = std::max(longest_ns, row_ns);
+  }
+  return costs::samplers_for(total_ns, longest_ns, rows.size(), free_workers);
+}
+
 bool is_unexpected(Code code) {
   return code == Code::internal_error || code == Code::host_error || code == Code::device_error;
 }
@@ -43,15 +54,12 @@ Courier::Courier(std::shared_ptr<Executor> executor, std::int32_t max_sequences)
 }
 
 Courier::~Courier() {
-  std::int32_t begun = 0;
   for (const Slot& slot : table_.slots()) {
-    const bool carries = slot.away_for != Chore::none && slot.carrier == slot.index;
-    if (carries && !board_->take_back(slot.index, slot.away_for)) ++begun;
+    if (slot.away_for != Chore::none) note_return(board_->take_back(slot.index, slot.away_for));
   }
-  while (begun > 0) {
+  while (parcels_away_ > 0) {
     wakeup().lower();
-    while (board_->take_returned()) --begun;
-    if (begun > 0) wakeup().wait(std::chrono::hours(1));
+    if (!note_return(board_->take_returned())) wakeup().wait(std::chrono::hours(1));
   }
 }
 
@@ -76,10 +84,11 @@ void Courier::close(Slot& slot) noexcept {
   if (slot.carrier != slot.index) return;
 
   // Work that nobody has begun is dropped, unless other samples need the same prompt.
-  std::unique_ptr<Parcel> parcel = board_->take_back(slot.index, slot.away_for);
+  std::unique_ptr<Parcel> parcel = note_return(board_->take_back(slot.index, slot.away_for));
   if (parcel && parcel->siblings.empty()) return take_in(std::move(parcel));
   if (parcel) {
-    board_->offer(std::move(parcel));
+    slot.parcel = std::move(parcel);
+    send(slot, Chore::admit);
     board_->call_preprocessors(*executor_);
   }
   // A parked row has borrowed nothing yet, so it need not wait for the actor.
@@ -96,17 +105,13 @@ void Courier::add_row(Slot& slot) noexcept {
 }
 
 void Courier::start_rows() noexcept {
-  std::int64_t total_ns = 0;
-  std::int64_t longest_ns = 0;
-  for (Slot* slot : queued_) {
-    const std::int64_t row_ns = expected_row_ns(*slot);
-    total_ns += row_ns;
-    longest_ns = std::max(longest_ns, row_ns);
-  }
-  const std::int32_t samplers =
-      costs::samplers_for(total_ns, longest_ns, queued_.size(), free_workers());
+  // After a forward pass every cache is cold, and even a look at the clock costs microseconds. So
+  // a row that cannot be shared out is neither weighed nor timed.
+  const bool has_choice = queued_.size() > 1 && executor_->workers() > 0;
+  const std::int32_t samplers = has_choice ? samplers_for(queued_, free_workers()) : 0;
   for (Slot* slot : queued_) {
     std::swap(slot->order, slot->parcel->order);
+    slot->parcel->order.timed = has_choice;
     slot->row_state = RowState::drawing;
     ++rows_away_;
     if (samplers > 0) {
@@ -120,7 +125,7 @@ void Courier::start_rows() noexcept {
 }
 
 bool Courier::help() noexcept {
-  std::unique_ptr<Parcel> parcel = rows_away_ > 0 ? board_->take_any_row() : nullptr;
+  std::unique_ptr<Parcel> parcel = rows_away_ > 0 ? note_return(board_->take_any_row()) : nullptr;
   if (!parcel) return false;
   run_chore(*parcel, executor_->scalar());
   take_in(std::move(parcel));
@@ -144,6 +149,7 @@ void Courier::want_plan(Slot& slot) noexcept {
 }
 
 void Courier::start_plans() noexcept {
+  if (plans_wanted_.empty()) return;
   std::erase_if(plans_wanted_, [](Slot* slot) {
     slot->plan_wanted = false;
     return !slot->parcel || slot->row_state != RowState::none;
@@ -176,7 +182,9 @@ void Courier::start_plans() noexcept {
 
 bool Courier::collect() noexcept {
   bool any = false;
-  while (std::unique_ptr<Parcel> parcel = board_->take_returned()) {
+  while (parcels_away_ > 0) {
+    std::unique_ptr<Parcel> parcel = note_return(board_->take_returned());
+    if (!parcel) break;
     take_in(std::move(parcel));
     any = true;
   }
@@ -185,7 +193,7 @@ bool Courier::collect() noexcept {
 
 bool Courier::claim(Slot& slot) noexcept {
   if (slot.away_for == Chore::none) return false;
-  std::unique_ptr<Parcel> parcel = board_->take_back(slot.carrier, slot.away_for);
+  std::unique_ptr<Parcel> parcel = note_return(board_->take_back(slot.carrier, slot.away_for));
   if (!parcel) return false;
   run_chore(*parcel, executor_->scalar());
   take_in(std::move(parcel));
@@ -211,7 +219,7 @@ bool Courier::claimable(const Slot& slot) const {
 
 /// Takes back a plan that nobody has begun. The draw will make it first.
 bool Courier::recall(Slot& slot) noexcept {
-  slot.parcel = board_->take_back(slot.index, Chore::plan);
+  slot.parcel = note_return(board_->take_back(slot.index, Chore::plan));
   if (slot.parcel) slot.away_for = Chore::none;
   return slot.parcel != nullptr;
 }
@@ -219,7 +227,13 @@ bool Courier::recall(Slot& slot) noexcept {
 void Courier::send(Slot& slot, Chore chore) noexcept {
   slot.parcel->chore = slot.away_for = chore;
   slot.carrier = slot.index;
+  ++parcels_away_;
   board_->offer(std::move(slot.parcel));
+}
+
+std::unique_ptr<Parcel> Courier::note_return(std::unique_ptr<Parcel> parcel) noexcept {
+  if (parcel) --parcels_away_;
+  return parcel;
 }
 
 void Courier::run_here(Slot& slot, Chore chore) noexcept {
@@ -240,7 +254,7 @@ void Courier::take_in(std::unique_ptr<Parcel> parcel) noexcept {
   if (slot.row_state == RowState::drawing) {
     --rows_away_;
     // A thread that lost its core during one draw must not make the next step look large.
-    slot.draw_ns = std::clamp<std::int64_t>(slot.parcel->draw_ns, 1, 2 * slot.draw_ns);
+    if (slot.parcel->order.timed) slot.draw_ns = std::min(slot.parcel->draw_ns, 2 * slot.draw_ns);
     finish_row(slot);
   } else if (slot.row_state == RowState::parked) {
     queue_row(slot);

@@ -73,6 +73,7 @@ class Courier {
   bool recall(Slot& slot) noexcept;
   void send(Slot& slot, Chore chore) noexcept;
   void run_here(Slot& slot, Chore chore) noexcept;
+  std::unique_ptr<Parcel> note_return(std::unique_ptr<Parcel> parcel) noexcept;
   void take_in(std::unique_ptr<Parcel> parcel) noexcept;
   void queue_row(Slot& slot) noexcept;
   void deliver(Slot& slot) noexcept;
@@ -84,6 +85,7 @@ class Courier {
   EventBuffer outbox_;
   std::vector<Slot*> queued_;
   std::vector<Slot*> plans_wanted_;
+  std::int32_t parcels_away_ = 0;  ///< On the board or with an actor; siblings do not count.
   std::int32_t rows_away_ = 0;
   bool arrivals_ = false;
 };

@@ -75,10 +75,11 @@ void draw_on_cpu(Parcel& parcel, bool scalar) {
   parcel.events.reserve(parcel.order.logits.size());
   for (std::size_t link = 0;; ++link) {
     parcel.sequence.plan();
-    const Stopwatch stopwatch;
+    std::optional<Stopwatch> stopwatch;
+    if (parcel.order.timed) stopwatch.emplace();
     const kernels::DrawResult result = drawer.kernels.draw(
         cpu_row(parcel, link, drawer), link_input(parcel, link), drawer.top.data());
-    parcel.draw_ns = stopwatch.elapsed_ns();
+    if (stopwatch) parcel.draw_ns = stopwatch->elapsed_ns();
     if (!take_result(parcel, result, drawer.top.data())) return;
   }
 }

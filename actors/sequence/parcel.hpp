@@ -20,6 +20,7 @@ struct RowOrder {
   DType dtype = DType::f32;
   bool commit = true;
   bool proposal = false;
+  bool timed = false;  ///< Whether to measure `Parcel::draw_ns`.
 };
 
 /// A sequence in the form in which it moves between the loop and the actors. Whoever holds the
