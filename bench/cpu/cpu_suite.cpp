@@ -21,10 +21,12 @@ using kernels::Isa;
 /// The rows in rotation take this much, which no L2 cache holds.
 constexpr std::size_t rotation_bytes = std::size_t{6} << 20;
 constexpr int our_rows_per_turn = 24;
-constexpr int peer_rows_per_turn = 4;
+constexpr int plans_per_turn = 64;
+constexpr int peer_rows_per_turn = 5;
 
-/// llama.cpp adds up a row in single precision, which moves the edge of a wide nucleus.
-constexpr double peer_tolerance = 0.02;
+/// llama.cpp adds up a row in single precision, which moves the edge of a wide nucleus, and keeps
+/// 39 of 40 equal tokens where 38 have exactly the mass.
+constexpr double peer_tolerance = 0.03;
 
 constexpr double rare_stage_gain = 5;
 constexpr double cliff_factor = 3;
@@ -154,22 +156,23 @@ void check_first_step(const Request& request, const Rows& rows, Decoder& ours, P
   }
 }
 
-/// Each turn goes on through the rows from where the last one stopped.
-Contender per_row(int rows_per_turn, std::function<void(std::size_t)> work) {
-  return [rows_per_turn, work = std::move(work), next = std::size_t{1}]() mutable {
-    return wall_time_us([&] {
-             for (int i = 0; i < rows_per_turn; ++i) work(next++);
-           }) /
-           rows_per_turn;
-  };
-}
-
 /// The C library's vector search, for a NaN that no row holds.
 void read_row(const Rows& rows, std::size_t index) {
   const auto* words = static_cast<const wchar_t*>(rows.row(index));
   if (std::wmemchr(words, 0x7FFF7FFF, rows.row_bytes / sizeof(wchar_t)) != nullptr) {
     throw std::runtime_error("a row holds a NaN");
   }
+}
+
+/// A turn gives its median row, and the next turn goes on from there. All rows are read first, so
+/// that each contender finds them in the same caches, however long the one before it took.
+Contender per_row(const Rows& rows, int rows_per_turn, std::function<void(std::size_t)> work) {
+  return [&rows, rows_per_turn, work = std::move(work), next = std::size_t{1}]() mutable {
+    for (std::size_t i = 0; i < rows.count; ++i) read_row(rows, next + i);
+    std::vector<double> times_us(rows_per_turn);
+    for (double& time_us : times_us) time_us = wall_time_us([&] { work(next++); });
+    return median(std::move(times_us));
+  };
 }
 
 class CpuSuite {
@@ -231,11 +234,12 @@ class CpuSuite {
     check_first_step(request, rows, ours, peers);
 
     std::vector<Contender> contenders = {
-        per_row(our_rows_per_turn, [&](std::size_t row) { ours.step(row); }),
-        per_row(our_rows_per_turn, [&](std::size_t row) { read_row(rows, row); })};
+        per_row(rows, our_rows_per_turn, [&](std::size_t row) { ours.step(row); }),
+        per_row(rows, our_rows_per_turn, [&](std::size_t row) { read_row(rows, row); })};
     for (Peer& peer : peers.routes) {
-      contenders.push_back(per_row(
-          peer_rows_per_turn, [&rows, &peer](std::size_t row) { peer.step(rows.floats(row)); }));
+      contenders.push_back(per_row(rows, peer_rows_per_turn, [&rows, &peer](std::size_t row) {
+        peer.step(rows.floats(row));
+      }));
     }
     const std::vector<double> times_us = interleaved_medians(contenders, rounds());
     cell.ours_us = times_us[0];
@@ -258,17 +262,22 @@ class CpuSuite {
   /// Commit and plan alone, with the `dry` case's parameters, on text that goes on as it began.
   void plan_cell(const std::string& case_name, std::int32_t length, bool looping) {
     run_.cell({case_name, looping ? "looping" : "zipf"}, [&](Cell& cell) {
-      const std::int32_t total =
-          length + 1 + (rounds().warm_up + rounds().timed) * our_rows_per_turn;
+      const std::int32_t total = length + (rounds().warm_up + rounds().timed) * plans_per_turn;
       const std::vector<Token> text =
           looping ? looping_history(total) : zipf_history(total, standard_vocabulary);
       Request request{.params = case_params("dry"),
-                      .prompt = {text.begin(), text.begin() + length + 1}};
+                      .prompt = {text.begin(), text.begin() + length}};
       kernels::History history = history_of(request, standard_vocabulary);
-      const Contender commit = per_row(our_rows_per_turn, [&](std::size_t step) {
-        history.append(text[length + step]);
-        history.plan();
-      });
+      // A turn gives its mean, since a few tokens cost far more than the rest.
+      const Contender commit = [&] {
+        const double turn_us = wall_time_us([&] {
+          for (int i = 0; i < plans_per_turn; ++i) {
+            history.append(text[length + history.output().size()]);
+            history.plan();
+          }
+        });
+        return turn_us / plans_per_turn;
+      };
       cell.ours_us = interleaved_medians({commit}, rounds())[0];
 
       request.prompt = text;
