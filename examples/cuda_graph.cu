@@ -1,5 +1,5 @@
-// Logits on a GPU. One CUDA graph holds the forward pass and the draw, and the tokens go from the
-// draw to the next pass in device memory. The host hears of them later, and never copies a row.
+// Logits on a GPU. A CUDA graph holds the model's head and the draw. The tokens go from the draw to
+// the next pass in device memory, so that pass is queued before the host has heard of them.
 
 #include <cuda_runtime.h>
 
@@ -22,8 +22,12 @@ void must(cudaError_t error) {
 }
 
 // Counts upwards: the nearer a token is to the successor of the last one, the likelier it is.
-__global__ void forward(const Token* last_tokens, float* logits) {
-  const int next = (last_tokens[blockIdx.x] + 1) % vocabulary_size;
+__global__ void body(const Token* last_tokens, int* hidden) {
+  hidden[threadIdx.x] = (last_tokens[threadIdx.x] + 1) % vocabulary_size;
+}
+
+__global__ void head(const int* hidden, float* logits) {
+  const int next = hidden[blockIdx.x];
   for (int token = threadIdx.x; token < vocabulary_size; token += blockDim.x) {
     logits[blockIdx.x * vocabulary_size + token] = -static_cast<float>(abs(token - next));
   }
@@ -44,26 +48,26 @@ void run() {
   }
 
   cudaStream_t stream = nullptr;
+  int* hidden = nullptr;
   float* logits = nullptr;
   Token* tokens = nullptr;
   must(cudaStreamCreate(&stream));
+  must(cudaMalloc(&hidden, sizeof(int) * batch));
   must(cudaMalloc(&logits, sizeof(float) * batch * vocabulary_size));
   must(cudaMalloc(&tokens, sizeof(Token) * batch));
   must(cudaMemcpyAsync(tokens, first_tokens.data(), sizeof(Token) * batch, cudaMemcpyHostToDevice,
                        stream));
 
-  // The graph draws, then runs the pass that consumes the tokens. So the host has all of that pass
-  // in which to commit them and plan the next draw.
   cudaGraph_t graph = nullptr;
   cudaGraphExec_t replay = nullptr;
   must(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
-  must(sampler.record(batch, stream));
-  forward<<<batch, 256, 0, stream>>>(tokens, logits);
+  head<<<batch, 256, 0, stream>>>(hidden, logits);
   must(cudaGetLastError());
+  must(sampler.record(batch, stream));
   must(cudaStreamEndCapture(stream, &graph));
   must(cudaGraphInstantiate(&replay, graph, 0));
 
-  forward<<<batch, 256, 0, stream>>>(tokens, logits);
+  body<<<1, batch, 0, stream>>>(tokens, hidden);
   must(cudaGetLastError());
 
   cudaError_t launched = cudaSuccess;
@@ -77,6 +81,10 @@ void run() {
   for (int i = 0; i < steps; ++i) {
     must(sampler.post(step));  // Returns without waiting for the device.
     must(launched);
+    body<<<1, batch, 0, stream>>>(tokens, hidden);
+    must(cudaGetLastError());
+
+    // While the device runs that, the tokens are committed and the next draw is planned.
     for (std::size_t heard = 0; heard < rows.size(); heard += events.size()) {
       sampler.receive(events, std::chrono::seconds(1));
       for (const Event& event : events) {
@@ -96,6 +104,7 @@ void run() {
   must(cudaGraphDestroy(graph));
   must(cudaFree(tokens));
   must(cudaFree(logits));
+  must(cudaFree(hidden));
   must(cudaStreamDestroy(stream));
 }
 

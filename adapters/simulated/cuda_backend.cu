@@ -91,7 +91,7 @@ __global__ void write_logits(const float* __restrict__ pool, const std::int32_t*
 }
 
 __global__ void copy_digest(Word* digests, std::int32_t from, std::int32_t to) {
-  digests[to] = digests[from];
+  if (threadIdx.x == 0) digests[to] = digests[from];
 }
 
 struct FreeOnDevice {
@@ -168,17 +168,14 @@ class CudaBackend final : public Backend {
     if (!rows.ok()) return rows.status();
 
     PassTime* time = times_.get() + pass % logged_passes;
-    read_tokens<<<chunks.size(), block_threads, 0, stream_>>>(
-        staging.chunks.get(), digests_.get(), pool_row_of_.get(), options_.pool_rows, time);
-    RETURN_ON_ERROR(cudaGetLastError());
+    RETURN_ON_ERROR(launch(read_tokens, chunks.size(), staging.chunks.get(), digests_.get(),
+                           pool_row_of_.get(), options_.pool_rows, time));
     RETURN_ON_ERROR(cudaEventRecord(staging.was_read, stream_));
-    stream_weights<<<processors_ * 4, block_threads, 0, stream_>>>(
-        weights_.get(), sink_.get(), std::chrono::nanoseconds(options_.forward_time).count(), time);
-    RETURN_ON_ERROR(cudaGetLastError());
+    RETURN_ON_ERROR(launch(stream_weights, processors_ * 4, weights_.get(), sink_.get(),
+                           std::chrono::nanoseconds(options_.forward_time).count(), time));
     if (*rows > 0) {
-      write_logits<<<*rows * blocks_per_row, block_threads, 0, stream_>>>(
-          pool_.get(), pool_row_of_.get(), logits_.get(), options_.vocabulary_size, time);
-      RETURN_ON_ERROR(cudaGetLastError());
+      RETURN_ON_ERROR(launch(write_logits, *rows * blocks_per_row, pool_.get(), pool_row_of_.get(),
+                             logits_.get(), options_.vocabulary_size, time));
     }
     return Logits{
         .data = logits_.get(), .rows = *rows, .memory = Memory::device, .stream = stream_};
@@ -186,8 +183,7 @@ class CudaBackend final : public Backend {
 
   Status copy_slot(std::int32_t from, std::int32_t to) override {
     RETURN_ON_ERROR(cudaSetDevice(device_));
-    copy_digest<<<1, 1, 0, stream_>>>(digests_.get(), from, to);
-    RETURN_ON_ERROR(cudaGetLastError());
+    RETURN_ON_ERROR(launch(copy_digest, 1, digests_.get(), from, to));
     return {};
   }
 
@@ -212,6 +208,16 @@ class CudaBackend final : public Backend {
 
  private:
   static constexpr std::size_t usual_batch_tokens = 16384;
+
+  /// Unlike `cudaGetLastError`, it cannot mistake somebody else's error for its own.
+  template <class... Parameters, class... Arguments>
+  cudaError_t launch(void (*kernel)(Parameters...), std::size_t blocks, Arguments... arguments) {
+    cudaLaunchConfig_t config{};
+    config.gridDim = dim3(static_cast<unsigned>(blocks));
+    config.blockDim = dim3(block_threads);
+    config.stream = stream_;
+    return cudaLaunchKernelEx(&config, kernel, static_cast<Parameters>(arguments)...);
+  }
 
   template <class T>
   cudaError_t allocate_zeroed(DeviceArray<T>& array, std::size_t count) {
