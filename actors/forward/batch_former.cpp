@@ -140,6 +140,7 @@ void BatchFormer::add(Member& member, const Chunk& chunk) {
   member.device_token = nullptr;
   if (!chunk.wants_logits) return;
   ++member.rows_due;
+  member.held_tokens = std::max(member.held_tokens - 1, 0);
   batch_.rows.push_back(member.id);
 }
 

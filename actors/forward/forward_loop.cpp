@@ -3,8 +3,13 @@
 #include <algorithm>
 #include <utility>
 
+#include "actors/failure.hpp"
+
 namespace tombola::actors {
 namespace {
+
+/// About as dear to copy as it is to wake a preprocessor.
+constexpr std::size_t longest_prompt_copied_here = 8192;
 
 Event failure(SequenceId sequence, Status status) {
   return {.sequence = sequence, .finish = Finish::error, .status = std::move(status)};
@@ -18,7 +23,6 @@ void take_token(Member& member, Token token) {
   member.last_token = token;
   ++member.length;
   member.device_token = nullptr;
-  member.held_tokens = std::max(member.held_tokens - 1, 0);
   member.prompt.reset();
 }
 
@@ -26,7 +30,8 @@ void take_token(Member& member, Token token) {
 
 ForwardLoop::ForwardLoop(Executor& executor, std::unique_ptr<StepLoop> steps, Model& model,
                          EventSink& sink, const ForwardOptions& options)
-    : sink_(sink),
+    : executor_(executor),
+      sink_(sink),
       options_(options),
       steps_(std::move(steps)),
       model_(model, executor),
@@ -43,22 +48,27 @@ ForwardLoop::ForwardLoop(Executor& executor, std::unique_ptr<StepLoop> steps, Mo
 ForwardLoop::~ForwardLoop() { steps_.reset(); }
 
 void ForwardLoop::admit(Submission submission) noexcept {
-  Status status;
   try {
-    enrol(submission);
-    status = steps_->admit(std::move(submission.request), submission.admission);
+    const bool copy_aside = submission.request.prompt.size() > longest_prompt_copied_here &&
+                            executor_.workers() > 0 && roster_.running_members() > 0;
+    const std::shared_ptr<PromptCopy> prompt = enrol(submission, copy_aside || options_.device);
+    if (copy_aside) {
+      executor_.send_preprocessor(prompt);
+      unopened_.emplace_back() = {std::move(submission), prompt};
+    } else {
+      open(submission, *prompt);
+    }
   } catch (const std::exception&) {
-    status = out_of_memory();
+    for (const SequenceId sequence : submission.admission.sequences) {
+      if (Member* member = roster_.find(sequence)) roster_.remove(*member);
+      sink_.push(failure(sequence, out_of_memory()));
+    }
+    sink_.flush();
   }
-  if (status.ok()) return;
-  for (const SequenceId sequence : submission.admission.sequences) {
-    if (Member* member = roster_.find(sequence)) roster_.remove(*member);
-    sink_.push(failure(sequence, status));
-  }
-  sink_.flush();
 }
 
-void ForwardLoop::enrol(Submission& submission) {
+/// Takes the request's prompt, and returns the means to give it back.
+std::shared_ptr<PromptCopy> ForwardLoop::enrol(Submission& submission, bool hold_first_row) {
   Request& request = submission.request;
   const auto prompt_length = static_cast<std::int32_t>(request.prompt.size());
   const std::int32_t context_left = options_.max_context_tokens - prompt_length;
@@ -66,15 +76,13 @@ void ForwardLoop::enrol(Submission& submission) {
       std::min(request.params.max_tokens.value_or(context_left), context_left);
   request.params.max_tokens = max_tokens;
 
-  auto prompt = std::make_shared<std::vector<Token>>();
-  prompt->reserve(request.prompt.size() + request.output.size());
-  prompt->insert(prompt->end(), request.prompt.begin(), request.prompt.end());
+  auto prompt = std::make_shared<std::vector<Token>>(std::move(request.prompt));
   prompt->insert(prompt->end(), request.output.begin(), request.output.end());
   const Member pattern{.prompt = prompt,
                        .last_token = prompt->back(),
                        .length = static_cast<std::int32_t>(prompt->size()),
                        .max_length = prompt_length + max_tokens,
-                       .held_tokens = options_.device ? 1 : 0};
+                       .held_tokens = hold_first_row ? 1 : 0};
 
   const bool beams = request.params.beam_width > 1;
   for (std::span<const SequenceId> rest = submission.admission.sequences; !rest.empty();) {
@@ -82,6 +90,33 @@ void ForwardLoop::enrol(Submission& submission) {
     roster_.add(rest.first(count), pattern, beams);
     rest = rest.subspan(count);
   }
+  return std::make_shared<PromptCopy>(prompt, prompt_length);
+}
+
+void ForwardLoop::open(Submission& submission, PromptCopy& prompt) {
+  const Status status = guarded([&] {
+    submission.request.prompt = prompt.take();
+    return steps_->admit(std::move(submission.request), submission.admission);
+  });
+  for (const SequenceId sequence : submission.admission.sequences) {
+    if (!status.ok()) {
+      fail(sequence, status);
+    } else if (roster_.find(sequence) == nullptr) {
+      static_cast<void>(steps_->close(sequence));  // It ended while its prompt was being copied.
+    }
+  }
+  sink_.flush();
+}
+
+bool ForwardLoop::open_copied(bool wait) {
+  return 0 < unopened_.remove_if([&](Unopened& each) {
+    const bool wanted = std::ranges::any_of(each.submission.admission.sequences,
+                                            [&](SequenceId id) { return roster_.find(id); });
+    if (!wanted) return true;
+    if (!wait && !each.prompt->done()) return false;
+    open(each.submission, *each.prompt);
+    return true;
+  });
 }
 
 void ForwardLoop::cancel(SequenceId sequence) noexcept {
@@ -96,6 +131,7 @@ void ForwardLoop::end_all(const Status& status) noexcept {
 
 bool ForwardLoop::advance() noexcept {
   try {
+    open_copied(/*wait=*/false);
     bool progressed = collect();
     if (!starter_.holds_rows() && run_pass()) {
       progressed = true;
@@ -106,7 +142,7 @@ bool ForwardLoop::advance() noexcept {
       handle(events_);
       progressed = true;
     }
-    return progressed;
+    return progressed || open_copied(/*wait=*/true);
   } catch (const std::exception&) {
     end_all(out_of_memory());
     return true;

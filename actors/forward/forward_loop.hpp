@@ -2,11 +2,13 @@
 
 #include <chrono>
 #include <cstdint>
+#include <list>
 #include <memory>
 #include <vector>
 
 #include "actors/forward/batch_former.hpp"
 #include "actors/forward/draw_starter.hpp"
+#include "actors/forward/prompt_copy.hpp"
 #include "actors/step_loop.hpp"
 #include "tombola/model.hpp"
 
@@ -61,7 +63,15 @@ class ForwardLoop {
   StepLoop& steps() { return *steps_; }
 
  private:
-  void enrol(Submission& submission);
+  /// A request that the model is being fed, and that the step loop has yet to hear of.
+  struct Unopened {
+    Submission submission;
+    std::shared_ptr<PromptCopy> prompt;
+  };
+
+  std::shared_ptr<PromptCopy> enrol(Submission& submission, bool hold_first_row);
+  void open(Submission& submission, PromptCopy& prompt);
+  bool open_copied(bool wait);
   bool collect();
   bool run_pass();
   void handle(const std::vector<Event>& events);
@@ -69,6 +79,7 @@ class ForwardLoop {
   void finish(Member& member, const Event& event);
   void fail(SequenceId sequence, const Status& status);
 
+  Executor& executor_;
   EventSink& sink_;
   ForwardOptions options_;
   std::unique_ptr<StepLoop> steps_;
@@ -77,6 +88,7 @@ class ForwardLoop {
   BatchFormer former_;
   DrawStarter starter_;
   bool wants_device_tokens_;
+  std::list<Unopened> unopened_;
   std::vector<Event> events_;
 };
 

@@ -1,12 +1,11 @@
 // Bad input, a failing model, no room, a reader that stalls, and shutdown.
 
-#include <poll.h>
-
 #include <algorithm>
 #include <cmath>
 #include <optional>
 
 #include "tests/generator/support.hpp"
+#include "tests/runtime/toy.hpp"
 #include "tests/support/catch.hpp"
 
 namespace tombola::testing {
@@ -16,19 +15,8 @@ Runtime runtime_with(std::int32_t workers) {
   return value_of(Runtime::create({.workers = workers}));
 }
 
-Request short_request(std::uint64_t seed, std::int32_t max_tokens, std::int32_t prompt_length = 3) {
-  Request request = endless_request(seed, prompt_length);
-  request.params.max_tokens = max_tokens;
-  return request;
-}
-
 bool refuses(const Status& status, std::string_view field) {
   return status.code == Code::invalid_argument && status.message.starts_with(field);
-}
-
-bool readable(int descriptor, int timeout_ms) {
-  pollfd waiter{.fd = descriptor, .events = POLLIN};
-  return poll(&waiter, 1, timeout_ms) == 1;
 }
 
 TEST_CASE("bad options are refused by name") {

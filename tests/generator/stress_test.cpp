@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "tests/generator/support.hpp"
+#include "tests/runtime/toy.hpp"
 #include "tests/support/catch.hpp"
 #include "tombola/sampler.hpp"
 
@@ -123,10 +124,6 @@ class HostLoop {
   };
 
   bool one_in(unsigned chances) { return random_() % chances == 0; }
-
-  static void must(const Status& status) {
-    if (!status.ok()) throw std::runtime_error(status.message);
-  }
 
   void open() {
     const int kind = static_cast<int>(random_() % kinds_of_request);

@@ -140,6 +140,12 @@ Request endless_request(std::uint64_t seed, std::int32_t prompt_length) {
           .prompt = std::vector<Token>(prompt_length, static_cast<Token>(seed % 100))};
 }
 
+Request short_request(std::uint64_t seed, std::int32_t max_tokens, std::int32_t prompt_length) {
+  Request request = endless_request(seed, prompt_length);
+  request.params.max_tokens = max_tokens;
+  return request;
+}
+
 Outcome run_alone(const Request& request, const SimulatedOptions& options) {
   const auto model = value_of(SimulatedModel::create(options));
   Sampler sampler = value_of(Sampler::create(value_of(Runtime::create({.workers = 0})),

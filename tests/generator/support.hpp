@@ -95,6 +95,9 @@ Request varied_request(std::uint64_t number);
 /// A request that goes on until it is stopped.
 Request endless_request(std::uint64_t seed, std::int32_t prompt_length = 3);
 
+/// The same, with `max_tokens`.
+Request short_request(std::uint64_t seed, std::int32_t max_tokens, std::int32_t prompt_length = 3);
+
 /// What a request with one sample gives in a plain loop of its own, with no threads.
 Outcome run_alone(const Request& request, const SimulatedOptions& options = small_model);
 

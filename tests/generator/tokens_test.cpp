@@ -16,11 +16,6 @@ Generator make_generator(WatchedModel& model, GeneratorOptions options, std::int
   return value_of(Generator::create(runtime, model, std::move(options)));
 }
 
-Request with_max_tokens(Request request, std::int32_t max_tokens) {
-  request.params.max_tokens = max_tokens;
-  return request;
-}
-
 std::vector<float> last_row(SimulatedModel& model, SequenceId sequence,
                             std::span<const Token> tokens, std::size_t chunk_size) {
   Logits logits;
@@ -94,13 +89,51 @@ TEST_CASE("tokens do not depend on workers, batch limits, half-batches or the th
 }
 
 TEST_CASE("a resumed request goes on as it would have") {
-  Request request = with_max_tokens(endless_request(4), 30);
+  Request request = short_request(4, 30);
   const std::vector<Token> whole = run_alone(request).tokens;
   request.output.assign(whole.begin(), whole.begin() + 12);
   WatchedModel model;
   Generator generator = make_generator(model, model.options());
   CHECK(run_together(generator, {request})[0].tokens ==
         std::vector(whole.begin() + 12, whole.end()));
+}
+
+TEST_CASE("long prompts join a running batch, and may be cancelled as they do") {
+  const Request steady = short_request(1, 200);
+  Request joiner = short_request(2, 10, 20'000);
+  joiner.output = {5, 6};
+  WatchedModel model;
+  GeneratorOptions options = model.options();
+  options.max_batch_tokens = GENERATE(4096, 100'000);
+  options.own_thread = false;
+  Generator generator = make_generator(model, options);
+  const SequenceId steady_id = value_of(generator.submit(steady)).sequence;
+  Outcomes outcomes;
+  std::vector<Event> events;
+  generator.receive(events, std::chrono::minutes(1));
+  for (const Event& event : events) outcomes[steady_id].add(event);
+
+  const SequenceId plain_id = value_of(generator.submit(joiner)).sequence;
+  REQUIRE(generator.cancel(value_of(generator.submit(joiner)).sequence).ok());
+  joiner.params.n = 2;
+  const Admission samples = value_of(generator.submit(joiner));
+  REQUIRE(generator.cancel(samples.sequences[1]).ok());
+  receive_ends(generator, outcomes, 5);
+  joiner.params.n = 1;
+  CHECK(outcomes[steady_id].same_as(run_alone(steady)));
+  CHECK(outcomes[plain_id].same_as(run_alone(joiner)));
+  CHECK(outcomes[samples.sequence].same_as(outcomes[plain_id]));
+  CHECK(model.released_each_once());
+}
+
+TEST_CASE("a request that has nothing left to draw just ends") {
+  Request request = short_request(4, 2);
+  request.output = {5, 6};
+  WatchedModel model;
+  Generator generator = make_generator(model, model.options());
+  const Outcome outcome = run_together(generator, {request})[0];
+  CHECK(outcome.tokens.empty());
+  CHECK(outcome.finish == Finish::length);
 }
 
 TEST_CASE("a short prompt passes a long one, which still gets half of the tokens") {
@@ -114,9 +147,8 @@ TEST_CASE("a short prompt passes a long one, which still gets half of the tokens
     return Status{};
   };
   Generator generator = make_generator(model, options, 0);
-  run_together(generator, {with_max_tokens(endless_request(1, 500), 1),
-                           with_max_tokens(endless_request(2, 50), 1),
-                           with_max_tokens(endless_request(3, 4), 1)});
+  run_together(generator,
+               {short_request(1, 1, 500), short_request(2, 1, 50), short_request(3, 1, 4)});
   CHECK(first_batch == std::vector<std::size_t>{4, 6, 10});
 }
 
@@ -125,8 +157,8 @@ TEST_CASE("a row whose plan is late is left out, and drawn later from its own lo
   const bool half_batches = GENERATE(false, true);
   const int late_plan = GENERATE(1, 5);
   CAPTURE(workers, half_batches, late_plan);
-  const Request slow_alone = with_max_tokens(endless_request(1), 10);
-  const Request quick = with_max_tokens(endless_request(2), 50);
+  const Request slow_alone = short_request(1, 10);
+  const Request quick = short_request(2, 50);
   std::atomic<int> plans = 0;
   std::promise<void> go;
   Request slow = slow_alone;
@@ -159,7 +191,7 @@ TEST_CASE("the samples of a request share one reading of its prompt") {
   CAPTURE(can_fork, prompt_length, batch);
   constexpr int samples = 5;
   constexpr int length = 12;
-  Request request = with_max_tokens(endless_request(9, prompt_length), length);
+  Request request = short_request(9, length, prompt_length);
   request.params.n = samples;
 
   WatchedModel model;
@@ -183,7 +215,7 @@ TEST_CASE("the samples of a request share one reading of its prompt") {
 }
 
 TEST_CASE("samples outlive the one that was reading their prompt") {
-  Request request = with_max_tokens(endless_request(9, 40), 5);
+  Request request = short_request(9, 5, 40);
   request.params.n = 3;
   WatchedModel model;
   GeneratorOptions options = model.options();

@@ -1,0 +1,188 @@
+// The forward loop's device path, on a fake device whose memory is the host's.
+
+#include <future>
+#include <optional>
+#include <random>
+#include <thread>
+
+#include "actors/actor_pool.hpp"
+#include "actors/admission.hpp"
+#include "actors/forward/forward_loop.hpp"
+#include "tests/generator/support.hpp"
+#include "tests/runtime/fake_device.hpp"
+#include "tests/support/catch.hpp"
+
+namespace tombola::testing {
+namespace {
+
+/// The fake device draws at once but reports later, so its tokens can be read at any time.
+class AheadModel : public WatchedModel {
+ public:
+  Result<Logits> forward(const Batch& batch) override {
+    device->hold(false);
+    std::vector<Chunk> chunks(batch.chunks.begin(), batch.chunks.end());
+    for (Chunk& chunk : chunks) {
+      if (chunk.device_token == nullptr) continue;
+      chunk.tokens = {std::exchange(chunk.device_token, nullptr), 1};
+      ++tokens_fed_ahead;
+    }
+    Result<Logits> logits = WatchedModel::forward({chunks});
+    if (logits.ok()) logits->memory = Memory::device;
+    return logits;
+  }
+
+  Token* device_tokens(std::int32_t count) override {
+    tokens.resize(count);
+    return lends_tokens ? tokens.data() : nullptr;
+  }
+
+  FakeDevice* device = nullptr;
+  bool lends_tokens = true;
+  std::vector<Token> tokens;
+};
+
+class Rig final : public actors::EventSink {
+ public:
+  Rig(std::int32_t workers, actors::BatchLimits limits)
+      : executor(actors::make_executor({.workers = workers})) {
+    const auto make_device = [this](const kernels::DeviceOptions& options) {
+      auto fake = std::make_unique<FakeDevice>(options);
+      model.device = fake.get();
+      return Result<std::unique_ptr<kernels::DeviceDrawer>>(std::move(fake));
+    };
+    auto steps = actors::StepLoop::create(
+        executor,
+        {.vocabulary = model.inner->vocabulary(), .cuda_device = 0, .make_device = make_device});
+    loop.emplace(*executor, value_of(std::move(steps)), model, *this,
+                 actors::ForwardOptions{limits, limits::max_history, /*device=*/true});
+  }
+
+  std::int64_t room() const override { return 1000; }
+  void push(const Event& event) override { outcomes[event.sequence].add(event); }
+  void flush() override {}
+
+  SequenceId submit(const Request& request) {
+    const Admission admission =
+        value_of(actors::make_admission(request, loop->steps().vocabulary()));
+    loop->admit({request, admission});
+    return admission.sequence;
+  }
+
+  /// With `draws_lag`, a draw does not end before the next pass begins or the loop has to wait.
+  void step(bool draws_lag = true) {
+    model.device->hold(draws_lag);
+    const bool progressed = loop->advance();
+    model.device->hold(false);
+    if (progressed) return;
+    loop->steps().wait(std::chrono::milliseconds(100));
+    if (std::chrono::steady_clock::now() > deadline_) throw std::runtime_error("the loop is stuck");
+  }
+
+  const Outcome& finish(SequenceId sequence) {
+    while (outcomes[sequence].finish == Finish::none) step();
+    return outcomes[sequence];
+  }
+
+  AheadModel model;
+  Outcomes outcomes;
+  std::shared_ptr<actors::Executor> executor;
+  std::optional<actors::ForwardLoop> loop;
+
+ private:
+  std::chrono::steady_clock::time_point deadline_ =
+      std::chrono::steady_clock::now() + std::chrono::minutes(1);
+};
+
+TEST_CASE("running ahead keeps penalties and DRY exact, and wastes no row at a known end") {
+  const Request request = short_request(1, 300);
+  const Outcome expected = run_alone(request);
+  Request without_dry = request;
+  without_dry.params.dry_multiplier = 0;
+  REQUIRE(run_alone(without_dry).tokens != expected.tokens);
+  without_dry.params.repetition_penalty = 1;
+  REQUIRE(run_alone(without_dry).tokens != expected.tokens);
+
+  Rig rig(0, {});
+  CHECK(rig.finish(rig.submit(request)).same_as(expected));
+  CHECK(rig.model.tokens_fed_ahead == 299);
+  CHECK(rig.model.tokens_fed == 3 + 299);
+}
+
+TEST_CASE("a sequence that turns out to have stopped wastes one row") {
+  Request request = short_request(1, 300);
+  request.params.stop_token_ids = {run_alone(request).tokens[5]};
+  const Outcome expected = run_alone(request);
+  Rig rig(0, {});
+  CHECK(rig.finish(rig.submit(request)).same_as(expected));
+  CHECK(rig.model.tokens_fed == 3 + std::ssize(expected.tokens));
+  CHECK(rig.model.released_each_once());
+}
+
+TEST_CASE("on a device, sequences join, stop and are cancelled at any moment") {
+  const int workers = GENERATE(0, 2);
+  const bool lends_tokens = GENERATE(true, false);
+  const bool halves = GENERATE(false, true);
+  CAPTURE(workers, lends_tokens, halves);
+  Rig rig(workers, {.sequences = 10, .tokens = 40, .halves = halves});
+  rig.model.lends_tokens = lends_tokens;
+  const Request search{.params = {.max_tokens = 15, .beam_width = 3}, .prompt = {1, 2}};
+  const SequenceId first_beam = rig.submit(search);
+
+  std::mt19937 random(workers);
+  std::vector<SequenceId> sequences;
+  while (sequences.size() < 60) {
+    if (random() % 2 == 0) sequences.push_back(rig.submit(varied_request(sequences.size())));
+    if (random() % 8 == 0 && sequences.size() > 8) {
+      rig.loop->cancel(sequences[sequences.size() - 1 - random() % 8]);
+    }
+    rig.step(random() % 4 != 0);
+  }
+  for (std::size_t i = 0; i < sequences.size(); ++i) {
+    const Outcome& outcome = rig.finish(sequences[i]);
+    const Outcome alone = run_alone(varied_request(i));
+    CAPTURE(i, outcome.status.message);
+    CHECK((outcome.status.code == Code::cancelled ? outcome.is_start_of(alone)
+                                                  : outcome.same_as(alone)));
+  }
+  WatchedModel on_host;
+  Generator generator = value_of(
+      Generator::create(value_of(Runtime::create({.workers = 0})), on_host, on_host.options()));
+  CHECK(rig.finish(first_beam).hypotheses.at(0).tokens ==
+        run_together(generator, {search})[0].hypotheses.at(0).tokens);
+  CHECK(rig.model.released_each_once());
+  if (!halves) CHECK((rig.model.tokens_fed_ahead > 0) == lends_tokens);
+}
+
+TEST_CASE("a device error ends the sequences that it touched, and the loop goes on") {
+  const bool at_launch = GENERATE(true, false);
+  Rig rig(0, {.sequences = 1});
+  const SequenceId struck = rig.submit(short_request(1, 50));
+  const SequenceId later = rig.submit(short_request(2, 50));
+  while (rig.model.passes < 5) rig.step();
+  (at_launch ? rig.model.device->next_launch : rig.model.device->next_wait) = {Code::device_error,
+                                                                               "it fell off"};
+  CHECK(rig.finish(struck).status.code == Code::device_error);
+  CHECK(rig.finish(later).same_as(run_alone(short_request(2, 50))));
+  CHECK(rig.model.released_each_once());
+}
+
+TEST_CASE("on a device, a sequence whose plan was late is not waited for the next time") {
+  std::promise<void> go;
+  Request slow = short_request(1, 10);
+  slow.processor =
+      std::make_shared<HookProcessor>([plans = 0, gate = go.get_future().share()]() mutable {
+        ++plans;
+        if (plans == 2) std::this_thread::sleep_for(std::chrono::milliseconds(400));
+        if (plans == 3) gate.wait_for(std::chrono::minutes(2));
+      });
+  Rig rig(2, {});
+  const SequenceId slow_id = rig.submit(slow);
+  while (rig.outcomes[slow_id].tokens.size() < 2) rig.step();
+  CHECK(rig.finish(rig.submit(short_request(2, 50))).same_as(run_alone(short_request(2, 50))));
+  CHECK(rig.outcomes[slow_id].tokens.size() == 2);
+  go.set_value();
+  CHECK(rig.finish(slow_id).same_as(run_alone(short_request(1, 10))));
+}
+
+}  // namespace
+}  // namespace tombola::testing
