@@ -93,6 +93,14 @@ Run EditedRow::block(std::int32_t index) {
   return {logits, block_offsets.data(), base, block_size};
 }
 
+void EditedRow::prefetch(std::int32_t block) const {
+  if (copied_[block]) return;
+  const auto* const bytes = static_cast<const std::byte*>(source(block));
+  for (std::size_t line = 0; line < block_size * size_in_bytes(row_.dtype); line += 64) {
+    __builtin_prefetch(bytes + line);
+  }
+}
+
 const void* EditedRow::source(std::int32_t block) const {
   return static_cast<const std::byte*>(row_.logits) +
          size_in_bytes(row_.dtype) * block_size * static_cast<std::size_t>(block);

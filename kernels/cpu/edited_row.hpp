@@ -62,6 +62,9 @@ class EditedRow {
   /// Always `block_size` long, and valid until `settle` or `bind`.
   Run block(std::int32_t index);
 
+  /// Of a block that will be wanted soon.
+  void prefetch(std::int32_t block) const;
+
   /// With all the edits, deferred or not.
   float logit(Token token) const {
     const float value =

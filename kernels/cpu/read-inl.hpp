@@ -146,5 +146,15 @@ inline std::int32_t find(const Run& run, float threshold, ListEnd out) {
   return list_marked(run, mark(run.logits, splat(threshold), nullptr), out);
 }
 
+inline std::int32_t count_reaching(const Run& run, float threshold) {
+  Ints count = hn::Zero(di);
+#pragma GCC unroll 4
+  for (std::ptrdiff_t i = 0; i < run.count; i += lanes) {
+    const Flags reached = reaches(hn::LoadU(df, run.logits + i), splat(threshold));
+    count = hn::Sub(count, hn::VecFromMask(di, reached));
+  }
+  return static_cast<std::int32_t>(sum_of(count));
+}
+
 }  // namespace tombola::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

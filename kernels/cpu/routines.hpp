@@ -62,6 +62,9 @@ struct Routines {
   /// `block_size` long.
   std::int32_t (*find)(const Run& run, float threshold, ListEnd out);
 
+  /// How many logits of a run of any length reach `threshold`, which is finite.
+  std::int32_t (*count_reaching)(const Run& run, float threshold);
+
   /// Writes each token's order key and amount, or zeros if the query does not contain it. The run
   /// can be of any length.
   void (*measure)(const Run& run, const Query& query, Key* keys, std::uint64_t* amounts);

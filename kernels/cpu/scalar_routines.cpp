@@ -44,6 +44,12 @@ std::int32_t find(const Run& run, float threshold, ListEnd out) {
   return static_cast<std::int32_t>(out.tokens - begin);
 }
 
+std::int32_t count_reaching(const Run& run, float threshold) {
+  std::int32_t count = 0;
+  for (std::int32_t i = 0; i < run.count; ++i) count += run.logits[i] >= threshold ? 1 : 0;
+  return count;
+}
+
 template <class Visit>
 void for_each_contained(std::span<const Run> runs, const Query& query, const Visit& visit) {
   for (const Run& run : runs) {
@@ -93,7 +99,8 @@ Split split(std::span<const Run> runs, const Query& query, KeyRange bracket, Lis
 }  // namespace
 
 const Routines& scalar_routines() {
-  static constexpr Routines routines{scan, widen, find, measure, sum, totals, split};
+  static constexpr Routines routines{scan,    widen, find,   count_reaching,
+                                     measure, sum,   totals, split};
   return routines;
 }
 

@@ -10,6 +10,10 @@ namespace {
 /// After this many wrong guesses, a sampled search lists all that is left.
 constexpr int max_guesses = 4;
 
+/// How far below the best logit a bisection looks, and for how long.
+constexpr float bisected_gap = 32;
+constexpr int max_bisections = 18;
+
 Query all_tokens(Measure measure, const Weigher& weigher = {}) {
   return {.survivors = {nan_key, last_key_at(-FLT_MAX)}, .measure = measure, .weigher = weigher};
 }
@@ -173,16 +177,35 @@ Key SearchedRow::select_in_shortlist(Query query, std::uint64_t wanted) {
   return measured_.select(wanted);
 }
 
+/// A key at or a little below the one where the maxima alone reach `sought`, or `no_key`.
+Key SearchedRow::floor_of_maxima(const Query& query, std::uint64_t sought) {
+  const Run maxima = row_.maxima();
+  if (query.measure == Measure::count) {
+    if (sought > static_cast<std::uint64_t>(maxima.count)) return no_key;
+    // A bisection is several times quicker than a select, where it is not stopped by ties.
+    const auto least = static_cast<std::int32_t>(sought);
+    float high = row_.maximum();
+    float low = high - bisected_gap;
+    for (int step = 0; step < max_bisections && low < high; ++step) {
+      const float middle = high - (high - low) / 2;
+      const std::int32_t count = routines_.count_reaching(maxima, middle);
+      if (count >= least && count <= least + least / 16 + 1) return last_key_at(middle);
+      (count < least ? high : low) = middle;
+    }
+  }
+  measured_.take(maxima, query);
+  return measured_.select(sought);
+}
+
 /// For rank order. The maxima are some of the tokens, so where they alone reach the goal is a
 /// bound on where all the tokens do. `no_key` means only that this did not find the answer.
 Key SearchedRow::select_by_maxima(const Query& query, std::uint64_t wanted) {
   Key key = select_in_shortlist(query, wanted);
   // Deferred edits may lower any of the maxima, so it takes more of them, and perhaps more again.
   std::uint64_t sought = row_.deferred() ? wanted + wanted / 4 + 8 : wanted;
-  for (; key == no_key; sought *= 3) {
-    measured_.take(row_.maxima(), query);
-    const Key floor = measured_.select(sought);
-    if (floor == no_key || !shortlist_.cover(row_, floor)) break;
+  for (; key == no_key && query.survivors.last < shortlist_.floor(); sought *= 3) {
+    const Key floor = floor_of_maxima(query, sought);
+    if (floor == no_key || !shortlist_.cover(row_, larger(floor, query.survivors.last))) break;
     key = select_in_shortlist(query, wanted);
   }
   return key;

@@ -35,6 +35,7 @@ class SearchedRow {
 
   Key select_by_id(const Query& query, Goal goal);
   Key select_in_shortlist(Query query, std::uint64_t wanted);
+  Key floor_of_maxima(const Query& query, std::uint64_t sought);
   Key select_by_maxima(const Query& query, std::uint64_t wanted);
   Key select_by_sample(Query query, Crossing crossing);
 

@@ -14,7 +14,10 @@ bool Shortlist::cover(EditedRow& row, Key floor) {
   if (floor <= crowded_) return false;
   const float threshold = value_of(floor);
   std::int32_t count = 0;
-  for (const std::int32_t block : row.blocks_reaching(threshold)) {
+  const std::span<const std::int32_t> blocks = row.blocks_reaching(threshold);
+  for (std::size_t i = 0; i < blocks.size(); ++i) {
+    const std::int32_t block = blocks[i];
+    if (i + 1 < blocks.size()) row.prefetch(blocks[i + 1]);
     if (!row.reaches(block, floor)) continue;
     count += routines_.find(row.block(block), threshold, tokens_.from(count));
     if (count > limit(block * block_size)) {

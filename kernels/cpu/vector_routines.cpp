@@ -41,7 +41,7 @@ namespace tombola::kernels::HWY_NAMESPACE {
 static_assert(HWY_NATIVE_FMA, "a weight depends on fused multiply-adds");
 
 const Routines* routines() {
-  static constexpr Routines table{scan, widen, find, measure, sum, totals, split};
+  static constexpr Routines table{scan, widen, find, count_reaching, measure, sum, totals, split};
   return &table;
 }
 

@@ -26,9 +26,9 @@ Place place_in(const EditTable::Block& block, Token token) {
 
 Edit EditTable::get(Token token) const {
   const Block* found = block(token / block_size);
-  if (found == nullptr) return {};
-  const Place place = place_in(*found, token);
-  return (found->present[place.word] & place.bit) != 0 ? found->edits[place.index] : Edit{};
+  if (found == nullptr || (found->present[token % block_size / 64] >> (token % 64) & 1) == 0)
+    return {};
+  return found->edits[place_in(*found, token).index];
 }
 
 Edit* EditTable::find(Token token) {
