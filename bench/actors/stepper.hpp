@@ -24,7 +24,7 @@ class Stepper {
 
   /// `loop` is a `Sampler` or a `StepLoop`.
   template <class Loop>
-  static Stepper through(std::shared_ptr<Loop> loop, std::string_view case_name,
+  static Stepper through(const std::shared_ptr<Loop>& loop, std::string_view case_name,
                          std::int32_t batch) {
     std::vector<Row> rows(batch);
     for (std::int32_t row = 0; row < batch; ++row) {

@@ -64,7 +64,8 @@ TEST_CASE("a pass that fails ends its batch and no other") {
     if (model.passes != 4) return Status{};
     for (const Chunk& chunk : batch.chunks) struck.push_back(chunk.sequence);
     if (fault == "exception") throw std::runtime_error("on fire");
-    if (fault == "odd exception") throw 7;  // NOLINT(misc-throw-by-value-catch-by-reference)
+    // NOLINTNEXTLINE(bugprone-std-exception-baseclass): a host may throw anything.
+    if (fault == "odd exception") throw 7;
     return fault == "status" ? Status{Code::host_error, "on fire"} : Status{};
   };
   model.after_forward = [&](const Batch&, Logits& logits) {
