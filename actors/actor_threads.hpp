@@ -3,10 +3,12 @@
 #include <cstdint>
 #include <memory>
 
+// NOLINTBEGIN(readability-identifier-naming)
 namespace caf {
 class actor_system;
 class actor_system_config;
 }  // namespace caf
+// NOLINTEND(readability-identifier-naming)
 
 namespace tombola::actors {
 

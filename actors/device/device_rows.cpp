@@ -42,7 +42,10 @@ void DeviceRows::add_chain(Slot& slot, Token* tokens_out) {
     Event unused;
     sequence.commit(order.row.draft[drafted++], unused);
     if (!sequence.live()) {
-      add_failing(std::span(order.logits).subspan(drafted), entry(tokens_out, drafted));
+      for (std::size_t link = drafted; tokens_out != nullptr && link < order.logits.size();
+           ++link) {
+        add_failing(order.logits[link], tokens_out + link);
+      }
       break;
     }
     add_link(slot, drafted, entry(tokens_out, drafted));
@@ -92,14 +95,11 @@ void DeviceRows::add_lapsed_edits(const kernels::History& history) {
   }
 }
 
-void DeviceRows::add_failing(std::span<const void* const> logits, Token* tokens_out) {
-  if (tokens_out == nullptr) return;
-  for (const void* row : logits) {
-    add_plain({.input = {.program = kernels::compile_program({.temperature = 0}, vocabulary_size_)},
-               .logits = row,
-               .token_out = tokens_out++,
-               .rule = {.only_allowed = true}});
-  }
+void DeviceRows::add_failing(const void* logits, Token* token_out) {
+  add_plain({.input = {.program = kernels::compile_program({.temperature = 0}, vocabulary_size_)},
+             .logits = logits,
+             .token_out = token_out,
+             .rule = {.only_allowed = true}});
 }
 
 void DeviceRows::add_plain(const kernels::DeviceRow& row) {

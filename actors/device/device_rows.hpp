@@ -21,8 +21,8 @@ class DeviceRows {
   /// with the tokens that it had. If this throws, nothing is added.
   void add(Slot& slot, Token* tokens_out);
 
-  /// Adds rows that ban every token, so that the device writes their zeros in stream order.
-  void add_failing(std::span<const void* const> logits, Token* tokens_out);
+  /// Adds a row that bans every token, so that the device writes its 0 in stream order.
+  void add_failing(const void* logits, Token* token_out);
 
   void add_plain(const kernels::DeviceRow& row);
 

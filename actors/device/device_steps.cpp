@@ -54,6 +54,9 @@ Status DeviceSteps::launch(const Step& step, StepEntries& entries, bool posted) 
     }
     // A graph may hold the host's forward pass too, so it is launched even with nothing to draw.
     if (rows_.size() == 0 && !step.launch_graph) return Result<Ticket>(Status{});
+    if (rows_.size() == 0 && !step.rows.empty()) {
+      rows_.add_failing(first_logits(step, step.rows.front()), nullptr);
+    }
     return launch_rows(device_step(step));
   });
 
@@ -150,7 +153,7 @@ void DeviceSteps::land_oldest() noexcept {
   for (const Chain& chain : flight.chains) {
     const auto take = [&] {
       if (outcome.ok()) take_results(chain, flight.ticket);
-      return outcome;
+      return copy_of(outcome);
     };
     if (const Status status = guarded(take); !status.ok()) {
       fail_on_device(*chain.slot->parcel, status);
@@ -197,6 +200,10 @@ Status DeviceSteps::check_processor(const Step& step, const Slot& slot) const {
   return {};
 }
 
+const void* DeviceSteps::first_logits(const Step& step, const Row& row) const {
+  return row_address(step.logits, static_cast<std::size_t>(row.index), options_.vocabulary_size);
+}
+
 void DeviceSteps::reserve_table(Slot& slot) {
   if (slot.device_slot != Slot::none) return;
   // There is one for each open sequence, but a closed one keeps its own until its step lands.
@@ -227,10 +234,8 @@ void DeviceSteps::add_entry(const Step& step, Entry& entry, Token* tokens_out) {
     }
   }
   if (tokens_out == nullptr) return;
-  const void* logits = row_address(step.logits, static_cast<std::size_t>(entry.row->index),
-                                   options_.vocabulary_size);
   for (std::size_t link = 0; link <= entry.row->draft.size(); ++link) {
-    rows_.add_failing({&logits, 1}, tokens_out + link);
+    rows_.add_failing(first_logits(step, *entry.row), tokens_out + link);
   }
 }
 

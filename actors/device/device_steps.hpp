@@ -58,6 +58,7 @@ class DeviceSteps {
 
   Status check_size(const Step& step) const;
   Status check_processor(const Step& step, const Slot& slot) const;
+  const void* first_logits(const Step& step, const Row& row) const;
   void reserve_table(Slot& slot);
   void add_entry(const Step& step, Entry& entry, Token* tokens_out);
   Result<Ticket> launch_rows(const kernels::DeviceStep& step);

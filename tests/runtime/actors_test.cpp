@@ -100,8 +100,7 @@ TEST_CASE("the default workers follow the tightest cgroup quota") {
 TEST_CASE("a small step sends no message, and a large one sends one") {
   const Toy toy(128'000);
   const ManualLoop rig(toy.vocabulary());
-  std::vector<Row> rows;
-  for (int i = 0; i < 64; ++i) rows.push_back({open(*rig.loop, {.params = {.top_p = 0.9}})});
+  const std::vector<Row> rows = open_rows(*rig.loop, 64, {.params = {.top_p = 0.9}});
   draw(*rig.loop, rows[0], toy.logits({}));
   CHECK(rig.executor->waiting() == 0);
 
@@ -176,9 +175,9 @@ TEST_CASE("loops on several threads share a runtime") {
   const std::vector<Request> requests = mixed_requests(48, 8);
   const Runtime runtime = must(Runtime::create({.workers = 2}));
   std::vector<std::vector<Tokens>> outputs(3);
-  std::vector<std::thread> hosts;
+  std::vector<std::thread> hosts(outputs.size());
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    hosts.emplace_back([&, i] {
+    hosts[i] = std::thread([&, i] {
       Sampler sampler = must(Sampler::create(runtime, {toy.vocabulary()}));
       outputs[i] = decode(sampler, toy, requests, {.posted = i != 0, .shuffle_seed = i});
     });

@@ -38,8 +38,7 @@ TEST_CASE("a steady step allocates next to nothing") {
   const Toy toy(30'000);
   const std::int32_t workers = GENERATE(0, 2);
   Sampler sampler = make_sampler(toy.vocabulary(), workers);
-  std::vector<Row> rows;
-  for (int i = 0; i < 32; ++i) rows.push_back({open(sampler, {.params = {.top_k = 5}})});
+  const std::vector<Row> rows = open_rows(sampler, 32, {.params = {.top_k = 5}});
   const Step step{logits_of(toy.logits({})), rows};
   std::vector<Event> events;
   for (int i = 0; i < 300; ++i) must(sampler.sample(step, events));

@@ -34,6 +34,7 @@ class BeamHost {
       follow(events);
     }
     std::vector<std::vector<Hypothesis>> results;
+    results.reserve(firsts.size());
     for (const SequenceId id : firsts) results.push_back(results_.at(id));
     return results;
   }
@@ -99,6 +100,7 @@ Params search_of(std::int32_t width, double length_penalty) {
 
 std::vector<Tokens> tokens_of(const std::vector<Hypothesis>& hypotheses) {
   std::vector<Tokens> tokens;
+  tokens.reserve(hypotheses.size());
   for (const Hypothesis& hypothesis : hypotheses) tokens.push_back(hypothesis.tokens);
   return tokens;
 }
@@ -147,9 +149,8 @@ TEST_CASE("early stopping ends a search once it has enough hypotheses") {
   const auto best = [&](bool early) {
     const Params params{
         .max_tokens = 6, .beam_width = 2, .length_penalty = 2, .early_stopping = early};
-    std::vector<Row> rows;
-    const Admission admission = must(sampler.open({params}));
-    for (const SequenceId id : admission.sequences) rows.push_back({id});
+    const std::vector<SequenceId> ids = must(sampler.open({params})).sequences;
+    const std::vector<Row> rows{{ids.at(0)}, {ids.at(1)}};
     std::vector<Event> events(1);
     while (events[0].finish == Finish::none)
       must(sampler.sample({logits_of(logits), rows}, events));

@@ -83,10 +83,27 @@ TEST_CASE("post does not wait for the device, and writes every row's device toke
   CHECK(receive_rows(*rig.loop, 2).size() == 3);
 }
 
+TEST_CASE("a host's graph is launched although no row can be drawn") {
+  const DeviceLoop rig({.size = 4}, 0);
+  int graphs = 0;
+  const Step step{.logits = {.memory = Memory::device}, .launch_graph = [&] { ++graphs; }};
+  CHECK(draw(*rig.loop, {SequenceId{}}, falling, step).status.code == Code::not_found);
+  CHECK(graphs == 1);
+}
+
+TEST_CASE("the device tokens of a draft are 0 past a stop") {
+  const DeviceLoop rig({.size = 2}, 0);
+  const SequenceId id = open(*rig.loop, {.params = {.temperature = 0, .stop_token_ids = {1}}});
+  const Tokens draft{1, 1};
+  Tokens tokens(3, -1);
+  const Step step{.logits = {.memory = Memory::device}, .device_tokens = tokens.data()};
+  CHECK(draw(*rig.loop, {id, 0, nullptr, draft}, {0, 1, 0, 1, 0, 1}, step).finish == Finish::stop);
+  CHECK(tokens == Tokens{1, 0, 0});
+}
+
 TEST_CASE("steps posted before any is received see each other's tokens") {
   const DeviceLoop rig({.size = 4}, GENERATE(0, 1));
-  std::vector<Row> rows;
-  for (int i = 0; i < 6; ++i) rows.push_back({open(*rig.loop, never_repeats)});
+  const std::vector<Row> rows = open_rows(*rig.loop, 6, never_repeats);
   for (int step = 0; step < 4; ++step) {
     for (const Row& row : rows)
       must(rig.loop->post({logits_of(falling, 1, Memory::device), {&row, 1}}));

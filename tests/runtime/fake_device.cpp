@@ -39,6 +39,7 @@ FakeDevice::FakeDevice(const kernels::DeviceOptions& options)
 
 Result<FakeDevice::Ticket> FakeDevice::launch(const kernels::DeviceStep& step) {
   require(std::ssize(step.rows) <= options_.max_rows, "too many rows");
+  require(!step.rows.empty(), "no rows");
   check_rows(step.rows);
   if (!next_launch.ok()) return std::exchange(next_launch, {});
   auto* const run = std::ranges::find(runs_, false, &Run::taken);

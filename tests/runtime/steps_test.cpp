@@ -165,8 +165,8 @@ TEST_CASE("steps may be posted back to back") {
   const std::vector<Request> requests = mixed_requests(4, 50);
   const auto run = [&](std::int32_t workers) {
     Sampler sampler = make_sampler(toy.vocabulary(), workers);
-    std::vector<Row> rows;
-    for (int i = 0; i < 16; ++i) rows.push_back({open(sampler, requests[i % 4])});
+    std::vector<Row> rows(16);
+    for (std::size_t i = 0; i < rows.size(); ++i) rows[i] = {open(sampler, requests[i % 4])};
     for (int step = 0; step < 5; ++step) must(sampler.post({logits_of(toy.logits({})), rows}));
     std::vector<Event> events = receive_rows(sampler, 5 * rows.size());
     std::ranges::stable_sort(events, {}, &Event::sequence);
@@ -208,7 +208,7 @@ TEST_CASE("a sampler may be destroyed with work in flight") {
   for (int round = 0; round < 20; ++round) {
     const auto processor = std::make_shared<Ascending>(6);
     {
-      const std::vector<float> logits = toy.logits({});
+      const std::vector<float> logits(toy.size());
       Sampler sampler = make_sampler(toy.vocabulary(), 2);
       std::vector<Row> rows{{open(sampler, {.processor = processor})}};
       for (const Request& request : mixed_requests(24, 9)) rows.push_back({open(sampler, request)});

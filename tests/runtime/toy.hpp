@@ -71,6 +71,14 @@ SequenceId open(Loop& loop, Request request) {
   return must(loop.open(std::move(request))).sequence;
 }
 
+/// Opens the request that many times. Every row reads the first row of logits.
+template <class Loop>
+std::vector<Row> open_rows(Loop& loop, std::size_t count, const Request& request) {
+  std::vector<Row> rows(count);
+  for (Row& row : rows) row.sequence = open(loop, request);
+  return rows;
+}
+
 /// A view of `values` as rows of equal length.
 inline Logits logits_of(const std::vector<float>& values, std::int32_t rows = 1,
                         Memory memory = Memory::host) {
