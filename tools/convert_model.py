@@ -112,7 +112,11 @@ def convert(folder: Path, output: Path) -> None:
     else:
         raise ValueError(f"cannot convert a model of type {config['model_type']}")
     writer.add_block_count(layers)
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
+    # Eight bits run twice as fast as floats in conda-forge's llama.cpp, but change GPT-2's text.
+    eight_bit = architecture == gguf.MODEL_ARCH.LLAMA
+    writer.add_file_type(
+        gguf.LlamaFileType.MOSTLY_Q8_0 if eight_bit else gguf.LlamaFileType.ALL_F32
+    )
     add_tokenizer(writer, folder, config)
 
     names = gguf.get_tensor_name_map(architecture, layers)
@@ -120,8 +124,7 @@ def convert(folder: Path, output: Path) -> None:
         gguf_name = names.get_name(name, try_suffixes=(".weight", ".bias"))
         if gguf_name is None:
             raise ValueError(f"GGUF has no name for the tensor {name}")
-        # Eight-bit matrices run twice as fast as floats in conda-forge's build of llama.cpp.
-        quantised = tensor.ndim == 2 and not gguf_name.startswith("position_embd")
+        quantised = eight_bit and tensor.ndim == 2
         kind = gguf.GGMLQuantizationType.Q8_0 if quantised else gguf.GGMLQuantizationType.F32
         stored = gguf.quantize(np.ascontiguousarray(tensor), kind)
         writer.add_tensor(gguf_name, stored, raw_dtype=kind)
