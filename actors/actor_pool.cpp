@@ -29,15 +29,17 @@ class Team {
   template <class Handle>
   Team(const ThreadOptions& options, Handle handle)
       : loads_(actors_per_thread * static_cast<std::size_t>(options.count)), threads_(options) {
+    // The index is an argument, not a capture: given no arguments, CAF 0.17.6 follows a null
+    // pointer.
+    const auto behaviour = [this, handle](std::size_t index) -> typename Actor::behavior_type {
+      return {[this, handle, index](const Message& message) {
+        handle(message);
+        finish(loads_[index]);
+      }};
+    };
     actors_.reserve(loads_.size());
-    for (std::atomic<int>& load : loads_) {
-      actors_.push_back(
-          threads_.system().spawn([this, handle, &load]() -> typename Actor::behavior_type {
-            return {[this, handle, &load](const Message& message) {
-              handle(message);
-              finish(load);
-            }};
-          }));
+    for (std::size_t index = 0; index < loads_.size(); ++index) {
+      actors_.push_back(threads_.system().spawn(behaviour, index));
     }
   }
 
