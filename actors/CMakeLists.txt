@@ -24,7 +24,8 @@ add_library(tombola_actors STATIC
   sequence/constraint.cpp
   sequence/cpu_rows.cpp
   sequence/parcel.cpp
-  sequence/sequence.cpp)
+  sequence/sequence.cpp
+  snapshot/snapshot.cpp)
 target_link_libraries(tombola_actors
   PUBLIC tombola_cpu tombola_cuda Threads::Threads
   PRIVATE Boost::headers CAF::core)

@@ -24,8 +24,6 @@ std::uint64_t fresh_seed() {
   return bits >> 11;
 }
 
-bool steers(const Params& params) { return params.mirostat != 0 || params.adaptive_target >= 0; }
-
 Status check_steering(const Request& request) {
   if (!request.steering) {
     if (!steers(request.params) || request.output.empty()) return {};
@@ -52,6 +50,8 @@ Status check_beams(const Request& request) {
 }
 
 }  // namespace
+
+bool steers(const Params& params) { return params.mirostat != 0 || params.adaptive_target >= 0; }
 
 std::int32_t sequence_count(const Params& params) {
   return params.beam_width > 1 ? params.beam_width : params.n;

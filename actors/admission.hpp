@@ -6,6 +6,9 @@
 
 namespace tombola::actors {
 
+/// Whether a request that resumes needs a `Steering`.
+bool steers(const Params& params);
+
 /// How many sequences a request opens: its samples, or its beams.
 std::int32_t sequence_count(const Params& params);
 

@@ -214,6 +214,15 @@ Status StepLoop::roll_back(SequenceId sequence, std::int32_t count) {
   return parts_->serve([&] { return parts_->sequences.roll_back(sequence, count); });
 }
 
+Result<std::vector<std::byte>> StepLoop::snapshot(SequenceId sequence) {
+  return parts_->serve([&] { return parts_->sequences.snapshot(sequence); });
+}
+
+Result<Admission> StepLoop::restore(std::span<const std::byte> bytes,
+                                    std::shared_ptr<Processor> processor) {
+  return parts_->serve([&] { return parts_->sequences.restore(bytes, std::move(processor)); });
+}
+
 Status StepLoop::score(const Logits& logits, std::span<const Token> tokens, std::int32_t top,
                        std::vector<Event>& events) {
   events.clear();

@@ -66,6 +66,8 @@ class StepLoop {
   Result<Event> commit(SequenceId sequence, Token token);
   Result<SequenceId> fork(SequenceId sequence, std::optional<std::int32_t> sample = {});
   Status roll_back(SequenceId sequence, std::int32_t count);
+  Result<std::vector<std::byte>> snapshot(SequenceId sequence);
+  Result<Admission> restore(std::span<const std::byte> bytes, std::shared_ptr<Processor> processor);
   Status score(const Logits& logits, std::span<const Token> tokens, std::int32_t top,
                std::vector<Event>& events);
   Status edit_in_place(const Step& step);

@@ -57,6 +57,15 @@ Status Sampler::roll_back(SequenceId sequence, std::int32_t count) {
   return state_->loop->roll_back(sequence, count);
 }
 
+Result<std::vector<std::byte>> Sampler::snapshot(SequenceId sequence) {
+  return state_->loop->snapshot(sequence);
+}
+
+Result<Admission> Sampler::restore(std::span<const std::byte> bytes,
+                                   std::shared_ptr<Processor> processor) {
+  return state_->loop->restore(bytes, std::move(processor));
+}
+
 Status Sampler::score(const Logits& logits, std::span<const Token> tokens, std::int32_t top,
                       std::vector<Event>& events) {
   return state_->loop->score(logits, tokens, top, events);

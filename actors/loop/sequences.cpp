@@ -23,7 +23,7 @@ bool is_quick_to_admit(const Request& request) {
 
 }  // namespace
 
-Status Sequences::admit(Request request, const Admission& admission) {
+Status Sequences::admit(Request request, const Admission& admission, Progress progress) {
   if (Status status = make_room(admission.sequences.size()); !status.ok()) return status;
   const bool here = is_quick_to_admit(request);
   const bool beams = request.params.beam_width > 1;
@@ -35,7 +35,7 @@ Status Sequences::admit(Request request, const Admission& admission) {
     if (beams) group = std::make_shared<BeamGroup>(request.params, slots);
     first.siblings.reserve(beams ? 0 : slots.size() - 1);
     first.admittance = std::make_unique<Parcel::Admittance>(
-        Parcel::Admittance{lexicon_, std::move(request), admission.seed});
+        Parcel::Admittance{lexicon_, std::move(request), admission.seed, std::move(progress)});
   } catch (...) {
     for (Slot* slot : slots) courier_.close(*slot);
     throw;
@@ -103,6 +103,39 @@ Status Sequences::roll_back(SequenceId id, std::int32_t count) {
   Status status = (*slot)->parcel->sequence.roll_back(count);
   courier_.want_plan(**slot);
   return status;
+}
+
+Result<std::vector<std::byte>> Sequences::snapshot(SequenceId id) {
+  if (const Slot* slot = courier_.table().find(id); slot != nullptr && slot->group) {
+    return invalid("sequence: a beam has no snapshot, since it cannot go on without its search");
+  }
+  const Result<Slot*> slot = fetch(id);
+  if (!slot.ok()) return slot.status();
+  const Sequence& sequence = (*slot)->parcel->sequence;
+  if (!sequence.failure().ok()) return sequence.failure();
+  Snapshot snapshot = sequence.snapshot();
+  snapshot.vocabulary = vocabulary_print();
+  return encode(snapshot);
+}
+
+Result<Admission> Sequences::restore(std::span<const std::byte> bytes,
+                                     std::shared_ptr<Processor> processor) {
+  Result<Snapshot> snapshot = decode(bytes);
+  if (!snapshot.ok()) return snapshot.status();
+  snapshot->request.processor = std::move(processor);
+  if (Status status = check_snapshot(*snapshot, vocabulary_print()); !status.ok()) return status;
+  Result<Admission> admission = make_admission(snapshot->request, lexicon_->vocabulary());
+  if (!admission.ok()) {
+    return Status{admission.status().code, "snapshot: " + admission.status().message};
+  }
+  Status status = admit(std::move(snapshot->request), *admission, std::move(snapshot->progress));
+  if (!status.ok()) return status;
+  return admission;
+}
+
+const VocabularyPrint& Sequences::vocabulary_print() {
+  if (!vocabulary_print_) vocabulary_print_ = print_of(lexicon_->vocabulary());
+  return *vocabulary_print_;
 }
 
 Result<Slot*> Sequences::fetch(SequenceId id) {

@@ -14,21 +14,25 @@ class Sequences {
   Sequences(std::shared_ptr<const kernels::Lexicon> lexicon, Courier& courier, Waiter& waiter)
       : lexicon_(std::move(lexicon)), courier_(courier), waiter_(waiter) {}
 
-  Status admit(Request request, const Admission& admission);
+  Status admit(Request request, const Admission& admission, Progress progress = {});
   Status close(SequenceId id);
   Result<Event> commit(SequenceId id, Token token);
   Result<SequenceId> fork(SequenceId id, std::optional<std::int32_t> sample);
   Status roll_back(SequenceId id, std::int32_t count);
+  Result<std::vector<std::byte>> snapshot(SequenceId id);
+  Result<Admission> restore(std::span<const std::byte> bytes, std::shared_ptr<Processor> processor);
 
   /// The slot with its parcel at home, unless it is unknown or a beam.
   Result<Slot*> fetch(SequenceId id);
 
  private:
   Status make_room(std::size_t count);
+  const VocabularyPrint& vocabulary_print();
 
   std::shared_ptr<const kernels::Lexicon> lexicon_;
   Courier& courier_;
   Waiter& waiter_;
+  std::optional<VocabularyPrint> vocabulary_print_;  ///< Made when it is first needed.
 };
 
 }  // namespace tombola::actors

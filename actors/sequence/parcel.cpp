@@ -19,7 +19,9 @@ void or_fail(Sequence& sequence, Function function) noexcept {
 void admit(Parcel& parcel) noexcept {
   Sequence& first = parcel.sequence;
   const std::unique_ptr<Parcel::Admittance> order = std::move(parcel.admittance);
-  or_fail(first, [&] { first = Sequence(order->lexicon, std::move(order->request), order->seed); });
+  or_fail(first, [&] {
+    first = Sequence(order->lexicon, std::move(order->request), order->seed, order->progress);
+  });
   std::int32_t sample = first.sample();
   for (const std::unique_ptr<Parcel>& sibling : parcel.siblings) {
     or_fail(sibling->sequence, [&] {

@@ -30,6 +30,7 @@ struct Parcel {
     std::shared_ptr<const kernels::Lexicon> lexicon;
     Request request;
     std::uint64_t seed = 0;
+    Progress progress;  ///< Empty unless it comes from a snapshot.
   };
 
   /// There is always room to report one failure.

@@ -1,5 +1,6 @@
 #include "actors/sequence/sequence.hpp"
 
+#include "actors/admission.hpp"
 #include "actors/failure.hpp"
 #include "actors/sequence/beam_search.hpp"
 
@@ -23,27 +24,39 @@ bool leaves_state_intact(Code code) {
          code == Code::device_error;
 }
 
+kernels::Feedback feedback_of(const Steering& steering) {
+  return {steering.mirostat_mu, steering.adaptive_mean};
+}
+
+Steering steering_of(const kernels::Feedback& feedback) {
+  return {feedback.mirostat_mu, feedback.adaptive_mean};
+}
+
 }  // namespace
 
 Sequence::Sequence(std::shared_ptr<const kernels::Lexicon> lexicon, Request request,
-                   std::uint64_t seed)
-    : program_(program_for(request.params, lexicon->vocabulary())),
+                   std::uint64_t seed, const Progress& progress)
+    : params_(std::make_shared<const Params>(std::move(request.params))),
+      program_(program_for(*params_, lexicon->vocabulary())),
       seed_(seed),
       sample_(request.sample),
-      feedback_(program_.initial_feedback()) {
-  if (request.steering) {
-    feedback_ = {request.steering->mirostat_mu, request.steering->adaptive_mean};
+      feedback_(program_.initial_feedback()),
+      end_reported_(progress.end_reported) {
+  if (request.steering) feedback_ = feedback_of(*request.steering);
+  for (const Steering& earlier : progress.earlier_steering) {
+    earlier_feedback_.push_back(feedback_of(earlier));
   }
+  if (progress.drawn) drawn_ = {progress.drawn->token, feedback_of(progress.drawn->steering)};
   if (request.processor)
     constraint_.emplace(std::move(request.processor), program_.vocabulary_size);
-  history_.emplace(std::move(lexicon), std::make_shared<const Params>(std::move(request.params)),
-                   std::move(request.prompt), request.output);
+  history_.emplace(std::move(lexicon), params_, std::move(request.prompt), request.output);
   plan();
 }
 
 Sequence Sequence::fork(std::int32_t sample) const {
   Sequence copy;
   if (constraint_) copy.constraint_ = constraint_->fork();
+  copy.params_ = params_;
   copy.history_ = history_;
   copy.program_ = program_;
   copy.seed_ = seed_;
@@ -53,6 +66,28 @@ Sequence Sequence::fork(std::int32_t sample) const {
   copy.drawn_ = drawn_;
   copy.end_reported_ = end_reported_;
   return copy;
+}
+
+Snapshot Sequence::snapshot() const {
+  Snapshot snapshot{.has_processor = constraint_.has_value()};
+  Request& request = snapshot.request;
+  request.params = *params_;
+  request.params.seed = seed_;
+  request.params.n = 1;  // The request's other samples are sequences of their own.
+  request.prompt.assign(history_->prompt().begin(), history_->prompt().end());
+  request.output.assign(history_->output().begin(), history_->output().end());
+  request.sample = sample_;
+  if (steers(*params_)) request.steering = steering_of(feedback_);
+
+  Progress& progress = snapshot.progress;
+  for (const kernels::Feedback& earlier : earlier_feedback_) {
+    progress.earlier_steering.push_back(steering_of(earlier));
+  }
+  if (drawn_ && program_.has_feedback()) {
+    progress.drawn = {drawn_->token, steering_of(drawn_->feedback)};
+  }
+  progress.end_reported = end_reported_;
+  return snapshot;
 }
 
 Status Sequence::why_not_live() const noexcept {
@@ -87,7 +122,7 @@ void Sequence::commit(Token token, Event& event) {
   if (program_.has_feedback()) {
     earlier_feedback_.push_back(feedback_);
     if (drawn_ && drawn_->token == token) feedback_ = drawn_->feedback;
-    event.steering = Steering{feedback_.mirostat_mu, feedback_.adaptive_mean};
+    event.steering = steering_of(feedback_);
   }
   drawn_.reset();
   kernels::History::Appended appended = history_->append(token);

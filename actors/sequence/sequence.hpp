@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "actors/sequence/constraint.hpp"
+#include "actors/snapshot/snapshot.hpp"
 #include "kernels/draw_input.hpp"
 #include "kernels/history/history.hpp"
 #include "tombola/event.hpp"
@@ -20,7 +21,8 @@ class Sequence {
   Sequence() = default;
 
   /// Reads the prompt and plans the first pick. The request has been validated.
-  Sequence(std::shared_ptr<const kernels::Lexicon> lexicon, Request request, std::uint64_t seed);
+  Sequence(std::shared_ptr<const kernels::Lexicon> lexicon, Request request, std::uint64_t seed,
+           const Progress& progress);
 
   Sequence(Sequence&&) = default;
   Sequence& operator=(Sequence&&) = default;
@@ -30,6 +32,10 @@ class Sequence {
 
   /// It must not have failed.
   Sequence fork(std::int32_t sample) const;
+
+  /// All but its vocabulary. It must not have failed.
+  Snapshot snapshot() const;
+
   std::int32_t sample() const { return sample_; }
 
   /// Whether it can take another token.
@@ -71,6 +77,7 @@ class Sequence {
     kernels::Feedback feedback;
   };
 
+  std::shared_ptr<const Params> params_;
   std::optional<kernels::History> history_;
   std::optional<Constraint> constraint_;
   kernels::Program program_;

@@ -4,8 +4,10 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
 
+#include "tombola/stats.hpp"
 #include "tombola/status.hpp"
 
 namespace tombola {
@@ -23,6 +25,8 @@ struct RuntimeOptions {
   /// Called from any thread, one message at a time. Without it nothing is logged.
   std::function<void(LogLevel, std::string_view)> log;
   LogLevel log_level = LogLevel::info;
+  /// Keeps this many of the latest spans for `Runtime::trace_json`, at 64 bytes each. 0 is off.
+  std::int32_t trace_spans = 0;
 };
 
 /// The actors and their threads, shared by any number of `Sampler`s and `Generator`s. Copies refer
@@ -32,6 +36,12 @@ class Runtime {
   static Result<Runtime> create(RuntimeOptions options = {});
 
   std::int32_t workers() const;
+
+  /// It delays no step. Each number is exact, but they are not all read at one instant.
+  Stats stats() const;
+
+  /// The latest spans as Chrome trace JSON, which Perfetto opens. It needs `trace_spans`.
+  Result<std::string> trace_json() const;
 
  private:
   friend class Sampler;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -66,6 +67,15 @@ class Sampler {
 
   /// Takes back the last `count` output tokens, and the end of the sequence if they ended it.
   Status roll_back(SequenceId sequence, std::int32_t count);
+
+  /// All of a sequence's state, in a form that any process and any later release can restore. The
+  /// sequence stays open. Refused for a beam, and for a sequence that has failed.
+  Result<std::vector<std::byte>> snapshot(SequenceId sequence);
+
+  /// Opens one sequence that goes on as the snapshot's would have. It needs the same vocabulary. If
+  /// the original had a processor, pass a fresh one, which is told the output so far.
+  Result<Admission> restore(std::span<const std::byte> bytes,
+                            std::shared_ptr<Processor> processor = nullptr);
 
   /// The raw logprob of `tokens[i]` in row `i`, with the best `top` tokens. For prompts.
   Status score(const Logits& logits, std::span<const Token> tokens, std::int32_t top,
