@@ -17,29 +17,37 @@ def project_files() -> list[Path]:
     return sorted({ROOT / name for name in names if (ROOT / name).is_file()})
 
 
-def passes(command: list[str], files: list[Path]) -> bool:
-    """Runs a tool, and shows its output only if it fails."""
-    if not files:
-        return True
-    result = subprocess.run([*command, *files], cwd=ROOT, capture_output=True, text=True)
+def report(result: subprocess.CompletedProcess[str]) -> bool:
+    """Shows a tool's output only if it failed."""
     if result.returncode != 0:
         print(result.stdout + result.stderr, flush=True)
     return result.returncode == 0
+
+
+def passes(command: list[str], files: list[Path]) -> bool:
+    if not files:
+        return True
+    return report(subprocess.run([*command, *files], cwd=ROOT, capture_output=True, text=True))
 
 
 def tidy(files: list[Path], build: Path, jobs: int) -> bool:
     """CUDA sources are left to nvcc, whose flags and headers clang-tidy cannot read."""
     commands = json.loads((build / "compile_commands.json").read_bytes())
     compiled = {Path(entry["file"]).resolve() for entry in commands}
-    units = [path for path in files if path.suffix in {".c", ".cpp"}]
-    for path in units:
-        if path not in compiled:
-            print(f"clang-tidy: {path.relative_to(ROOT)} is not in this build", flush=True)
     # The compiler is GCC, and its own warnings are the ones that count.
     command = ["clang-tidy", "--quiet", "-p", str(build), "--extra-arg=-w"]
+
+    def check(path: Path) -> bool:
+        result = subprocess.run([*command, path], capture_output=True, text=True)
+        # A file outside the build gets a neighbour's flags, which may lack what it needs.
+        if path not in compiled and "[clang-diagnostic-error]" in result.stdout:
+            print(f"clang-tidy: left out {path.relative_to(ROOT)}, which is not built", flush=True)
+            return True
+        return report(result)
+
     with ThreadPoolExecutor(jobs) as pool:
-        runs = [pool.submit(passes, command, [path]) for path in units if path in compiled]
-    return all(run.result() for run in runs)
+        results = list(pool.map(check, [path for path in files if path.suffix in {".c", ".cpp"}]))
+    return all(results)
 
 
 def main() -> None:
