@@ -40,6 +40,7 @@ TEST_CASE("the GPU gives the CPU's tokens with penalties and DRY, running ahead"
   gpu.forward_time = std::chrono::microseconds(100);
 
   std::vector<Request> requests;
+  requests.reserve(40);
   for (std::uint64_t number = 0; number < 40; ++number) {
     requests.push_back(varied_request(number));
   }
