@@ -24,11 +24,8 @@ class Distribution {
     reweighting_.weigher = Weigher::make(top, static_cast<float>(log2_e));
   }
 
-  TOMBOLA_SHARED Token draw(std::uint64_t bits) const {
-    if (survivors_.only_best()) return token_of(survivors_.best());
-    if (survivors_.whole_row() && !reweighting_.active()) {
-      return row().draw_row(survivors_.weigher(), bits);
-    }
+  TOMBOLA_SHARED_COLD Token draw(std::uint64_t bits) const {
+    if (!reweighting_.active()) return survivors_.draw(bits);
     return token_of(row().select(query(Order::id), {Goal::Kind::random, bits}));
   }
 
@@ -112,14 +109,16 @@ TOMBOLA_SHARED Code code_of_opening(Key best) {
   return best == no_key ? Code::no_candidate : Code::ok;
 }
 
+/// Adds the raw logprobs of `result.token`.
 template <class Row>
-TOMBOLA_SHARED_COLD void report_raw(Row& row, std::int32_t top_count, DrawResult& result,
-                                    TokenLogprob* top) {
-  const Key best = row.open({.mass_scale = static_cast<float>(log2_e), .edited = false});
+TOMBOLA_SHARED_COLD DrawResult with_raw_logprobs(DrawResult result, Row& row,
+                                                 std::int32_t top_count, TokenLogprob* top) {
+  const Key best = row.open(raw_opening());
   result.code = code_of_opening(best);
-  if (result.code != Code::ok) return;
+  if (result.code != Code::ok) return result;
   const Survivors<Row> all(row, best);
   Distribution<Row>(all).report(top_count, result, top);
+  return result;
 }
 
 /// Both samplers steer by the drawn token's probability among the survivors.
@@ -140,23 +139,12 @@ TOMBOLA_SHARED_COLD Feedback next_feedback(const Survivors<Row>& survivors, cons
   return next;
 }
 
-/// `top` has room for `program.top_logprobs` entries.
+/// For a row that asks for more than a plain draw.
 template <class Row>
-TOMBOLA_SHARED DrawResult draw(Row& row, const DrawInput& input, TokenLogprob* top) {
+TOMBOLA_SHARED_COLD DrawResult draw_and_report(Survivors<Row> survivors, const DrawInput& input,
+                                               TokenLogprob* top) {
   const Program& program = input.program;
   DrawResult result{.feedback = input.feedback};
-  if (input.task == Task::score) {
-    result.token = input.token;
-    report_raw(row, program.top_logprobs, result, top);
-    return result;
-  }
-
-  const Key best = row.open(program.opening);
-  result.code = code_of_opening(best);
-  if (result.code != Code::ok) return result;
-  Survivors<Row> survivors(row, best);
-  apply_stages(survivors, program, input.feedback, input.random);
-
   Distribution<Row> distribution(survivors);
   if (program.adaptive_target >= 0 && !survivors.only_best()) {
     distribution.reweight_towards(
@@ -175,12 +163,36 @@ TOMBOLA_SHARED DrawResult draw(Row& row, const DrawInput& input, TokenLogprob* t
   }
   if (input.probabilities != nullptr) distribution.write_probabilities(input.probabilities);
   if (program.top_logprobs < 0) return result;
-  if (program.processed_logprobs) {
-    distribution.report(program.top_logprobs, result, top);
-  } else {
-    report_raw(row, program.top_logprobs, result, top);
+  if (!program.processed_logprobs) {
+    return with_raw_logprobs(result, survivors.row(), program.top_logprobs, top);
   }
+  distribution.report(program.top_logprobs, result, top);
   return result;
+}
+
+/// `top` has room for `program.top_logprobs` entries.
+template <class Row>
+TOMBOLA_SHARED DrawResult draw(Row& row, const DrawInput& input, TokenLogprob* top) {
+  const Program& program = input.program;
+  if (input.task == Task::score) {
+    return with_raw_logprobs({.token = input.token, .feedback = input.feedback}, row,
+                             program.top_logprobs, top);
+  }
+  const Key best = row.open(program.opening);
+  if (const Code code = code_of_opening(best); code != Code::ok) {
+    return {.code = code, .feedback = input.feedback};
+  }
+  Survivors<Row> survivors(row, best);
+  apply_stages(survivors, input);
+
+  if (program.has_feedback() || program.top_logprobs >= 0 || input.probabilities != nullptr ||
+      input.draft_probabilities != nullptr) {
+    return draw_and_report(survivors, input, top);
+  }
+  const Token token = survivors.draw(input.random.draw);
+  return {.accepted = input.task == Task::verify && token == input.token,
+          .token = token,
+          .feedback = input.feedback};
 }
 
 }  // namespace tombola::kernels

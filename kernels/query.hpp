@@ -34,6 +34,11 @@ struct Opening {
   bool edited = true;      ///< Whether the mask and the edits apply.
 };
 
+/// For raw logprobs.
+TOMBOLA_SHARED Opening raw_opening() {
+  return {.mass_scale = static_cast<float>(log2_e), .edited = false};
+}
+
 /// Adaptive-p's reweighting, with llama.cpp's constants: a peak round a target probability.
 struct Reweighting {
   float inverse_total = 0;  ///< Turns a weight into a probability. 0 turns the reweighting off.

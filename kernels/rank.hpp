@@ -46,4 +46,8 @@ struct KeyRange {
   TOMBOLA_SHARED bool contains(Key key) const { return key <= first && key >= last; }
 };
 
+TOMBOLA_SHARED KeyRange overlap(KeyRange a, KeyRange b) {
+  return {smaller(a.first, b.first), larger(a.last, b.last)};
+}
+
 }  // namespace tombola::kernels

@@ -2,17 +2,10 @@
 
 // Every stage, written once for the CPU and the GPU. docs/parameters.md has the rules.
 
-#include "kernels/philox.hpp"
-#include "kernels/program.hpp"
+#include "kernels/draw_input.hpp"
 #include "kernels/survivors.hpp"
 
 namespace tombola::kernels {
-
-template <class Row>
-TOMBOLA_SHARED void keep_at_least(Survivors<Row>& survivors, Key last, std::int32_t min_keep) {
-  if (min_keep > 1) last = smaller(last, survivors.key_at_count(min_keep));
-  survivors.keep_until(last);
-}
 
 /// Keeps the tokens with p / p_max >= `ratio`.
 template <class Row>
@@ -31,10 +24,9 @@ TOMBOLA_SHARED_COLD float dynamic_scale(const Survivors<Row>& survivors, const P
                   (high - low) * portable_exp2(portable_log2(share) * program.dynatemp_exponent));
 }
 
+/// A scale of 0 is greedy.
 template <class Row>
-TOMBOLA_SHARED void apply_temperature(Survivors<Row>& survivors, const Program& program) {
-  const float scale =
-      program.dynatemp_range > 0 ? dynamic_scale(survivors, program) : program.scale;
+TOMBOLA_SHARED void apply_scale(Survivors<Row>& survivors, float scale) {
   if (scale == 0) {
     survivors.keep_until(survivors.best());
   } else {
@@ -43,11 +35,10 @@ TOMBOLA_SHARED void apply_temperature(Survivors<Row>& survivors, const Program& 
 }
 
 template <class Row>
-TOMBOLA_SHARED void apply_top_p(Survivors<Row>& survivors, const Program& program) {
+TOMBOLA_SHARED Key key_at_top_p(const Survivors<Row>& survivors, const Program& program) {
   Goal goal{Goal::Kind::share, program.top_p};
   if (survivors.whole_row()) goal = {.value = goal.amount(survivors.mass())};
-  const Key last = survivors.row().select(survivors.query(Measure::weight), goal);
-  keep_at_least(survivors, last, program.min_keep);
+  return survivors.row().select(survivors.query(Measure::weight), goal);
 }
 
 template <class Row>
@@ -158,41 +149,54 @@ TOMBOLA_SHARED_COLD void apply_mirostat_1(Survivors<Row>& survivors, const Progr
   }
 }
 
+/// This and the next take and return the survivors by value. If their address were taken, a GPU
+/// would keep them in memory for the common stages too.
 template <class Row>
-TOMBOLA_SHARED_COLD void apply_cutoff(Survivors<Row>& survivors, const Program& program,
-                                      Stage stage) {
-  const double inverse_best = survivors.mass_over_best();
-  keep_ratio(survivors, stage == Stage::top_a ? program.top_a / inverse_best
-                                              : program.epsilon_cutoff * inverse_best);
+TOMBOLA_SHARED_COLD Survivors<Row> after_rare_stage(Survivors<Row> survivors, Stage stage,
+                                                    const DrawInput& input) {
+  const Program& program = input.program;
+  if (stage == Stage::top_a || stage == Stage::epsilon_cutoff) {
+    const double inverse_best = survivors.mass_over_best();
+    keep_ratio(survivors, stage == Stage::top_a ? program.top_a / inverse_best
+                                                : program.epsilon_cutoff * inverse_best);
+  }
+  if (stage == Stage::temperature) apply_scale(survivors, dynamic_scale(survivors, program));
+  if (stage == Stage::top_n_sigma) apply_top_n_sigma(survivors, program);
+  if (stage == Stage::typical_p) apply_typical(survivors, program);
+  if (stage == Stage::eta_cutoff) apply_eta(survivors, program);
+  if (stage == Stage::xtc) apply_xtc(survivors, program, input.random.xtc_coin);
+  return survivors;
 }
 
 template <class Row>
-TOMBOLA_SHARED void apply_stages(Survivors<Row>& survivors, const Program& program,
-                                 const Feedback& feedback, const RandomBits& random) {
+TOMBOLA_SHARED_COLD Survivors<Row> after_mirostat(Survivors<Row> survivors, const DrawInput& input) {
+  const float mu = input.feedback.mirostat_mu;
+  if (input.program.mirostat == 1) {
+    apply_mirostat_1(survivors, input.program, mu);
+  } else {
+    keep_ratio(survivors, portable_exp2(-mu) * survivors.mass_over_best());
+  }
+  return survivors;
+}
+
+template <class Row>
+TOMBOLA_SHARED void apply_stages(Survivors<Row>& survivors, const DrawInput& input) {
+  const Program& program = input.program;
   for (int i = 0; i < program.stage_count && !survivors.only_best(); ++i) {
-    switch (const Stage stage = program.stages[i]) {
-      case Stage::temperature: apply_temperature(survivors, program); break;
-      case Stage::top_k: survivors.keep_until(survivors.key_at_count(program.top_k)); break;
-      case Stage::top_p: apply_top_p(survivors, program); break;
-      case Stage::min_p:
-        keep_at_least(survivors, survivors.key_at_ratio(program.log2_min_p), program.min_keep);
-        break;
-      case Stage::top_n_sigma: apply_top_n_sigma(survivors, program); break;
-      case Stage::typical_p: apply_typical(survivors, program); break;
-      case Stage::top_a:
-      case Stage::epsilon_cutoff: apply_cutoff(survivors, program, stage); break;
-      case Stage::eta_cutoff: apply_eta(survivors, program); break;
-      case Stage::xtc: apply_xtc(survivors, program, random.xtc_coin); break;
-      case Stage::penalties:
-      case Stage::dry: break;
+    const Stage stage = program.stages[i];
+    if (stage == Stage::temperature && program.dynatemp_range == 0) {
+      apply_scale(survivors, program.scale);
+    } else if (stage == Stage::top_k) {
+      survivors.keep_until(survivors.key_at_count(program.top_k));
+    } else if (stage == Stage::top_p || stage == Stage::min_p) {
+      const Key last = stage == Stage::top_p ? key_at_top_p(survivors, program)
+                                             : survivors.key_at_ratio(program.log2_min_p);
+      survivors.keep_until(smaller(last, survivors.key_at_count(program.min_keep)));
+    } else {
+      survivors = after_rare_stage(survivors, stage, input);
     }
   }
-  if (program.mirostat == 0 || survivors.only_best()) return;
-  if (program.mirostat == 1) {
-    apply_mirostat_1(survivors, program, feedback.mirostat_mu);
-  } else {
-    keep_ratio(survivors, portable_exp2(-feedback.mirostat_mu) * survivors.mass_over_best());
-  }
+  if (program.mirostat != 0 && !survivors.only_best()) survivors = after_mirostat(survivors, input);
 }
 
 }  // namespace tombola::kernels

@@ -36,17 +36,24 @@ class Buckets {
 
   /// `value` is that of `key`.
   TOMBOLA_SHARED int of(Key key, float value) const {
-    if (inverse_width_ != 0) {
-      return static_cast<int>(
-          clamped(origin_ - std::floor(value * inverse_width_), 0.0F, count - 1.0F));
-    }
+    return by_value() ? of_value(value) : of_key(key);
+  }
+
+  TOMBOLA_SHARED bool by_value() const { return inverse_width_ != 0; }
+
+  TOMBOLA_SHARED int of_value(float value) const {
+    const float steps = std::fmin(std::fmax(value * inverse_width_, origin_ - (count - 1)), origin_);
+    return static_cast<int>(origin_) - static_cast<int>(std::floor(steps));
+  }
+
+  TOMBOLA_SHARED int of_key(Key key) const {
     return static_cast<int>(smaller<Key>((first_ - smaller(key, first_)) >> shift_, count - 1));
   }
 
   /// The lowest key of a bucket.
   TOMBOLA_SHARED Key last_of(int bucket) const {
     if (bucket == count - 1) return no_key;
-    if (inverse_width_ != 0) {
+    if (by_value()) {
       return last_key_at((origin_ - static_cast<float>(bucket)) / inverse_width_);
     }
     const Key steps = static_cast<Key>(bucket) + 1;

@@ -3,68 +3,107 @@
 // How a pass starts and ends. The lead and the crew must meet at the same barriers, so both sides
 // are here.
 
+#include "kernels/cuda/list.cuh"
 #include "kernels/cuda/scan.cuh"
-#include "kernels/cuda/visit.cuh"
 
 namespace tombola::kernels::cuda {
 
-/// The lead's side. It has written the rest of `workspace().pass`.
-__device__ inline void run_pass(PassKind kind, bool whole_cluster) {
-  whole_cluster = whole_cluster && cluster_size() > 1;
-  if (lane() == 0) {
-    workspace().pass.kind = kind;
-    workspace().pass.whole_cluster = whole_cluster;
+/// For the lead's writes to shared memory, which its other lanes read.
+template <class Write>
+__device__ inline void write_once(const Write& write) {
+  __syncwarp();
+  if (lane() == 0) write();
+  __syncwarp();
+}
+
+/// Also sets up the row's first scan.
+__device__ inline void load_orders(const RowOrders& orders) {
+  __syncwarp();
+  warp_copy(workspace().orders, orders);
+  __syncwarp();
+  warp_copy(workspace().pass.scan, workspace().orders.scan);
+  if (lane() == 0) workspace().opened = false;
+  __syncwarp();
+}
+
+__device__ __noinline__ inline void begin_cluster_pass() {
+#pragma unroll 1
+  for (int rank = 1; rank < cluster_size(); ++rank) {
+    warp_copy(workspace_of(rank).pass, workspace().pass);
   }
   sync_block();
+  sync_cluster();
+}
+
+/// The lead has written the rest of `workspace().pass`.
+__device__ inline void begin_pass(PassKind kind, bool whole_cluster) {
+  whole_cluster = whole_cluster && cluster_size() > 1;
+  write_once([&] {
+    workspace().pass.kind = kind;
+    workspace().pass.whole_cluster = whole_cluster;
+  });
   if (whole_cluster) {
-    sync_cluster();
-    sync_cluster();
+    begin_cluster_pass();
+  } else {
+    sync_block();
   }
+}
+
+__device__ inline void end_pass(PassKind kind, bool whole_cluster) {
+  whole_cluster = whole_cluster && cluster_size() > 1;
+  if (whole_cluster) sync_cluster();
   if (!whole_cluster || kind == PassKind::histogram) sync_block();
 }
 
-/// The side of every other warp, until `PassKind::finish`.
-__device__ inline void serve(std::byte* overflow_summary, int size) {
+__device__ inline void run_pass(PassKind kind, bool whole_cluster = false) {
+  begin_pass(kind, whole_cluster);
+  end_pass(kind, whole_cluster);
+}
+
+/// In a cluster, the lead must `wait_for_cluster` before it leaves.
+__device__ inline void dismiss_crew() {
+  if (lane() > 0 && lane() < cluster_size()) workspace_of(lane()).pass.kind = PassKind::finish;
+  begin_pass(PassKind::finish, false);
+  if (cluster_size() > 1) arrive_at_cluster();
+}
+
+__device__ inline void take_part(const CrewPlace& place, const Pass& pass, PassKind kind) {
+  // Tests, and not a switch, whose table would be one more load that can miss.
+  if (kind == PassKind::gather) return run_gather(place, pass);
+  if (kind == PassKind::weigh_blocks) return run_weigh_blocks(place, pass);
+  if (kind == PassKind::narrow) return run_narrow(place, pass);
+  if (kind == PassKind::estimate) return run_estimate(place, pass);
+  if (kind == PassKind::histogram) return run_histogram(place, pass);
+  if (kind == PassKind::collect) return run_collect(place, pass);
+  if (kind == PassKind::totals) return run_totals(place, pass);
+  run_probabilities(place, pass);
+}
+
+/// The crew's side, from the first scan until `dismiss_crew`.
+__device__ inline void serve() {
   const bool at_home = cluster_rank() == 0;
-  const int warp = warp_index();
   const Pass& pass = workspace().pass;
-  while (true) {
-    if (at_home) {
-      sync_block();
-      if (pass.whole_cluster) sync_cluster();
-    } else {
-      sync_cluster();
-      if (warp == 0) warp_copy(workspace().pass, workspace_of(0).pass);
-      sync_block();
-    }
-    const PassKind kind = pass.kind;
+  for (PassKind kind = PassKind::scan; kind != PassKind::finish; kind = pass.kind) {
     const bool whole_cluster = pass.whole_cluster;
-    if (warp < crew_warps) {
-      Workspace& home = at_home ? workspace() : workspace_of(0);
-      std::byte* const summary =
-          overflow_summary != nullptr ? overflow_summary : reinterpret_cast<std::byte*>(&home + 1);
-      const CrewPlace place{cluster_rank() * crew_warps + warp,
-                            (whole_cluster ? cluster_size() : 1) * crew_warps, home,
-                            Summary::at(summary, size)};
-      switch (kind) {
-        case PassKind::scan: run_scan(place, pass); break;
-        case PassKind::weigh_blocks: run_weigh_blocks(place, pass); break;
-        case PassKind::estimate: run_estimate(place, pass); break;
-        case PassKind::collect: run_collect(place, pass); break;
-        case PassKind::totals: run_totals(place, pass); break;
-        case PassKind::histogram: run_histogram(place, pass); break;
-        case PassKind::probabilities: run_probabilities(place, pass); break;
-        case PassKind::finish: break;
-      }
+    Workspace& home = at_home ? workspace() : workspace_of(0);
+    const CrewPlace place{cluster_rank() * crew_warps + warp_index(),
+                          (whole_cluster ? cluster_size() : 1) * crew_warps, home, summary_in(home)};
+    if (kind == PassKind::scan) {
+      run_scan(place, pass);
+    } else {
+      take_part(place, pass, kind);
     }
     __syncwarp();
     if (whole_cluster) sync_cluster();
-    if (at_home && kind == PassKind::histogram) {
-      if (!whole_cluster) sync_crew();
-      locate_bucket(pass);
+    if (at_home) {
+      if (kind == PassKind::histogram) {
+        if (!whole_cluster) sync_crew();
+        locate_bucket(pass);
+      }
+      if (!whole_cluster || kind == PassKind::histogram) sync_block();
+      sync_block();
     }
-    if (at_home && (!whole_cluster || kind == PassKind::histogram)) sync_block();
-    if (kind == PassKind::finish) return;
+    if (!at_home || pass.whole_cluster) sync_cluster();
   }
 }
 

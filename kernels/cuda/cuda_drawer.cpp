@@ -28,9 +28,9 @@ class CudaDrawer final : public DeviceDrawer {
   Status start() {
     const DeviceScope scope(options_.device);
     Status status = scope.status();
-    if (status.ok()) status = status_of(load_kernels(), "loading the kernels (sm_80 or newer)");
     if (status.ok()) status = status_of(create_streams_and_events(), "creating a stream");
     if (status.ok()) status = arrays_.allocate(options_, upload_stream_.get());
+    if (status.ok()) status = status_of(load_kernels(), "loading the kernels (sm_80 or newer)");
     for (Flight& flight : flights_) {
       if (status.ok()) status = flight.staging.reserve(options_);
     }
@@ -109,7 +109,7 @@ class CudaDrawer final : public DeviceDrawer {
     const int most = std::min(
         {options_.max_cluster, largest_cluster, options_.vocabulary_size / min_tokens_per_block});
     for (int size = 2; size <= most; ++size) {
-      resident_.at(size) = resident_clusters(options_.vocabulary_size, size);
+      resident_.at(size) = resident_clusters(arrays_.step(), size);
     }
     return cudaSuccess;
   }

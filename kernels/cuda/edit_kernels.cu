@@ -22,7 +22,7 @@ __global__ void __launch_bounds__(threads)
   if (thread < warp_size) warp_copy(step.rows[blockIdx.x], staged.orders);
   if (thread == 0 && blockIdx.x == 0) *step.chain_count = chain_count;
 
-  const RowSource& source = staged.orders.source;
+  const RowSource& source = staged.orders.scan.row;
   const int words = mask_words(step.vocabulary_size);
   if (staged.mask != nullptr) {
     const std::uint32_t* __restrict__ from = staged.mask;
@@ -55,7 +55,7 @@ __device__ void store_logit(const RowSource& row, Token token, float logit) {
 
 __global__ void __launch_bounds__(threads) edit_rows(const StepOnDevice step) {
   const RowOrders& orders = step.rows[blockIdx.x];
-  const RowSource row = orders.source;
+  const RowSource row = orders.scan.row;
   const int index = static_cast<int>(blockIdx.y * threads + threadIdx.x);
   if (index == 0) *orders.result = {};
   const bool untouched = row.mask == nullptr && row.slot.marked == nullptr;

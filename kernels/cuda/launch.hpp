@@ -27,6 +27,23 @@ struct RowSource {
   DType dtype = DType::f32;
 };
 
+/// The pass that reads the whole row.
+struct ScanOrders {
+  RowSource row;
+  Weigher weigher{.scale = 0};  ///< With a scale, the scan weighs the blocks too.
+  bool defers_edits = false;    ///< The maxima are then upper bounds.
+
+  static TOMBOLA_SHARED ScanOrders make(const RowSource& row, const Opening& opening) {
+    ScanOrders scan{row};
+    if (!opening.edited) scan.row = {.logits = row.logits, .size = row.size, .dtype = row.dtype};
+    if (opening.mass_scale != 0) scan.weigher = Weigher::make(0, opening.mass_scale);
+    // Edits that only lower logits can wait until the few tokens that matter have been found.
+    scan.defers_edits = scan.row.slot.marked != nullptr && opening.mass_scale == 0 &&
+                        !row.rule.may_raise && !row.rule.only_allowed;
+    return scan;
+  }
+};
+
 struct Changes {
   const EditChange* list = nullptr;  ///< Pinned.
   std::int32_t count = 0;
@@ -36,7 +53,7 @@ struct Changes {
 struct alignas(16) RowOrders {
   static constexpr std::int32_t end_of_chain = -1;
 
-  RowSource source;
+  ScanOrders scan;  ///< The first, which starts before the stages ask for it.
   DrawInput input;
   DrawResult* result = nullptr;  ///< Pinned, as is `top`.
   TokenLogprob* top = nullptr;
@@ -48,7 +65,7 @@ struct alignas(16) RowOrders {
 /// A row as the host stages it, in pinned memory.
 struct StagedRow {
   RowOrders orders;
-  const std::uint32_t* mask = nullptr;  ///< If set, it is copied to `orders.source.mask`.
+  const std::uint32_t* mask = nullptr;  ///< If set, it is copied to `orders.scan.row.mask`.
   bool clear_slot = false;
 };
 
@@ -68,14 +85,15 @@ TOMBOLA_SHARED std::int32_t mask_words(std::int32_t vocabulary_size) {
 }
 
 /// The device memory that each cluster needs for `StepOnDevice::summaries`; usually none.
+/// This and the functions below work on the current device.
 std::size_t summary_overflow_bytes(std::int32_t vocabulary_size);
 
-/// Loads the kernels onto the current device, so that no step waits for that.
+/// Loads the kernels, so that no step waits for that.
 cudaError_t prepare_draw(bool clusters);
 cudaError_t prepare_edits();
 
 /// How many clusters of this many thread blocks run at once; 0 if none can.
-int resident_clusters(std::int32_t vocabulary_size, int cluster_size);
+int resident_clusters(const StepOnDevice& step, int cluster_size);
 
 cudaError_t launch_upload(const StepOnDevice& step, const StagedRow* rows, std::int32_t row_count,
                           std::int32_t chain_count, cudaStream_t stream);

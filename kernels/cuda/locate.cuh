@@ -22,43 +22,50 @@ __device__ inline CrewSum crew_sum(std::uint64_t mine, int buffer = 0) {
   return {warp_sum(lane() < warp ? sum : 0) + running - mine, warp_sum(sum)};
 }
 
-/// Finds the item at which the amounts reach the goal. Each thread has `share` consecutive items.
-template <class Amount>
-__device__ inline void locate(int share, Goal goal, const Amount& amount_of) {
-  const int first = static_cast<int>(threadIdx.x) * share;
-  std::uint64_t mine = 0;
-#pragma unroll 1
-  for (int i = 0; i < share; ++i) mine += amount_of(first + i);
-  const CrewSum sum = crew_sum(mine);
+/// Finds the item at which the amounts reach the goal. Each thread has two consecutive items.
+__device__ inline void locate(ulonglong2 amounts, Goal goal) {
+  const CrewSum sum = crew_sum(amounts.x + amounts.y);
   const std::uint64_t wanted = goal.amount(sum.total);
+  const int first = 2 * static_cast<int>(threadIdx.x);
+  const std::uint64_t middle = sum.before + amounts.x;
   Found& found = workspace().found;
   if (threadIdx.x == 0 && sum.total < wanted) found = {sum.total, sum.total, -1};
-  if (wanted <= sum.before || wanted > sum.before + mine) return;
-  Found here{sum.total, sum.before, first};
-#pragma unroll 1
-  for (; here.index != first + share - 1; ++here.index) {
-    const std::uint64_t amount = amount_of(here.index);
-    if (here.before + amount >= wanted) break;
-    here.before += amount;
-  }
-  found = here;
+  if (wanted <= sum.before || wanted > middle + amounts.y) return;
+  found = wanted <= middle ? Found{sum.total, sum.before, first} : Found{sum.total, middle, first + 1};
 }
 
+__device__ inline std::uint64_t block_mass(const Summary& summary, const Weigher& weigher,
+                                           int block) {
+  const float maximum = from_ordered_bits(summary.block_maxima[block]);
+  return scaled_block_sum(summary.block_sums[block], weigher.weight(maximum));
+}
+
+/// More than one only for the largest vocabularies.
+__device__ inline int blocks_per_item(int size) {
+  return (block_count(size) + Buckets::count - 1) / Buckets::count;
+}
+
+/// `Found::index` counts runs of `blocks_per_item` blocks.
 __device__ inline void run_weigh_blocks(const CrewPlace& place, const Pass& pass) {
-  const int blocks = block_count(pass.row.size);
-  locate((blocks + crew_threads - 1) / crew_threads, pass.goal, [&](int block) -> std::uint64_t {
-    if (block >= blocks) return 0;
-    const float maximum = from_ordered_bits(place.summary.block_maxima[block]);
-    return scaled_block_sum(place.summary.block_sums[block], pass.query.weigher.weight(maximum));
-  });
+  const int blocks = block_count(pass.scan.row.size);
+  const int run = blocks_per_item(pass.scan.row.size);
+  const Weigher weigher = pass.scan.weigher;
+  ulonglong2 masses{0, 0};
+#pragma unroll 1
+  for (int i = 0, first = 2 * static_cast<int>(threadIdx.x) * run; i < run && first < blocks; ++i) {
+    const std::uint64_t left = block_mass(place.summary, weigher, smaller(first + i, blocks - 1));
+    const std::uint64_t right =
+        block_mass(place.summary, weigher, smaller(first + run + i, blocks - 1));
+    masses.x += first + i < blocks ? left : 0;
+    masses.y += first + run + i < blocks ? right : 0;
+  }
+  locate(masses, pass.goal);
 }
 
 __device__ inline void clear_histogram() {
   auto& histogram = workspace().histogram;
-  for (int bucket = static_cast<int>(threadIdx.x); bucket < Buckets::count; bucket += crew_threads) {
-    histogram.low[bucket] = 0;
-    histogram.high[bucket] = 0;
-  }
+  reinterpret_cast<uint2*>(histogram.low)[threadIdx.x] = {0, 0};
+  reinterpret_cast<uint2*>(histogram.high)[threadIdx.x] = {0, 0};
   sync_crew();
 }
 
@@ -86,7 +93,7 @@ __device__ inline void locate_bucket(const Pass& pass) {
       mine = {mine.x + theirs.x, mine.y + theirs.y};
     }
   }
-  locate(2, pass.goal, [&](int bucket) { return bucket % 2 == 0 ? mine.x : mine.y; });
+  locate(mine, pass.goal);
 }
 
 /// Finds the first bucket by which the maxima are as many, and promise as much mass, as is wanted.
@@ -97,20 +104,18 @@ __device__ inline void run_estimate(const CrewPlace& place, const Pass& pass) {
   const Wanted wanted = pass.wanted;
   const Buckets buckets = pass.buckets;
   const Weigher weigher = pass.query.weigher;
-  const std::uint32_t* maxima =
-      wanted.of_blocks ? place.summary.block_maxima : place.summary.group_maxima;
-  const int span = wanted.of_blocks ? block_size : group_size;
-  const int count = block_count(pass.row.size) * (block_size / span);
+  const int count = block_count(pass.scan.row.size) * groups_per_block;
+  const Key floor = pass.floor;
   auto& histogram = workspace().histogram;
   if (threadIdx.x == 0) workspace().found.index = -1;
   clear_histogram();
-#pragma unroll 2
+#pragma unroll 3
   for (int i = static_cast<int>(threadIdx.x); i < count; i += crew_threads) {
-    const Key key = (Key{maxima[i]} << 32) | ~static_cast<unsigned>(i * span);
+    const Key key = bound_of(place.summary.group_maxima[i], i * group_size);
     const int bucket = buckets.of(key, value_of(key));
     if (bucket == Buckets::count - 1) continue;
     atomicAdd(&histogram.low[bucket], 1);
-    if (wanted.mass == 0 || key >= pass.floor) continue;
+    if (wanted.mass == 0 || key >= floor) continue;
     const float weight = exp2f((value_of(key) - weigher.top) * weigher.scale);
     atomicAdd(&histogram.high[bucket],
               __float2uint_rn(weight * wanted.inverse_row_mass * mass_units));

@@ -26,6 +26,16 @@ struct Octet {
     for (int i = 0; i < octet_size; ++i) logits[i] = index == i ? logit : logits[i];
   }
 
+  /// A bit for each logit that is at least `low`.
+  __device__ unsigned from(float low) const {
+    unsigned bits = 0;
+#pragma unroll
+    for (int i = 0; i < octet_size; ++i) {
+      if (logits[i] >= low) bits |= 1U << i;
+    }
+    return bits;
+  }
+
   /// A bit for each logit in [low, high].
   __device__ unsigned within(float low, float high) const {
     unsigned bits = 0;
@@ -133,16 +143,25 @@ __device__ inline Octet read_unedited(const RowSource& row, int index) {
                row.dtype);
 }
 
+// Bits and slots are read from L2, because a chain changes its slot while the kernel runs.
+
+/// An octet's bits, of a mask or a slot that may be absent.
+__device__ inline unsigned byte_of(const RowSource& row, const std::uint32_t* bits, int index,
+                                   unsigned otherwise) {
+  if (bits == nullptr || index * octet_size >= row.size) return otherwise;
+  return __ldcg(reinterpret_cast<const unsigned char*>(bits) + index);
+}
+
+__device__ inline Edit load_edit(const Slot& slot, Token token) {
+  const Edit* entry = slot.table + token;
+  return {__ldcg(&entry->bias), __ldcg(&entry->dry), __ldcg(&entry->marks)};
+}
+
 /// The edited logits. A NaN stays, banned or not. A logit that must end up under `floor` may be
 /// left unedited.
 __device__ inline Octet read_octet(const RowSource& row, int index, float floor = -infinity) {
-  // Bits and slots are read from L2, because a chain changes its slot while the kernel runs.
-  const auto byte_of = [&](const std::uint32_t* bits, unsigned otherwise) -> unsigned {
-    if (bits == nullptr || index * octet_size >= row.size) return otherwise;
-    return __ldcg(reinterpret_cast<const unsigned char*>(bits) + index);
-  };
-  unsigned allowed = byte_of(row.mask, 0xFF);
-  unsigned marked = byte_of(row.slot.marked, 0);
+  unsigned allowed = byte_of(row, row.mask, index, 0xFF);
+  unsigned marked = byte_of(row, row.slot.marked, index, 0);
   Octet octet = read_unedited(row, index);
   if (row.rule.only_allowed) allowed &= marked;
 #pragma unroll
@@ -150,13 +169,11 @@ __device__ inline Octet read_octet(const RowSource& row, int index, float floor 
     octet.logits[i] = min_or_nan(octet.logits[i], (allowed >> i & 1) != 0 ? FLT_MAX : -infinity);
   }
   if (marked == 0) return octet;
-  marked &= octet.within(row.rule.may_raise ? -infinity : floor, infinity);
+  marked &= octet.from(row.rule.may_raise ? -infinity : floor);
 #pragma unroll 1
   for (; marked != 0; marked &= marked - 1) {
     const int i = __ffs(static_cast<int>(marked)) - 1;
-    const Edit* entry = row.slot.table + index * octet_size + i;
-    const Edit edit{__ldcg(&entry->bias), __ldcg(&entry->dry), __ldcg(&entry->marks)};
-    octet.set(i, row.rule.apply(octet.at(i), edit));
+    octet.set(i, row.rule.apply(octet.at(i), load_edit(row.slot, index * octet_size + i)));
   }
   return octet;
 }

@@ -11,7 +11,7 @@ namespace tombola::kernels::cuda {
 class Scanner {
  public:
   __device__ Scanner(const CrewPlace& place, const Pass& pass)
-      : place_(place), weigher_(pass.query.weigher) {}
+      : place_(place), weigher_(pass.scan.weigher) {}
 
   /// For the whole blocks of an aligned row with no mask or edits. Returns the warp's next block.
   template <DType dtype, bool weigh>
@@ -58,13 +58,11 @@ class Scanner {
     }
   }
 
-  /// `first` is the best key, and `last` has the lowest group maximum that is no ban.
   __device__ void publish() const {
     const unsigned lowest = __reduce_min_sync(all_lanes, lowest_over_ban_);
     if (lane() != 0) return;
-    Totals& totals = place_.home.warp_totals[place_.warp];
-    totals.first = (Key{best_bits_} << 32) | ~static_cast<unsigned>(best_token_);
-    totals.last = lowest == ~0U ? nan_key : Key{lowest + lowest_finite_bits} << 32;
+    place_.home.warp_best[place_.warp] = bound_of(best_bits_, best_token_);
+    place_.home.warp_lowest[place_.warp] = lowest == ~0U ? lowest : lowest + lowest_finite_bits;
   }
 
  private:
@@ -88,7 +86,7 @@ class Scanner {
 
     const float block_maximum = from_ordered_bits(block_bits);
     if (block_bits > best_bits_) {
-      const unsigned hits = octet.within(block_maximum, infinity);
+      const unsigned hits = octet.from(block_maximum);
       const unsigned offset = lane() * octet_size + __ffs(static_cast<int>(hits)) - 1;
       best_bits_ = block_bits;
       best_token_ = block * block_size +
@@ -121,25 +119,24 @@ class Scanner {
   unsigned lowest_over_ban_ = ~0U;  ///< A ban wraps round to the top.
 };
 
-/// Weighs the blocks too if the pass's query measures weight.
 __device__ inline void run_scan(const CrewPlace& place, const Pass& pass) {
   Scanner scanner(place, pass);
-  const bool weigh = pass.query.measure == Measure::weight;
-  const bool edits = pass.scan_edits && pass.row.slot.marked != nullptr;
+  const bool weigh = pass.scan.weigher.scale != 0;
+  const bool edits = !pass.scan.defers_edits && pass.scan.row.slot.marked != nullptr;
   int block = place.warp;
-  if (!edits && pass.row.mask == nullptr && is_aligned(pass.row.logits)) {
+  if (!edits && pass.scan.row.mask == nullptr && is_aligned(pass.scan.row.logits)) {
     const auto plain = [&]<DType dtype>() {
-      const int blocks = pass.row.size / block_size;
-      return weigh ? scanner.scan_plain<dtype, true>(pass.row.logits, blocks)
-                   : scanner.scan_plain<dtype, false>(pass.row.logits, blocks);
+      const int blocks = pass.scan.row.size / block_size;
+      return weigh ? scanner.scan_plain<dtype, true>(pass.scan.row.logits, blocks)
+                   : scanner.scan_plain<dtype, false>(pass.scan.row.logits, blocks);
     };
-    switch (pass.row.dtype) {
+    switch (pass.scan.row.dtype) {
       case DType::f32: block = plain.template operator()<DType::f32>(); break;
       case DType::f16: block = plain.template operator()<DType::f16>(); break;
       case DType::bf16: block = plain.template operator()<DType::bf16>(); break;
     }
   }
-  if (block < block_count(pass.row.size)) scanner.scan_any(pass.row, edits, block, weigh);
+  if (block < block_count(pass.scan.row.size)) scanner.scan_any(pass.scan.row, edits, block, weigh);
   scanner.publish();
 }
 

@@ -103,7 +103,8 @@ std::size_t Staging::lay_out(const DeviceStep& step, const DeviceArrays& arrays,
         .rule = row.rule,
         .size = size,
         .dtype = step.dtype};
-    rows_[place] = {.orders = {.source = source,
+    const Opening opening = row.input.task == Task::score ? raw_opening() : row.input.program.opening;
+    rows_[place] = {.orders = {.scan = ScanOrders::make(source, opening),
                                .input = row.input,
                                .result = results_ + i,
                                .top = top,

@@ -33,11 +33,11 @@ __device__ inline std::uint64_t amount_in(const Query& query, Key key) {
   return rare_amount(query, value_of(key), token_of(key));
 }
 
-/// Calls `visit(octet, first_token, idle)` with the whole warp, until it returns false. Each warp lists the groups that it must read, then reads eight at once.
+/// Calls `visit(octet, first_token, idle)` with the whole warp. Each warp lists the groups that it must read, then reads eight at once.
 template <class Visit>
 __device__ inline void visit_row(const CrewPlace& place, const Pass& pass, const Visit& visit) {
   constexpr int groups_at_once = warp_size / lanes_per_group;
-  std::uint16_t* const groups = workspace().groups_to_read[warp_index()];
+  std::uint16_t* const groups = workspace().groups_to_read + warp_index() * listing_rounds * warp_size;
   const int stride = place.warps * warp_size;
   const float floor = value_of(pass.floor);
   for (int base = pass.first_group + place.warp * warp_size; base < pass.end_group;) {
@@ -48,7 +48,7 @@ __device__ inline void visit_row(const CrewPlace& place, const Pass& pass, const
       const int group = base + lane();
       const unsigned maximum = group < pass.end_group ? place.summary.group_maxima[group] : 0;
       const bool wanted =
-          ((Key{maximum} << 32) | ~static_cast<unsigned>(group * group_size)) >= pass.floor;
+          bound_of(maximum, group * group_size) >= pass.floor;
       const unsigned ballot = __ballot_sync(all_lanes, wanted);
       if (wanted) groups[count + lanes_before(ballot)] = static_cast<std::uint16_t>(group);
       count += __popc(ballot);
@@ -63,157 +63,207 @@ __device__ inline void visit_row(const CrewPlace& place, const Pass& pass, const
     constexpr int lead = 4 * groups_at_once;
 #pragma unroll 1
     for (int i = groups_at_once; i < smaller(lead, count); i += groups_at_once) {
-      prefetch_octet(pass.row, octet_at(i));
+      prefetch_octet(pass.scan.row, octet_at(i));
     }
 #pragma unroll 1
     for (int i = 0; i < count; i += groups_at_once) {
-      if (i + lead < count) prefetch_octet(pass.row, octet_at(i + lead));
+      if (i + lead < count) prefetch_octet(pass.scan.row, octet_at(i + lead));
       const int index = octet_at(i);
       const bool idle = i + lane() / lanes_per_group >= count;
-      if (!visit(read_octet(pass.row, index, floor), index * octet_size, idle)) return;
+      visit(read_octet(pass.scan.row, index, floor), index * octet_size, idle);
     }
   }
 }
 
-/// Calls `visit(rank key)` with the whole warp, until it returns false. Idle lanes get `no_key`.
+/// Calls `visit(rank key)` with the whole warp. Idle lanes get `no_key`.
 template <class Visit>
-__device__ inline void visit_keys(const CrewPlace& place, const Pass& pass, const Visit& visit) {
-  if (pass.over_list) {
+__device__ inline void visit_list(const Pass& pass, const Visit& visit) {
+  const int count = pass.list_count;
 #pragma unroll 1
-    for (int i = place.warp * warp_size; i < pass.list_count; i += crew_threads) {
-      if (!visit(i + lane() < pass.list_count ? workspace().list[i + lane()] : no_key)) return;
-    }
-    return;
+  for (int i = warp_index() * warp_size; i < count; i += crew_threads) {
+    visit(i + lane() < count ? workspace().list[i + lane()] : no_key);
   }
+}
+
+/// As `visit_list`, for the row's tokens that may belong to the query.
+template <class Visit>
+__device__ inline void visit_sparsely(const CrewPlace& place, const Pass& pass, const Visit& visit) {
   const Query& query = pass.query;
   const float low = value_of(pass.floor);
-  const float high = value_of(
-      smaller(query.survivors.first, query.order == Order::rank ? query.window.first : nan_key));
-  visit_row(place, pass, [&](const Octet& octet, Token first, bool idle) {
-    unsigned hits = idle ? 0 : octet.within(low, fminf(high, FLT_MAX));
+  const Key first = smaller(query.survivors.first,
+                            query.order == Order::rank ? query.window.first : nan_key);
+  const float high = fminf(value_of(first), FLT_MAX);
+  visit_row(place, pass, [&](const Octet& octet, Token token, bool idle) {
+    unsigned hits = idle ? 0 : octet.within(low, high);
 #pragma unroll 1
     for (; __any_sync(all_lanes, hits != 0); hits &= hits - 1) {
       const int i = __ffs(static_cast<int>(hits)) - 1;
-      if (!visit(hits != 0 ? make_key(octet.at(i), first + i) : no_key)) return false;
+      visit(hits != 0 ? make_key(octet.at(i), token + i) : no_key);
     }
-    return true;
   });
 }
 
-/// Counts all the tokens, lists those that fit, and reports the extent of their order keys.
-__device__ inline void run_collect(const CrewPlace& place, const Pass& pass) {
-  Key* const out = pass.over_list ? place.home.few : place.home.list;
-  const int capacity = pass.over_list ? few_capacity : list_capacity;
-  Key first = no_key;
-  Key last = nan_key;
-  bool full = false;
-  visit_keys(place, pass, [&](Key key) {
-    const Key order_key = order_key_in(pass.query, key);
+/// Counts tokens in `Workspace::collected`, until it passes the capacity, and notes the extent of
+/// their order keys.
+class Collector {
+ public:
+  /// With the whole warp. Returns the token's place, or -1 if there is no token or no room.
+  __device__ int add(const CrewPlace& place, Key order_key, int capacity) {
     const unsigned ballot = __ballot_sync(all_lanes, order_key != no_key);
-    if (order_key != no_key) {
-      first = larger(first, order_key);
-      last = smaller(last, order_key);
-    }
-    if (ballot == 0 || full) return true;
+    if (ballot == 0) return -1;
+    if (order_key != no_key) extent_ = {larger(extent_.first, order_key), smaller(extent_.last, order_key)};
+    if (full_) return -1;
     int start = lane() == 0 ? atomicAdd(&place.home.collected, __popc(ballot)) : 0;
     start = __shfl_sync(all_lanes, start, 0);
-    const int index = start + lanes_before(ballot);
-    if (order_key != no_key && index < capacity) out[index] = key;
-    full = start + __popc(ballot) > capacity;
-    return !(full && pass.stop_when_full);
+    full_ = start + __popc(ballot) > capacity;
+    return order_key != no_key && !full_ ? start + lanes_before(ballot) : -1;
+  }
+
+  __device__ void publish_extent(const CrewPlace& place) const {
+    const KeyRange extent{warp_max(extent_.first), warp_min(extent_.last)};
+    if (lane() != 0) return;
+    place.home.warp_totals[place.warp].first = extent.first;
+    place.home.warp_totals[place.warp].last = extent.last;
+  }
+
+ private:
+  KeyRange extent_{no_key, nan_key};
+  bool full_ = false;
+};
+
+__device__ inline void run_collect(const CrewPlace& place, const Pass& pass) {
+  Collector collector;
+  visit_sparsely(place, pass, [&](Key key) {
+    const int index = collector.add(place, order_key_in(pass.query, key), list_capacity);
+    if (index >= 0) place.home.list[index] = key;
   });
-  first = warp_max(first);
-  last = warp_min(last);
-  if (lane() != 0) return;
-  place.home.warp_totals[place.warp].first = first;
-  place.home.warp_totals[place.warp].last = last;
+  collector.publish_extent(place);
 }
 
-/// For passes over much of the row: `visit(query, logit, token)` for each survivor, unrolled, with
-/// the order and the measure known to the compiler.
-template <Order order, Measure measure, class Visit>
-__device__ inline void visit_densely(const CrewPlace& place, const Pass& pass, const Visit& visit) {
-  const Query query{.survivors = pass.query.survivors,
-                    .window = pass.query.window,
-                    .order = order,
-                    .measure = measure,
-                    .centre = pass.query.centre,
-                    .inverse_unit = pass.query.inverse_unit,
-                    .weigher = pass.query.weigher};
+/// A query in rank order, copied to registers, with its measure known to the compiler.
+template <Measure measure>
+__device__ inline Query specialised(const Query& query) {
+  return {.survivors = overlap(query.survivors, query.window),
+          .measure = measure,
+          .inverse_unit = query.inverse_unit,
+          .weigher = query.weigher};
+}
+
+__device__ inline bool asks(const Query& query, Order order, Measure measure) {
+  return query.order == order && query.measure == measure;
+}
+
+template <Measure measure>
+__device__ inline void total_densely(const CrewPlace& place, const Pass& pass, Totals& mine) {
+  const Query query = specialised<measure>(pass.query);
   visit_row(place, pass, [&](const Octet& octet, Token first, bool idle) {
-    if (idle) return true;
 #pragma unroll
     for (int i = 0; i < octet_size; ++i) {
-      if (query.contains(octet.logits[i], first + i)) visit(query, octet.logits[i], first + i);
+      const float logit = octet.logits[i];
+      const Key key = make_key(logit, first + i);
+      if (idle || !query.survivors.contains(key)) continue;
+      add_to(mine, {query.amount(logit, 0), query.moment(logit), key, key, 1});
     }
-    return true;
   });
-}
-
-__device__ inline bool is_dense(const Pass& pass, Order order, Measure measure) {
-  return !pass.over_list && pass.query.order == order && pass.query.measure == measure;
 }
 
 __device__ inline void run_totals(const CrewPlace& place, const Pass& pass) {
+  const Query& query = pass.query;
   Totals mine;
-  const auto add = [&](const Query& query, float logit, Token token) {
-    const Key key = query.order_key(logit, token);
-    add_to(mine, {query.amount(logit, token), query.moment(logit), key, key, 1});
+  const auto add = [&](Key key) {
+    const Key order_key = order_key_in(query, key);
+    if (order_key == no_key) return;
+    add_to(mine, {amount_in(query, key), query.moment(value_of(key)), order_key, order_key, 1});
   };
-  if (is_dense(pass, Order::rank, Measure::entropy)) {
-    visit_densely<Order::rank, Measure::entropy>(place, pass, add);
-  } else if (is_dense(pass, Order::rank, Measure::spread)) {
-    visit_densely<Order::rank, Measure::spread>(place, pass, add);
+  if (pass.over_list) {
+    visit_list(pass, add);
+  } else if (asks(query, Order::rank, Measure::entropy)) {
+    total_densely<Measure::entropy>(place, pass, mine);
+  } else if (asks(query, Order::rank, Measure::spread)) {
+    total_densely<Measure::spread>(place, pass, mine);
   } else {
-    visit_keys(place, pass, [&](Key key) {
-      if (order_key_in(pass.query, key) != no_key) add(pass.query, value_of(key), token_of(key));
-      return true;
-    });
+    visit_sparsely(place, pass, add);
   }
   mine = warp_totals(mine);
   if (lane() == 0) place.home.warp_totals[place.warp] = mine;
 }
 
-/// Fills this block's histogram. `locate_bucket` follows.
+/// A run of tokens in one bucket costs one atomic, so tied and sorted rows do not queue for it.
+class HistogramRun {
+ public:
+  __device__ void add(int bucket, std::uint64_t amount) {
+    if (bucket != bucket_) flush();
+    bucket_ = bucket;
+    sum_ += amount;
+  }
+
+  __device__ void flush() {
+    if (sum_ != 0) add_to_histogram(bucket_, sum_);
+    sum_ = 0;
+  }
+
+ private:
+  int bucket_ = 0;
+  std::uint64_t sum_ = 0;
+};
+
+__device__ inline std::uint64_t weight_within(const Query& query, const Octet& octet, Token first) {
+  SplitInteger sum;
+#pragma unroll
+  for (int i = 0; i < octet_size; ++i) {
+    const bool kept = query.survivors.contains(make_key(octet.logits[i], first + i));
+    const SplitInteger weight = query.weigher.split_weight(kept ? octet.logits[i] : -infinity);
+    sum = {sum.high + weight.high, sum.low + weight.low};
+  }
+  return sum.joined(octet_size);
+}
+
+/// Fills this block's histogram from the row. `locate_bucket` follows.
 __device__ inline void run_histogram(const CrewPlace& place, const Pass& pass) {
   clear_histogram();
-  // A run of tokens in one bucket costs one atomic, so tied and sorted rows do not queue for it.
   const Buckets buckets = pass.buckets;
-  int bucket = 0;
-  std::uint64_t sum = 0;
-  const auto add = [&](Key order_key, float order_value, std::uint64_t amount) {
-    const int next = buckets.of(order_key, order_value);
-    if (next != bucket) {
-      if (sum != 0) add_to_histogram(bucket, sum);
-      bucket = next;
-      sum = 0;
-    }
-    sum += amount;
-  };
-  const auto add_token = [&](const Query& query, float logit, Token token) {
-    add(query.order_key(logit, token), query.order_value(logit), query.amount(logit, token));
-  };
-  if (is_dense(pass, Order::rank, Measure::weight)) {
-    visit_densely<Order::rank, Measure::weight>(place, pass, add_token);
-  } else if (is_dense(pass, Order::id, Measure::weight)) {
-    visit_densely<Order::id, Measure::weight>(place, pass, add_token);
+  HistogramRun run;
+  if (asks(pass.query, Order::rank, Measure::weight)) {
+    const Query query = specialised<Measure::weight>(pass.query);
+    visit_row(place, pass, [&](const Octet& octet, Token first, bool idle) {
+      if (idle) return;
+      const auto add_all = [&](const auto& bucket_of) {
+#pragma unroll
+        for (int i = 0; i < octet_size; ++i) {
+          const float logit = octet.logits[i];
+          const Key key = make_key(logit, first + i);
+          run.add(bucket_of(key, logit), query.survivors.contains(key) ? query.weigher.weight(logit) : 0);
+        }
+      };
+      if (buckets.by_value()) {
+        add_all([&](Key /*key*/, float logit) { return buckets.of_value(logit); });
+      } else {
+        add_all([&](Key key, float /*logit*/) { return buckets.of_key(key); });
+      }
+    });
+  } else if (asks(pass.query, Order::id, Measure::weight) && pass.query.window.first == nan_key) {
+    // Only a row longer than the list comes here, and its buckets of ids are whole octets.
+    const Query query = specialised<Measure::weight>(pass.query);
+    visit_row(place, pass, [&](const Octet& octet, Token first, bool idle) {
+      if (!idle) run.add(buckets.of_key(make_key(0, first)), weight_within(query, octet, first));
+    });
   } else {
-    visit_keys(place, pass, [&](Key key) {
+    visit_sparsely(place, pass, [&](Key key) {
       const Key order_key = order_key_in(pass.query, key);
-      if (order_key != no_key) add(order_key, value_of(order_key), amount_in(pass.query, key));
-      return true;
+      if (order_key == no_key) return;
+      run.add(buckets.of(order_key, value_of(order_key)), amount_in(pass.query, key));
     });
   }
-  if (sum != 0) add_to_histogram(bucket, sum);
+  run.flush();
 }
 
 __device__ inline void run_probabilities(const CrewPlace& place, const Pass& pass) {
-  const int octets = (pass.row.size + octet_size - 1) / octet_size;
+  const int octets = (pass.scan.row.size + octet_size - 1) / octet_size;
   for (int index = place.warp * warp_size + lane(); index < octets;
        index += place.warps * warp_size) {
-    const Octet octet = read_octet(pass.row, index);
+    const Octet octet = read_octet(pass.scan.row, index);
 #pragma unroll 1
-    for (int i = 0; i < smaller(octet_size, pass.row.size - index * octet_size); ++i) {
+    for (int i = 0; i < smaller(octet_size, pass.scan.row.size - index * octet_size); ++i) {
       const Token token = index * octet_size + i;
       pass.probabilities[token] = pass.query.probability(octet.at(i), token, pass.goal.value);
     }

@@ -1,8 +1,8 @@
 #pragma once
 
 // A cluster of thread blocks works on one row. The last warp of the first block is the lead: it
-// runs the stages. All other warps but the last of each block are the crew, who run the passes that
-// the lead asks for. What they find goes to the first block's shared memory.
+// runs the stages. The last warp of every other block leaves early, and the rest are the crew, who
+// run the passes that the lead asks for. What they find goes to the first block's shared memory.
 
 #include "kernels/cuda/buckets.hpp"
 #include "kernels/cuda/octet.cuh"
@@ -42,23 +42,26 @@ struct Summary {
   std::uint32_t* group_maxima;
 
   static TOMBOLA_SHARED std::size_t bytes(int size) {
-    return static_cast<std::size_t>(block_count(size)) * (8 + 4 + 4 * groups_per_block + 4);
+    const auto blocks = static_cast<std::size_t>(block_count(size) + 3) / 4 * 4;
+    return blocks * (4 * groups_per_block + 8 + 4);
   }
 
   static __device__ Summary at(std::byte* memory, int size) {
-    auto* sums = reinterpret_cast<std::uint64_t*>(memory);
-    auto* maxima = reinterpret_cast<std::uint32_t*>(sums + block_count(size));
-    return {sums, maxima, maxima + block_count(size)};
+    auto* groups = reinterpret_cast<std::uint32_t*>(memory);
+    auto* sums = reinterpret_cast<std::uint64_t*>(groups + block_count(size) * groups_per_block);
+    return {sums, reinterpret_cast<std::uint32_t*>(sums + block_count(size)), groups};
   }
 };
 
 enum class PassKind : std::uint8_t {
-  scan,           ///< Fills the summary.
-  weigh_blocks,   ///< Finds the block at which the row's mass reaches the goal.
-  estimate,       ///< Finds from the maxima a floor with enough tokens above it.
-  collect,        ///< Lists the query's tokens.
+  scan,          ///< Fills the summary.
+  gather,        ///< Lists the tokens from a floor up, and sorts them if they are few.
+  weigh_blocks,  ///< Finds the block at which the row's mass reaches the goal.
+  estimate,      ///< Finds from the maxima a floor with enough tokens above it.
+  narrow,        ///< Finds the list's bucket in which the goal is reached, and sorts it if it can.
+  histogram,     ///< Finds the row's bucket in which the goal is reached.
+  collect,       ///< Lists the query's tokens.
   totals,
-  histogram,      ///< Finds the bucket in which the query's amounts reach the goal.
   probabilities,
   finish,
 };
@@ -66,28 +69,36 @@ enum class PassKind : std::uint8_t {
 /// What `PassKind::estimate` looks for.
 struct Wanted {
   std::int32_t maxima = 0;
-  bool of_blocks = false;
-  float mass = 0;             ///< In units of the best token's weight, from below `Pass::floor`.
+  float mass = 0;  ///< In units of the best token's weight, from below `Pass::floor`.
   float inverse_row_mass = 0;
 };
 
 struct Pass {
   PassKind kind;
   bool whole_cluster;  ///< Otherwise only the first block's crew takes part.
-  bool over_list;      ///< Reads the list and not the row, and collects into `few`.
-  bool stop_when_full;
-  bool scan_edits;
+  bool over_list;      ///< For `totals`.
+  bool whole_query;    ///< For `narrow`: the query's tokens are few, so sort them all.
   std::int32_t list_count;
   /// Only the groups in this range whose maxima reach the floor can hold tokens of the query.
   std::int32_t first_group;
   std::int32_t end_group;
+  std::int32_t most_groups;  ///< For `gather`, which gives up at once on more.
   Key floor;
   Goal goal;
   Wanted wanted;
   Buckets buckets;
   Query query;
-  RowSource row;
+  ScanOrders scan;
   float* probabilities;
+};
+
+/// What the lead knows of its row.
+struct Knowledge {
+  Key scan_best;
+  std::uint64_t row_mass;  ///< At the scan's scale; 0 until it is known.
+  Key list_floor;          ///< The list has every token from here up, and holes that are `no_key`.
+  Key crowded_at;          ///< The tokens from here up are too many for the list.
+  bool list_is_sorted;     ///< Into `by_order`, by rank, and into `by_id`.
 };
 
 /// Where a running sum reached its goal.
@@ -100,16 +111,25 @@ struct Found {
 struct alignas(16) Workspace {
   RowOrders orders;
   Pass pass;
+  std::byte* overflow_summary;  ///< If null, the summary follows the first block's workspace.
+  bool opened;  ///< The stages have taken up the first scan.
+  Knowledge known;
   Found found;
   std::int32_t collected;
+  std::int32_t groups_listed;
   std::uint64_t warp_sums[2][crew_warps];
+  Key warp_best[largest_cluster * crew_warps];
+  std::uint32_t warp_lowest[largest_cluster * crew_warps];  ///< Of the group maxima, bans aside.
   union {
     uint4 scan_ring[crew_warps][scan_ring_words];
     struct {
+      /// Rank keys, padded with `no_key`.
+      Key by_order[few_capacity];
+      Key by_id[few_capacity];
       Key few[few_capacity];
-      Key ranked[few_capacity];
+      Key few_order_keys[few_capacity];
       Key list[list_capacity];
-      std::uint16_t groups_to_read[crew_warps][listing_rounds * warp_size];
+      std::uint16_t groups_to_read[crew_warps * listing_rounds * warp_size];
     };
   };
   union {
@@ -130,23 +150,38 @@ __device__ inline Workspace& workspace() {
 // A GPU without clusters, or a launch without them, has clusters of one block.
 #if __CUDA_ARCH__ >= 900
 __device__ inline int cluster_size() { return static_cast<int>(__clusterSizeInBlocks()); }
+__device__ inline int cluster_index() { return static_cast<int>(__clusterIdx().x); }
+__device__ inline int cluster_count() { return static_cast<int>(__clusterGridDimInClusters().x); }
 __device__ inline int cluster_rank() { return static_cast<int>(__clusterRelativeBlockRank()); }
 
-__device__ inline void sync_cluster() {
-  __cluster_barrier_arrive();
-  __cluster_barrier_wait();
-}
+__device__ inline void announce_start() { __cluster_barrier_arrive_relaxed(); }
+__device__ inline void arrive_at_cluster() { __cluster_barrier_arrive(); }
+__device__ inline void wait_for_cluster() { __cluster_barrier_wait(); }
 
+/// For another block than this one.
 __device__ inline Workspace& workspace_of(int rank) {
-  if (cluster_size() == 1) return workspace();
   return *static_cast<Workspace*>(__cluster_map_shared_rank(&workspace(), rank));
 }
 #else
 __device__ inline int cluster_size() { return 1; }
+__device__ inline int cluster_index() { return static_cast<int>(blockIdx.x); }
+__device__ inline int cluster_count() { return static_cast<int>(gridDim.x); }
 __device__ inline int cluster_rank() { return 0; }
-__device__ inline void sync_cluster() {}
+__device__ inline void announce_start() {}
+__device__ inline void arrive_at_cluster() {}
+__device__ inline void wait_for_cluster() {}
 __device__ inline Workspace& workspace_of(int /*rank*/) { return workspace(); }
 #endif
+
+__device__ inline void sync_cluster() {
+  arrive_at_cluster();
+  wait_for_cluster();
+}
+
+/// A bound on the keys of the tokens from `first` on, given their maximum's `ordered_bits`.
+__device__ inline Key bound_of(std::uint32_t maximum, Token first) {
+  return (Key{maximum} << 32) | ~static_cast<unsigned>(first);
+}
 
 /// The lead and the crew reach these barriers from different code, which `__syncthreads` forbids.
 __device__ inline void sync_block() {
@@ -159,6 +194,12 @@ __device__ inline void sync_crew() {
   asm volatile("barrier.sync 2, %0;" ::"n"(crew_threads) : "memory");
 }
 
+__device__ inline Summary summary_in(Workspace& home) {
+  std::byte* const overflow = workspace().overflow_summary;
+  return Summary::at(overflow != nullptr ? overflow : reinterpret_cast<std::byte*>(&home + 1),
+                     workspace().pass.scan.row.size);
+}
+
 /// A warp's place among those that run a pass.
 struct CrewPlace {
   int warp;
@@ -166,5 +207,6 @@ struct CrewPlace {
   Workspace& home;  ///< The first block's.
   Summary summary;
 };
+
 
 }  // namespace tombola::kernels::cuda

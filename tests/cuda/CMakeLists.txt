@@ -1,2 +1,9 @@
-tombola_test(cuda SOURCES kernel_test.cpp
-  LIBRARIES tombola_cuda tombola_random_cases CUDA::cudart_static)
+tombola_test(cuda SOURCES fault.cu kernel_test.cpp sampler_test.cpp
+  LIBRARIES tombola_toy tombola_random_cases CUDA::cudart_static)
+
+# Each of these needs a process, or an environment, of its own.
+foreach(tag IN ITEMS real fault hidden-gpu)
+  add_test(NAME cuda-${tag} COMMAND test-cuda "[${tag}]")
+  set_tests_properties(cuda-${tag} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
+endforeach()
+set_tests_properties(cuda-hidden-gpu PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVICES=-1)

@@ -13,12 +13,15 @@
 
 namespace tombola::testing {
 
-/// Ends the program with CTest's code for a skipped test if there is no GPU.
+/// Ends the program with CTest's code for a skipped test.
+[[noreturn]] inline void skip(const char* reason) {
+  std::printf("skipped: %s\n", reason);
+  std::exit(77);
+}
+
 inline void need_gpu() {
   int devices = 0;
-  if (cudaGetDeviceCount(&devices) == cudaSuccess && devices > 0) return;
-  std::puts("skipped: no CUDA device");
-  std::exit(77);
+  if (cudaGetDeviceCount(&devices) != cudaSuccess || devices == 0) skip("no CUDA device");
 }
 
 /// Scales a count by TOMBOLA_TEST_EFFORT, which is in percent: the sanitizers need less work.
