@@ -11,7 +11,7 @@
 
 namespace tombola::kernels {
 
-/// One row in device memory, with what is to be done to it.
+/// One row in device memory, with what is to be done to it. To score, it has no mask or slot.
 struct DeviceRow {
   static constexpr std::int32_t no_slot = -1;
 

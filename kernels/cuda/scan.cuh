@@ -122,7 +122,7 @@ class Scanner {
 __device__ inline void run_scan(const CrewPlace& place, const Pass& pass) {
   Scanner scanner(place, pass);
   const bool weigh = pass.scan.weigher.scale != 0;
-  const bool edits = !pass.scan.defers_edits && pass.scan.row.slot.marked != nullptr;
+  const bool edits = !pass.scan.defers_edits && (pass.scan.row.slot.marked != nullptr || pass.scan.row.rule.only_allowed);
   int block = place.warp;
   if (!edits && pass.scan.row.mask == nullptr && is_aligned(pass.scan.row.logits)) {
     const auto plain = [&]<DType dtype>() {

@@ -122,6 +122,9 @@ Status check_step(const DeviceStep& step, const DeviceOptions& options) {
   const std::int32_t size = options.vocabulary_size;
   for (const DeviceRow& row : step.rows) {
     if (row.logits == nullptr) return refusal("logits", "a row is null");
+    if (row.input.task == Task::score && (row.mask != nullptr || row.slot != DeviceRow::no_slot)) {
+      return refusal("mask", "raw logprobs take no mask or edits");
+    }
     check("logits", row.logits, size, size_in_bytes(step.dtype));
     check("device_tokens", row.token_out, 1, sizeof(Token));
     check("probabilities", row.input.probabilities, size, sizeof(float));

@@ -33,9 +33,12 @@ struct Expected {
       : example(random_case(seed, options)),
         misalignment(seed % 3 == 0 ? (1 + seed % 7) * size_in_bytes(example.dtype) : 0),
         prepared(example, misalignment) {
-    prepared.history.take_changes(changes);
-    if (seed % 4 == 0 && example.task != kernels::Task::score) {
-      probabilities.resize(example.logits.size());
+    if (example.task == kernels::Task::score) {
+      example.mask.clear();
+      prepared.row.mask = nullptr;
+    } else {
+      prepared.history.take_changes(changes);
+      if (seed % 4 == 0) probabilities.resize(example.logits.size());
     }
     for (int draw = 0; draw < draws_per_case; ++draw) {
       kernels::DrawInput on_cpu = input(draw);
@@ -188,6 +191,7 @@ TEST_CASE("edits written in place on the GPU equal the CPU's") {
   kernels::CpuDrawer cpu;
   for (const auto& expected : expect(1, with_effort(200),
                                      {.min_vocabulary = size, .max_vocabulary = size, .extremes = false})) {
+    if (expected->example.task == kernels::Task::score) continue;
     INFO(describe(expected->example));
     const OnDevice arrays(*expected);
     const DeviceRow row = arrays.row(*expected, 0, 0, Memory::host);
