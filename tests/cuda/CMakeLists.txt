@@ -1,5 +1,5 @@
 tombola_test(cuda SOURCES fault.cu kernel_test.cpp sampler_test.cpp
-  LIBRARIES tombola_toy tombola_random_cases CUDA::cudart_static)
+  LIBRARIES tombola_fake_device tombola_random_cases CUDA::cudart_static)
 
 # Each of these needs a process, or an environment, of its own.
 foreach(tag IN ITEMS real fault hidden-gpu)
