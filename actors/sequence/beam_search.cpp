@@ -1,9 +1,9 @@
 #include "actors/sequence/beam_search.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <tuple>
 
+#include "kernels/portable.hpp"
 #include "tombola/limits.hpp"
 
 namespace tombola::actors {
@@ -79,7 +79,9 @@ std::vector<BeamSearch::Child> BeamSearch::choose(
     path.text += appended.text;
     path.finish = appended.finish;
     path.logprob = -cost;
-    const double divisor = std::pow(static_cast<double>(path.tokens.size()), length_penalty_);
+    // Not std::pow, whose last bit differs between systems and could change the winner.
+    const double divisor = kernels::portable_exp2(
+        length_penalty_ * kernels::portable_log2(static_cast<double>(path.tokens.size())));
     path.score = cost == 0 ? 0 : -cost / divisor;
     if (path.finish == Finish::none) {
       children.push_back({parent, std::move(path)});
