@@ -31,3 +31,4 @@ target_link_libraries(tombola_actors
   PRIVATE Boost::headers CAF::core)
 
 add_subdirectory(forward)
+add_subdirectory(observe)

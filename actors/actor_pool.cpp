@@ -27,16 +27,21 @@ class Team {
  public:
   /// `handle` is called on the team's threads, and does not throw.
   template <class Handle>
-  Team(const ThreadOptions& options, Handle handle)
-      : loads_(actors_per_thread * static_cast<std::size_t>(options.count)), threads_(options) {
+  Team(const ThreadOptions& options, Tracer& tracer, Lane::Kind kind, Handle handle)
+      : tracer_(tracer),
+        loads_(actors_per_thread * static_cast<std::size_t>(options.count)),
+        threads_(options) {
     // The index is an argument, not a capture: given no arguments, CAF 0.17.6 follows a null
     // pointer.
-    const auto behaviour = [this, handle](std::size_t index) -> typename Actor::behavior_type {
-      return {[this, handle, index](const Message& message) {
-        handle(message);
-        finish(loads_[index]);
-      }};
-    };
+    const auto behaviour = [this, kind, handle](std::size_t index) ->
+        typename Actor::behavior_type {
+          return {[this, kind, handle, index](const Message& message) {
+            if (tracer_.on()) enter_lane({kind, static_cast<std::int32_t>(index)});
+            const Span span(tracer_, {"visit"}, message.arrow);
+            handle(message);
+            finish(loads_[index]);
+          }};
+        };
     actors_.reserve(loads_.size());
     for (std::size_t index = 0; index < loads_.size(); ++index) {
       actors_.push_back(threads_.system().spawn(behaviour, index));
@@ -50,6 +55,8 @@ class Team {
   }
 
   void send(Message message) {
+    Span span(tracer_, {"send"});
+    message.arrow = span.send();
     const std::size_t chosen = reserve_least_loaded();
     unfinished_.fetch_add(1);
     try {
@@ -75,6 +82,7 @@ class Team {
     }
   }
 
+  Tracer& tracer_;
   std::vector<std::atomic<int>> loads_;  ///< Messages that each actor has yet to finish.
   std::atomic<int> unfinished_ = 0;
   ActorThreads threads_;
@@ -83,7 +91,8 @@ class Team {
 
 class BasicExecutor : public Executor {
  public:
-  explicit BasicExecutor(PoolOptions options) : options_(std::move(options)) {}
+  explicit BasicExecutor(PoolOptions options)
+      : Executor(options.trace_spans), options_(std::move(options)) {}
 
   std::int32_t workers() const final { return options_.workers; }
   bool scalar() const final { return options_.scalar; }
@@ -116,8 +125,10 @@ class ActorPool final : public BasicExecutor {
                                             max_preprocessor_threads),
                         .background = true,
                         .sharing = options.sharing},
+                       tracer(), Lane::Kind::preprocessor,
                        [](const Prepare& message) { message.job->prepare(); }),
         samplers_({.name = "tombola-sample", .count = options.workers, .sharing = options.sharing},
+                  tracer(), Lane::Kind::sampler,
                   [this](const Sample& message) { on_sample(message); }) {}
 
   void send_preprocessor(const std::shared_ptr<Job>& job) override { preprocessors_.send({job}); }

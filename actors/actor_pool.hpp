@@ -13,6 +13,7 @@ struct PoolOptions {
   bool scalar = false;
   bool sharing = true;                                  ///< See `ThreadOptions::sharing`.
   std::function<void(Severity, std::string_view)> log;  ///< Called from any thread.
+  std::size_t trace_spans = 0;
 };
 
 /// Starts the preprocessor and sampler actors, or none if there are no workers.

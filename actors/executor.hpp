@@ -4,6 +4,8 @@
 #include <memory>
 #include <string_view>
 
+#include "actors/observe/observer.hpp"
+
 namespace tombola::actors {
 
 /// Work that any number of threads may visit at once. A visit ends when nothing is left to take.
@@ -23,7 +25,12 @@ enum class Severity : std::uint8_t { debug, info, warning, error };
 /// How a step loop reaches the actors. Safe to use from any thread.
 class Executor {
  public:
+  explicit Executor(std::size_t trace_spans = 0) : observer_(trace_spans) {}
   virtual ~Executor() = default;
+
+  /// These outlive every visit.
+  Observer& observer() { return observer_; }
+  Tracer& tracer() { return observer_.tracer(); }
 
   /// Threads that run samplers. With 0, a visit is over when the call that asks for it returns.
   virtual std::int32_t workers() const = 0;
@@ -36,6 +43,9 @@ class Executor {
   virtual void send_samplers(const std::shared_ptr<Job>& job, std::int32_t visits) = 0;
 
   virtual void log(Severity /*severity*/, std::string_view /*message*/) noexcept {}
+
+ private:
+  Observer observer_;
 };
 
 }  // namespace tombola::actors

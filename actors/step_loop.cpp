@@ -5,6 +5,7 @@
 #include "actors/loop/beam_group.hpp"
 #include "actors/loop/sequences.hpp"
 #include "actors/step_checks.hpp"
+#include "actors/stopwatch.hpp"
 #include "actors/wakeup.hpp"
 #include "protocol/request_checks.hpp"
 #include "tombola/limits.hpp"
@@ -40,6 +41,10 @@ std::unique_ptr<DeviceSteps> make_device_steps(const LoopOptions& options,
   return std::make_unique<DeviceSteps>(std::move(*drawer), device, courier);
 }
 
+SpanLabel label_of(const char* name, const Step& step) {
+  return {name, "rows", static_cast<std::int32_t>(step.rows.size())};
+}
+
 Status no_device(const char* field) {
   return invalid(std::string(field) + ": the sampler was made without a cuda_device");
 }
@@ -56,12 +61,41 @@ struct StepLoop::Parts {
         sequences(lexicon, courier, waiter),
         entries(courier.table(), vocabulary_size) {}
 
-  /// Runs a call from the host.
+  /// Runs a call from the host, which counts as blocked meanwhile.
   template <class Function>
-  auto serve(Function function) noexcept {
+  auto serve(const SpanLabel& label, Function function) noexcept {
+    const Span span(courier.executor().tracer(), label);
+    const Stopwatch stopwatch;
     auto result = guarded(function);
     waiter.before_returning();
+    courier.meter().live_sequences.set(courier.table().open_count());
+    courier.meter().host_blocked_ns.add(stopwatch.elapsed_ns());
     return result;
+  }
+
+  /// For a call that offers a request or a step.
+  template <class Function>
+  auto serve_or_refuse(const SpanLabel& label, Function function) noexcept {
+    auto result = serve(label, function);
+    if (!result.ok()) courier.executor().observer().count_refusal();
+    return result;
+  }
+
+  /// A host that waits while we owe it nothing is idle, not blocked.
+  template <class Function>
+  void serve_wait(const SpanLabel& label, bool owed, Function function) noexcept {
+    if (owed) return static_cast<void>(serve(label, function));
+    static_cast<void>(guarded(function));
+    waiter.before_returning();
+  }
+
+  void count_late_plans() noexcept {
+    for (const Entry& entry : entries.entries()) {
+      if (entry.slot != nullptr &&
+          !(entry.slot->parcel && entry.slot->parcel->sequence.planned())) {
+        courier.meter().late_plans.add(1);
+      }
+    }
   }
 
   /// Checks a step and matches its rows, once their earlier rows are over.
@@ -72,12 +106,15 @@ struct StepLoop::Parts {
     for (const Row& row : step.rows) {
       if (Slot* slot = courier.table().find(row.sequence)) waiter.for_row(*slot);
     }
-    return entries.match(step);
+    if (Status status = entries.match(step); !status.ok()) return status;
+    count_late_plans();
+    return {};
   }
 
   /// `sampled` will take the events, or is null if the step is posted.
   Status begin(const Step& step, std::vector<Event>* sampled) {
     if (Status status = match(step); !status.ok()) return status;
+    courier.meter().steps.add(1);
     // Once rows are drawn it is too late to fail, so the room is made first.
     const bool posted = sampled == nullptr;
     if (!posted) sampled->reserve(entries.max_events());
@@ -108,8 +145,7 @@ struct StepLoop::Parts {
     if (!slot.ok()) return slot.status();
     Parcel& parcel = *(*slot)->parcel;
     std::swap((*slot)->order, parcel.order);
-    parcel.chore = Chore::plan;
-    run_chore(parcel, courier.executor().scalar());
+    if (!parcel.sequence.planned()) courier.plan_here(parcel);
     return parcel.sequence.live() ? Status{} : parcel.sequence.why_not_live();
   }
 
@@ -137,18 +173,22 @@ StepLoop::~StepLoop() = default;
 const Vocabulary& StepLoop::vocabulary() const { return parts_->lexicon->vocabulary(); }
 
 Result<Admission> StepLoop::open(Request request) {
-  Result<Admission> admission = make_admission(request, vocabulary());
-  if (!admission.ok()) return admission;
-  if (Status status = admit(std::move(request), *admission); !status.ok()) return status;
-  return admission;
+  return parts_->serve_or_refuse({"open"}, [&]() -> Result<Admission> {
+    Result<Admission> admission = make_admission(request, vocabulary());
+    if (!admission.ok()) return admission;
+    if (Status status = parts_->sequences.admit(std::move(request), *admission); !status.ok())
+      return status;
+    return admission;
+  });
 }
 
 Status StepLoop::admit(Request request, const Admission& admission) {
-  return parts_->serve([&] { return parts_->sequences.admit(std::move(request), admission); });
+  return parts_->serve_or_refuse(
+      {"open"}, [&] { return parts_->sequences.admit(std::move(request), admission); });
 }
 
 Status StepLoop::close(SequenceId sequence) {
-  return parts_->serve([&] { return parts_->sequences.close(sequence); });
+  return parts_->serve({"close"}, [&] { return parts_->sequences.close(sequence); });
 }
 
 bool StepLoop::ready(SequenceId sequence) {
@@ -160,16 +200,17 @@ bool StepLoop::ready(SequenceId sequence) {
 
 Status StepLoop::sample(const Step& step, std::vector<Event>& events) {
   events.clear();
-  return parts_->serve([&] {
+  return parts_->serve_or_refuse(label_of("sample", step), [&] {
     if (Status status = parts_->begin(step, &events); !status.ok()) return status;
     parts_->waiter.for_sampled(parts_->entries.entries());
     parts_->courier.outbox().take_sampled(events);
+    parts_->courier.meter().count(events);
     return Status{};
   });
 }
 
 Status StepLoop::post(const Step& step) {
-  return parts_->serve([&] {
+  return parts_->serve_or_refuse(label_of("post", step), [&] {
     Courier& courier = parts_->courier;
     if (courier.outbox().posted_count() >= backlog_per_sequence * courier.table().max_sequences()) {
       return Status{Code::busy, "too many events are waiting for receive"};
@@ -181,11 +222,13 @@ Status StepLoop::post(const Step& step) {
 void StepLoop::receive(std::vector<Event>& events, std::chrono::microseconds timeout) {
   events.clear();
   // If there is no memory for them, the events stay for the next call.
-  static_cast<void>(parts_->serve([&] {
+  EventBuffer& outbox = parts_->courier.outbox();
+  parts_->serve_wait({"receive"}, outbox.has_promises() || outbox.has_posted(), [&] {
     parts_->waiter.for_posted(timeout);
-    parts_->courier.outbox().take_posted(events);
+    outbox.take_posted(events);
+    parts_->courier.meter().count(events);
     return Status{};
-  }));
+  });
 }
 
 int StepLoop::descriptor() {
@@ -196,37 +239,41 @@ int StepLoop::descriptor() {
 }
 
 void StepLoop::wait(std::chrono::microseconds timeout) {
-  parts_->waiter.for_news(timeout);
-  parts_->waiter.before_returning();
+  Courier& courier = parts_->courier;
+  parts_->serve_wait({"wait"}, courier.outbox().has_promises() || courier.has_parcels_away(), [&] {
+    parts_->waiter.for_news(timeout);
+    return Status{};
+  });
 }
 
 void StepLoop::wake() { parts_->waiter.wake(); }
 
 Result<Event> StepLoop::commit(SequenceId sequence, Token token) {
-  return parts_->serve([&] { return parts_->sequences.commit(sequence, token); });
+  return parts_->serve({"commit"}, [&] { return parts_->sequences.commit(sequence, token); });
 }
 
 Result<SequenceId> StepLoop::fork(SequenceId sequence, std::optional<std::int32_t> sample) {
-  return parts_->serve([&] { return parts_->sequences.fork(sequence, sample); });
+  return parts_->serve({"fork"}, [&] { return parts_->sequences.fork(sequence, sample); });
 }
 
 Status StepLoop::roll_back(SequenceId sequence, std::int32_t count) {
-  return parts_->serve([&] { return parts_->sequences.roll_back(sequence, count); });
+  return parts_->serve({"roll_back"}, [&] { return parts_->sequences.roll_back(sequence, count); });
 }
 
 Result<std::vector<std::byte>> StepLoop::snapshot(SequenceId sequence) {
-  return parts_->serve([&] { return parts_->sequences.snapshot(sequence); });
+  return parts_->serve({"snapshot"}, [&] { return parts_->sequences.snapshot(sequence); });
 }
 
 Result<Admission> StepLoop::restore(std::span<const std::byte> bytes,
                                     std::shared_ptr<Processor> processor) {
-  return parts_->serve([&] { return parts_->sequences.restore(bytes, std::move(processor)); });
+  return parts_->serve_or_refuse(
+      {"restore"}, [&] { return parts_->sequences.restore(bytes, std::move(processor)); });
 }
 
 Status StepLoop::score(const Logits& logits, std::span<const Token> tokens, std::int32_t top,
                        std::vector<Event>& events) {
   events.clear();
-  Status outcome = parts_->serve([&] {
+  Status outcome = parts_->serve({"score"}, [&] {
     const ScoreOrder order{logits, tokens, top, parts_->vocabulary_size};
     if (Status status = check_score(logits, tokens, top, order.vocabulary_size); !status.ok()) {
       return status;
@@ -243,7 +290,7 @@ Status StepLoop::score(const Logits& logits, std::span<const Token> tokens, std:
 }
 
 Status StepLoop::edit_in_place(const Step& step) {
-  return parts_->serve([&] {
+  return parts_->serve_or_refuse(label_of("edit_in_place", step), [&] {
     if (Status status = parts_->match(step); !status.ok()) return status;
     if (Status status = check_edit_step(step, parts_->vocabulary_size); !status.ok()) return status;
     const std::span<Entry> entries = parts_->entries.entries();
@@ -261,8 +308,9 @@ Status StepLoop::edit_in_place(const Step& step) {
 }
 
 Status StepLoop::record(std::int32_t rows, void* stream) {
-  return parts_->serve(
-      [&] { return parts_->device ? parts_->device->record(rows, stream) : no_device("record"); });
+  return parts_->serve({"record"}, [&] {
+    return parts_->device ? parts_->device->record(rows, stream) : no_device("record");
+  });
 }
 
 }  // namespace tombola::actors

@@ -5,14 +5,16 @@
 
 namespace tombola::actors {
 
+inline std::int64_t now_ns() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
 class Stopwatch {
  public:
-  std::int64_t elapsed_ns() const {
-    return std::chrono::nanoseconds(std::chrono::steady_clock::now() - start_).count();
-  }
+  std::int64_t elapsed_ns() const { return now_ns() - start_ns_; }
 
  private:
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  std::int64_t start_ns_ = now_ns();
 };
 
 }  // namespace tombola::actors

@@ -41,6 +41,10 @@ void add_replay(CLI::App& app, ReplayArguments& arguments, int& status) {
   });
 }
 
+void add_trace(CLI::App& command, std::optional<std::string>& path) {
+  command.add_option("--trace", path, "Write a trace that opens in Perfetto")->type_name("FILE");
+}
+
 void add_simulate(CLI::App& app, SimulateOptions& options, int& status) {
   CLI::App* command = app.add_subcommand("simulate", "Serve many requests with a simulated model");
   command->option_defaults()->always_capture_default();
@@ -62,6 +66,7 @@ void add_simulate(CLI::App& app, SimulateOptions& options, int& status) {
       ->check(CLI::Range(0, limits::max_workers));
   command->add_flag("--half-batches", options.half_batches,
                     "Draw one half of the batch while the model runs the other");
+  add_trace(*command, options.trace);
   command->callback([&] { status = run_simulate(options); });
 }
 
@@ -84,6 +89,7 @@ void add_generate(CLI::App& app, GenerateOptions& options, int& status) {
   command->add_option("--cache", options.cache_tokens, "Tokens in the KV cache of all sequences");
   command->add_option("--threads", options.threads, "Threads of the forward pass");
   command->add_option("--workers", options.workers, "Sampler actors");
+  add_trace(*command, options.trace);
   command->callback([&, command, prompts] {
     options.prompts.resize(std::ranges::count(command->parse_order(), prompts));
     status = run_generate(options);

@@ -6,6 +6,7 @@ add_library(tombola STATIC
   event_queue.cpp
   generator.cpp
   log.cpp
+  prometheus.cpp
   runtime.cpp
   sampler.cpp)
 add_library(tombola::tombola ALIAS tombola)

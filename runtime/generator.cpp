@@ -80,6 +80,20 @@ struct Generator::State {
     return {};
   }
 
+  Result<Admission> submit(Request request) {
+    Result<Admission> admission = actors::make_admission(request, loop.steps().vocabulary());
+    if (!admission.ok()) return admission;
+    if (Status status = check_fit(request); !status.ok()) return status;
+    try {
+      if (Status status = queue.reserve(admission->sequences); !status.ok()) return status;
+      mailbox->submit({std::move(request), *admission});
+    } catch (const std::bad_alloc&) {
+      queue.unreserve(admission->sequences);
+      return Status{Code::internal_error, "out of memory"};
+    }
+    return admission;
+  }
+
   void receive_from_actor(std::vector<Event>& events, Clock::time_point deadline) {
     for (queue.take(events); events.empty(); queue.take(events)) {
       const Clock::duration left = deadline - Clock::now();
@@ -130,16 +144,8 @@ Generator& Generator::operator=(Generator&&) noexcept = default;
 Generator::~Generator() = default;
 
 Result<Admission> Generator::submit(Request request) {
-  Result<Admission> admission = actors::make_admission(request, state_->loop.steps().vocabulary());
-  if (!admission.ok()) return admission;
-  if (Status status = state_->check_fit(request); !status.ok()) return status;
-  try {
-    if (Status status = state_->queue.reserve(admission->sequences); !status.ok()) return status;
-    state_->mailbox->submit({std::move(request), *admission});
-  } catch (const std::bad_alloc&) {
-    state_->queue.unreserve(admission->sequences);
-    return Status{Code::internal_error, "out of memory"};
-  }
+  Result<Admission> admission = state_->submit(std::move(request));
+  if (!admission.ok()) state_->executor->observer().count_refusal();
   return admission;
 }
 

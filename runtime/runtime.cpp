@@ -9,6 +9,12 @@
 #include "tombola/limits.hpp"
 
 namespace tombola {
+namespace {
+
+/// A quarter of a gigabyte, and more than that again as JSON.
+constexpr std::int32_t most_trace_spans = 1 << 22;
+
+}  // namespace
 
 Result<Runtime> Runtime::create(RuntimeOptions options) {
   return actors::guarded([&]() -> Result<Runtime> {
@@ -20,12 +26,16 @@ Result<Runtime> Runtime::create(RuntimeOptions options) {
     }
     if (options.isa > Isa::scalar) return actors::invalid("isa: unknown instruction set");
     if (options.log_level > LogLevel::error) return actors::invalid("log_level: unknown level");
+    if (options.trace_spans < 0 || options.trace_spans > most_trace_spans) {
+      return actors::invalid("trace_spans: must be from 0 to " + std::to_string(most_trace_spans));
+    }
 
     auto state = std::make_shared<State>();
     state->executor =
         actors::make_executor({.workers = workers,
                                .scalar = options.isa == Isa::scalar,
-                               .log = make_log(std::move(options.log), options.log_level)});
+                               .log = make_log(std::move(options.log), options.log_level),
+                               .trace_spans = static_cast<std::size_t>(options.trace_spans)});
     state->executor->log(actors::Severity::info,
                          "started with " + std::to_string(workers) + " workers");
     return Runtime(std::move(state));
@@ -35,5 +45,15 @@ Result<Runtime> Runtime::create(RuntimeOptions options) {
 Runtime::Runtime(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
 std::int32_t Runtime::workers() const { return state_->executor->workers(); }
+
+Stats Runtime::stats() const { return state_->executor->observer().stats(); }
+
+Result<std::string> Runtime::trace_json() const {
+  return actors::guarded([&]() -> Result<std::string> {
+    const actors::Tracer& tracer = state_->executor->tracer();
+    if (!tracer.keeps_spans()) return actors::invalid("trace_spans: is 0, so no trace was kept");
+    return actors::trace_json(tracer.spans());
+  });
+}
 
 }  // namespace tombola

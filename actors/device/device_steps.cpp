@@ -5,6 +5,7 @@
 #include "actors/device/device_watcher.hpp"
 #include "actors/failure.hpp"
 #include "actors/step_checks.hpp"
+#include "actors/stopwatch.hpp"
 
 namespace tombola::actors {
 namespace {
@@ -88,6 +89,7 @@ Status DeviceSteps::launch(const Step& step, StepEntries& entries, bool posted) 
 
   Flight& flight = flights_[(oldest_ + flight_count_++) % max_flights];
   flight.ticket = *ticket;
+  flight.launched_ns = now_ns();
   flight.chains.swap(chains_);
   if (posted && watcher_) watcher_->watch(flight.ticket);
   return {};
@@ -149,7 +151,10 @@ bool DeviceSteps::oldest_finished() {
 
 void DeviceSteps::land_oldest() noexcept {
   const Flight& flight = flights_[oldest_];
+  const Span span(courier_.executor().tracer(),
+                  {"land", "rows", static_cast<std::int32_t>(flight.chains.size())});
   const Status outcome = guarded([&] { return drawer_->wait(flight.ticket); });
+  courier_.meter().draw.add(now_ns() - flight.launched_ns);
   for (const Chain& chain : flight.chains) {
     const auto take = [&] {
       if (outcome.ok()) take_results(chain, flight.ticket);
@@ -240,6 +245,8 @@ void DeviceSteps::add_entry(const Step& step, Entry& entry, Token* tokens_out) {
 }
 
 Result<DeviceSteps::Ticket> DeviceSteps::launch_rows(const kernels::DeviceStep& step) {
+  const Span span(courier_.executor().tracer(),
+                  {"launch", "rows", static_cast<std::int32_t>(rows_.size())});
   kernels::DeviceStep filled = step;
   filled.rows = rows_.finish();
   for (;;) {

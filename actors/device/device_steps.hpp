@@ -53,6 +53,7 @@ class DeviceSteps {
 
   struct Flight {
     Ticket ticket{};
+    std::int64_t launched_ns = 0;
     std::vector<Chain> chains;
   };
 

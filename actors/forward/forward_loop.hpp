@@ -61,6 +61,7 @@ class ForwardLoop {
 
   /// For waiting, waking and the vocabulary.
   StepLoop& steps() { return *steps_; }
+  Tracer& tracer() { return executor_.tracer(); }
 
  private:
   /// A request that the model is being fed, and that the step loop has yet to hear of.

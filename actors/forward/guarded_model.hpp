@@ -14,6 +14,8 @@ class GuardedModel {
   GuardedModel(Model& model, Executor& executor) : model_(model), executor_(executor) {}
 
   Result<Logits> forward(const Batch& batch) {
+    const Span span(executor_.tracer(),
+                    {"forward pass", "chunks", static_cast<std::int32_t>(batch.chunks.size())});
     return guard<Result<Logits>>("forward", [&] { return model_.forward(batch); });
   }
 

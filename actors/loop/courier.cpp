@@ -46,9 +46,10 @@ bool is_unexpected(Code code) {
 }  // namespace
 
 Courier::Courier(std::shared_ptr<Executor> executor, std::int32_t max_sequences)
-    : executor_(std::move(executor)), table_(max_sequences) {
+    : executor_(std::move(executor)), meter_(executor_->observer()), table_(max_sequences) {
   const std::size_t slots = table_.slots().size();
-  board_ = std::make_shared<WorkBoard>(static_cast<std::int32_t>(slots), executor_->scalar());
+  board_ = std::make_shared<WorkBoard>(static_cast<std::int32_t>(slots), executor_->scalar(),
+                                       executor_->tracer());
   queued_.reserve(slots);
   plans_wanted_.reserve(slots);
 }
@@ -105,8 +106,7 @@ void Courier::add_row(Slot& slot) noexcept {
 }
 
 void Courier::start_rows() noexcept {
-  // After a forward pass every cache is cold, and even a look at the clock costs microseconds. So
-  // a row that cannot be shared out is neither weighed nor timed.
+  // After a forward pass every cache is cold, so a row that cannot be shared out is not weighed.
   const bool has_choice = queued_.size() > 1 && executor_->workers() > 0;
   const std::int32_t samplers = has_choice ? samplers_for(queued_, free_workers()) : 0;
   for (Slot* slot : queued_) {
@@ -127,7 +127,7 @@ void Courier::start_rows() noexcept {
 bool Courier::help() noexcept {
   std::unique_ptr<Parcel> parcel = rows_away_ > 0 ? note_return(board_->take_any_row()) : nullptr;
   if (!parcel) return false;
-  run_chore(*parcel, executor_->scalar());
+  run_chore(*parcel, executor_->scalar(), executor_->tracer());
   take_in(std::move(parcel));
   return true;
 }
@@ -164,8 +164,7 @@ void Courier::start_plans() noexcept {
   std::int64_t sent = 0;
   for (Slot* slot : plans_wanted_) {
     if (workers == 0 || (!slot->has_processor && total_ns <= costs::inline_plans_ns)) {
-      slot->parcel->chore = Chore::plan;
-      run_chore(*slot->parcel, executor_->scalar());
+      plan_here(*slot->parcel);
       continue;
     }
     send(*slot, Chore::plan);
@@ -178,6 +177,12 @@ void Courier::start_plans() noexcept {
   const std::int64_t wanted = processors + 1 + total_ns / costs::work_per_sampler_ns;
   const std::int64_t samplers = std::min({wanted, sent, std::int64_t{workers}});
   board_->call_samplers(*executor_, static_cast<std::int32_t>(samplers));
+}
+
+void Courier::plan_here(Parcel& parcel) noexcept {
+  parcel.chore = Chore::plan;
+  run_chore(parcel, executor_->scalar(), executor_->tracer());
+  note_times(parcel);
 }
 
 bool Courier::collect() noexcept {
@@ -195,7 +200,7 @@ bool Courier::claim(Slot& slot) noexcept {
   if (slot.away_for == Chore::none) return false;
   std::unique_ptr<Parcel> parcel = note_return(board_->take_back(slot.carrier, slot.away_for));
   if (!parcel) return false;
-  run_chore(*parcel, executor_->scalar());
+  run_chore(*parcel, executor_->scalar(), executor_->tracer());
   take_in(std::move(parcel));
   return true;
 }
@@ -220,13 +225,16 @@ bool Courier::claimable(const Slot& slot) const {
 /// Takes back a plan that nobody has begun. The draw will make it first.
 bool Courier::recall(Slot& slot) noexcept {
   slot.parcel = note_return(board_->take_back(slot.index, Chore::plan));
-  if (slot.parcel) slot.away_for = Chore::none;
-  return slot.parcel != nullptr;
+  if (!slot.parcel) return false;
+  slot.away_for = Chore::none;
+  slot.parcel->times = {};
+  return true;
 }
 
 void Courier::send(Slot& slot, Chore chore) noexcept {
   slot.parcel->chore = slot.away_for = chore;
   slot.carrier = slot.index;
+  slot.parcel->times.offered_ns = now_ns();
   ++parcels_away_;
   board_->offer(std::move(slot.parcel));
 }
@@ -238,14 +246,26 @@ std::unique_ptr<Parcel> Courier::note_return(std::unique_ptr<Parcel> parcel) noe
 
 void Courier::run_here(Slot& slot, Chore chore) noexcept {
   slot.parcel->chore = chore;
-  run_chore(*slot.parcel, executor_->scalar());
+  run_chore(*slot.parcel, executor_->scalar(), executor_->tracer());
   take_in(std::move(slot.parcel));
+}
+
+void Courier::note_times(Parcel& parcel) noexcept {
+  const ChoreTimes times = std::exchange(parcel.times, {});
+  if (times.begun_ns == 0 || parcel.chore == Chore::dispose) return;
+  if (times.offered_ns != 0) meter_.queue_wait.add(times.begun_ns - times.offered_ns);
+  if (times.planned_ns != 0) meter_.plan.add(times.planned_ns - times.begun_ns);
+  if (parcel.chore == Chore::admit) meter_.admission.add(times.own_ns());
+  if (parcel.chore == Chore::plan) meter_.plan.add(times.own_ns());
+  if (parcel.chore == Chore::draw) meter_.draw.add(times.own_ns());
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): siblings have no siblings.
 void Courier::take_in(std::unique_ptr<Parcel> parcel) noexcept {
   for (std::unique_ptr<Parcel>& sibling : parcel->siblings) take_in(std::move(sibling));
   parcel->siblings.clear();
+  const std::int64_t chore_ns = parcel->times.own_ns();
+  note_times(*parcel);
   Slot& slot = table_[parcel->slot];
   slot.parcel = std::move(parcel);
   slot.away_for = Chore::none;
@@ -254,7 +274,10 @@ void Courier::take_in(std::unique_ptr<Parcel> parcel) noexcept {
   if (slot.row_state == RowState::drawing) {
     --rows_away_;
     // A thread that lost its core during one draw must not make the next step look large.
-    if (slot.parcel->order.timed) slot.draw_ns = std::min(slot.parcel->draw_ns, 2 * slot.draw_ns);
+    if (slot.parcel->order.timed) {
+      const std::int64_t links = std::max<std::int64_t>(std::ssize(slot.parcel->events), 1);
+      slot.draw_ns = std::min(chore_ns / links, 2 * slot.draw_ns);
+    }
     finish_row(slot);
   } else if (slot.row_state == RowState::parked) {
     queue_row(slot);

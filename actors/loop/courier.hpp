@@ -27,6 +27,7 @@ class Courier {
   ~Courier();
 
   Executor& executor() { return *executor_; }
+  LoopMeter& meter() { return meter_; }
   SequenceTable& table() { return table_; }
   EventBuffer& outbox() { return outbox_; }
   Wakeup& wakeup();
@@ -55,11 +56,16 @@ class Courier {
   void want_plan(Slot& slot) noexcept;
   void start_plans() noexcept;
 
+  /// Makes the plan of a parcel that is at home.
+  void plan_here(Parcel& parcel) noexcept;
+
   /// Takes in the parcels that have come back, and says whether there were any.
   bool collect() noexcept;
 
   /// Does the chore that the slot's parcel is away for, unless an actor has begun it.
   bool claim(Slot& slot) noexcept;
+
+  bool has_parcels_away() const { return parcels_away_ > 0; }
 
   /// Whether any parcel has come back since the last call.
   bool take_arrivals() noexcept { return std::exchange(arrivals_, false); }
@@ -74,12 +80,14 @@ class Courier {
   void send(Slot& slot, Chore chore) noexcept;
   void run_here(Slot& slot, Chore chore) noexcept;
   std::unique_ptr<Parcel> note_return(std::unique_ptr<Parcel> parcel) noexcept;
+  void note_times(Parcel& parcel) noexcept;
   void take_in(std::unique_ptr<Parcel> parcel) noexcept;
   void queue_row(Slot& slot) noexcept;
   void deliver(Slot& slot) noexcept;
   void retire(Slot& slot) noexcept;
 
   std::shared_ptr<Executor> executor_;
+  LoopMeter meter_;
   std::shared_ptr<WorkBoard> board_;
   SequenceTable table_;
   EventBuffer outbox_;

@@ -62,8 +62,10 @@ struct WorkBoard::Queues {
   Lane returned;
 };
 
-WorkBoard::WorkBoard(std::int32_t slots, bool scalar)
-    : queues_(std::make_unique<Queues>(static_cast<std::size_t>(slots))), scalar_(scalar) {}
+WorkBoard::WorkBoard(std::int32_t slots, bool scalar, Tracer& tracer)
+    : queues_(std::make_unique<Queues>(static_cast<std::size_t>(slots))),
+      scalar_(scalar),
+      tracer_(tracer) {}
 
 WorkBoard::~WorkBoard() = default;
 
@@ -131,7 +133,7 @@ WorkBoard::Lane& WorkBoard::lane_of(Chore chore) {
 }
 
 void WorkBoard::run_and_return(std::unique_ptr<Parcel> parcel) noexcept {
-  run_chore(*parcel, scalar_);
+  run_chore(*parcel, scalar_, tracer_);
   queues_->returned.put(std::move(parcel));
   wakeup_.raise();
 }

@@ -17,7 +17,7 @@ namespace tombola::actors {
 /// The `Job` functions are for the actors; the rest are for the loop's thread.
 class WorkBoard final : public Job, public std::enable_shared_from_this<WorkBoard> {
  public:
-  WorkBoard(std::int32_t slots, bool scalar);
+  WorkBoard(std::int32_t slots, bool scalar, Tracer& tracer);
   ~WorkBoard() override;
 
   void prepare() noexcept override;
@@ -53,6 +53,7 @@ class WorkBoard final : public Job, public std::enable_shared_from_this<WorkBoar
   std::unique_ptr<Queues> queues_;
   Wakeup wakeup_;
   bool scalar_;
+  Tracer& tracer_;
   std::atomic<std::int32_t> preprocessors_called_ = 0;
   std::atomic<std::int32_t> samplers_called_ = 0;
   std::atomic<std::int32_t> samplers_in_host_code_ = 0;

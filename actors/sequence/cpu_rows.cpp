@@ -6,7 +6,6 @@
 #include "actors/failure.hpp"
 #include "actors/sequence/thread_drawer.hpp"
 #include "actors/step_checks.hpp"
-#include "actors/stopwatch.hpp"
 
 namespace tombola::actors {
 namespace {
@@ -75,11 +74,8 @@ void draw_on_cpu(Parcel& parcel, bool scalar) {
   parcel.events.reserve(parcel.order.logits.size());
   for (std::size_t link = 0;; ++link) {
     parcel.sequence.plan();
-    std::optional<Stopwatch> stopwatch;
-    if (parcel.order.timed) stopwatch.emplace();
     const kernels::DrawResult result = drawer.kernels.draw(
         cpu_row(parcel, link, drawer), link_input(parcel, link), drawer.top.data());
-    if (stopwatch) parcel.draw_ns = stopwatch->elapsed_ns();
     if (!take_result(parcel, result, drawer.top.data())) return;
   }
 }

@@ -1,8 +1,11 @@
 #include "actors/sequence/parcel.hpp"
 
+#include <array>
+
 #include "actors/costs.hpp"
 #include "actors/failure.hpp"
 #include "actors/sequence/cpu_rows.hpp"
+#include "actors/stopwatch.hpp"
 
 namespace tombola::actors {
 namespace {
@@ -31,8 +34,17 @@ void admit(Parcel& parcel) noexcept {
   }
 }
 
-void draw(Parcel& parcel, bool scalar) noexcept {
+void plan(Sequence& sequence) noexcept {
+  or_fail(sequence, [&] { sequence.plan(); });
+}
+
+void draw(Parcel& parcel, bool scalar, Tracer& tracer) noexcept {
   Sequence& sequence = parcel.sequence;
+  if (!sequence.planned()) {
+    const Span span(tracer, {"late plan", "slot", parcel.slot});
+    plan(sequence);
+    parcel.times.planned_ns = now_ns();
+  }
   if (!sequence.live()) {
     parcel.events.push_back(sequence.refusal());
     return;
@@ -45,7 +57,7 @@ void draw(Parcel& parcel, bool scalar) noexcept {
     fail_row(parcel, std::move(status));
   } else if (sequence.constraint() == nullptr &&
              sequence.plan_cost_ns() <= costs::trivial_plan_ns) {
-    or_fail(sequence, [&] { sequence.plan(); });
+    plan(sequence);
   }
 }
 
@@ -56,17 +68,21 @@ void append_event(Parcel& parcel, Event event) {
 
 }  // namespace
 
-void run_chore(Parcel& parcel, bool scalar) noexcept {
+void run_chore(Parcel& parcel, bool scalar, Tracer& tracer) noexcept {
+  static constexpr std::array names = {"none", "admission", "plan", "draw", "disposal"};
+  const Span span(tracer, {names[static_cast<std::size_t>(parcel.chore)], "slot", parcel.slot});
+  parcel.times.begun_ns = now_ns();
   switch (parcel.chore) {
     case Chore::none: break;
     case Chore::admit: admit(parcel); break;
-    case Chore::plan: or_fail(parcel.sequence, [&] { parcel.sequence.plan(); }); break;
-    case Chore::draw: draw(parcel, scalar); break;
+    case Chore::plan: plan(parcel.sequence); break;
+    case Chore::draw: draw(parcel, scalar, tracer); break;
     case Chore::dispose:
       parcel.sequence = {};
       parcel.admittance.reset();
       break;
   }
+  parcel.times.ended_ns = now_ns();
 }
 
 kernels::DrawInput link_input(const Parcel& parcel, std::size_t link) {

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "actors/observe/tracer.hpp"
 #include "actors/sequence/sequence.hpp"
 #include "tombola/step.hpp"
 
@@ -20,7 +21,18 @@ struct RowOrder {
   DType dtype = DType::f32;
   bool commit = true;
   bool proposal = false;
-  bool timed = false;  ///< Whether to measure `Parcel::draw_ns`.
+  bool timed = false;  ///< Whether its time says what the next row will take.
+};
+
+/// Readings of the clock, which the loop turns into stats when the parcel is back. 0 is never.
+struct ChoreTimes {
+  std::int64_t offered_ns = 0;
+  std::int64_t begun_ns = 0;
+  std::int64_t planned_ns = 0;  ///< If a draw had to make its plan first.
+  std::int64_t ended_ns = 0;
+
+  /// Without such a plan.
+  std::int64_t own_ns() const { return ended_ns - (planned_ns != 0 ? planned_ns : begun_ns); }
 };
 
 /// A sequence in the form in which it moves between the loop and the actors. Whoever holds the
@@ -45,11 +57,11 @@ struct Parcel {
 
   RowOrder order;
   std::vector<Event> events;  ///< Of the row.
-  std::int64_t draw_ns = 0;   ///< What one row of logits took in the last draw.
+  ChoreTimes times;
 };
 
 /// Does the parcel's chore on this thread. A failure stays within the parcel.
-void run_chore(Parcel& parcel, bool scalar) noexcept;
+void run_chore(Parcel& parcel, bool scalar, Tracer& tracer) noexcept;
 
 /// Part `link` of the parcel's row: the check of a draft token, or the draw after the last of them.
 kernels::DrawInput link_input(const Parcel& parcel, std::size_t link);

@@ -9,6 +9,7 @@
 
 #include "cli/exit_status.hpp"
 #include "cli/generate/ordered_texts.hpp"
+#include "cli/trace_file.hpp"
 #include "tombola/generator.hpp"
 #include "tombola/llama_model.hpp"
 
@@ -163,6 +164,8 @@ int run_generate(const GenerateOptions& options) {
   if (options.model.empty()) {
     return refuse("give a model with --model FILE.gguf, or run './dev generate', which gets one");
   }
+  const TraceFile trace(options.trace);
+  if (const Status status = trace.check(); !status.ok()) return refuse(status.message);
 
   const std::int64_t per_prompt = std::max(params.n, params.beam_width);
   const std::int64_t sequences = per_prompt * std::ssize(options.prompts);
@@ -178,7 +181,8 @@ int run_generate(const GenerateOptions& options) {
     return refuse("--params: " + status.message);
   }
 
-  const Result<Runtime> runtime = Runtime::create({.workers = options.workers});
+  const Result<Runtime> runtime =
+      Runtime::create({.workers = options.workers, .trace_spans = trace.spans()});
   if (!runtime.ok()) return refuse(runtime.status().message);
   GeneratorOptions generator_options = (*model)->generator_options();
   generator_options.max_sequences = static_cast<std::int32_t>(sequences);
@@ -196,7 +200,12 @@ int run_generate(const GenerateOptions& options) {
       return exit_failed;
     }
   }
-  return report.summarise(loading);
+  const int exit_status = report.summarise(loading);
+  if (const Status status = trace.write(*runtime); !status.ok()) {
+    std::cerr << "tombola: " << status.message << '\n';
+    return exit_failed;
+  }
+  return exit_status;
 }
 
 }  // namespace tombola::cli

@@ -16,6 +16,7 @@ struct GenerateOptions {
   std::optional<std::int32_t> cache_tokens;
   std::optional<std::int32_t> threads;
   std::optional<std::int32_t> workers;
+  std::optional<std::string> trace;
 };
 
 /// Returns the exit status.

@@ -11,6 +11,7 @@
 #include "cli/simulate/progress.hpp"
 #include "cli/simulate/report.hpp"
 #include "cli/simulate/requests.hpp"
+#include "cli/trace_file.hpp"
 #include "tombola/generator.hpp"
 #include "tombola/simulated_model.hpp"
 
@@ -104,9 +105,8 @@ class Clients {
   Tally tally_;
 };
 
-Tally serve(const SimulateOptions& options, SimulatedModel& model,
+Tally serve(const SimulateOptions& options, const Runtime& runtime, SimulatedModel& model,
             std::optional<std::int32_t> cuda_device) {
-  const Runtime runtime = value_of(Runtime::create({.workers = options.workers}));
   // Several prompts a pass, so that the batch is full before the first request ends.
   const std::int32_t batch_tokens = options.batch + 8 * options.history.value_or(512);
   GeneratorOptions settings{.vocabulary = model.vocabulary(),
@@ -133,13 +133,22 @@ int run_simulate(const SimulateOptions& options) {
     std::fprintf(stderr, "--forward-ms: must be a number\n");
     return exit_wrong_call;
   }
+  const TraceFile trace(options.trace);
+  if (const Status status = trace.check(); !status.ok()) {
+    std::fprintf(stderr, "%s\n", status.message.c_str());
+    return exit_wrong_call;
+  }
   SimulatedOptions settings{
       .forward_time = std::chrono::microseconds(std::llround(options.forward_ms * 1000)),
       .max_sequences = options.batch};
   if (options.device == "cuda") settings.cuda_device = 0;
   const auto model = value_of(SimulatedModel::create(settings));
-  const Tally tally = serve(options, *model, settings.cuda_device);
+  const Runtime runtime =
+      value_of(Runtime::create({.workers = options.workers, .trace_spans = trace.spans()}));
+  const Tally tally = serve(options, runtime, *model, settings.cuda_device);
   print_report(tally, value_of(model->take_passes()), settings.cuda_device.has_value());
+  if (const Status status = trace.write(runtime); !status.ok())
+    throw std::runtime_error(status.message);
   return tally.failed == 0 ? exit_ok : exit_failed;
 }
 

@@ -18,6 +18,7 @@ struct SimulateOptions {
   std::optional<std::int32_t> workers;
   bool half_batches = false;
   std::uint64_t seed = 1;
+  std::optional<std::string> trace;
 };
 
 /// The values of `case_name`.
