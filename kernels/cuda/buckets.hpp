@@ -42,7 +42,8 @@ class Buckets {
   TOMBOLA_SHARED bool by_value() const { return inverse_width_ != 0; }
 
   TOMBOLA_SHARED int of_value(float value) const {
-    const float steps = std::fmin(std::fmax(value * inverse_width_, origin_ - (count - 1)), origin_);
+    const float steps =
+        std::fmin(std::fmax(value * inverse_width_, origin_ - (count - 1)), origin_);
     return static_cast<int>(origin_) - static_cast<int>(std::floor(steps));
   }
 

@@ -57,26 +57,15 @@ __device__ __noinline__ inline Token draw_row(Weigher weigher, std::uint64_t bit
     }
   }
 
-  const Octet octet = read_octet(pass().scan.row, block * warp_size + lane());
   const float maximum = from_ordered_bits(summary.block_maxima[block]);
   const Weigher in_block{block_top(maximum), weigher.scale, weigher.lowest};
-  std::uint64_t weights[octet_size];
-  std::uint64_t mine = 0;
-#pragma unroll
-  for (int i = 0; i < octet_size; ++i) mine += weights[i] = in_block.weight(octet.logits[i]);
-  const std::uint64_t factor = weigher.weight(maximum);
-  std::uint64_t running = warp_running_sum(mine) - mine;
-  int short_of_goal = 0;
-#pragma unroll
-  for (const std::uint64_t weight : weights) {
-    running += weight;
-    short_of_goal += scaled_block_sum(running, factor) < wanted ? 1 : 0;
-  }
-  return block * block_size + __reduce_add_sync(all_lanes, short_of_goal);
+  return block * block_size +
+         find_in_block(read_block(block), in_block, weigher.weight(maximum), wanted).offset;
 }
 
 __device__ __noinline__ inline float logit(Token token) {
-  return read_octet(pass().scan.row, token / octet_size).at(token % octet_size);
+  const float logit = read_block(token / block_size).at(token % octet_size);
+  return __shfl_sync(all_lanes, logit, token % block_size / octet_size);
 }
 
 }  // namespace lead
@@ -89,7 +78,12 @@ class ClusterRow {
   __device__ Key open(const Opening& opening) const {
     const bool begun = !workspace().opened;
     write_once([] { workspace().opened = true; });
-    const Key best = begun ? lead::end_scan() : lead::scan_again(opening.mass_scale, opening.edited);
+    const ScanOrders& scan = lead::pass().scan;
+    if (!begun && scan.row.is_unedited() && scan.weigher.scale == opening.mass_scale) {
+      return lead::known().scan_best;
+    }
+    const Key best =
+        begun ? lead::end_scan() : lead::scan_again(opening.mass_scale, opening.edited);
     if (!lead::pass().scan.defers_edits || best == nan_key || best == no_key) return best;
     // Some of the best tokens will turn out to be penalised.
     if (lead::gather(lead::floor_for_count(opening.count + opening.count / 2 + 8))) {
@@ -101,7 +95,8 @@ class ClusterRow {
   __device__ float logit(Token token) const { return lead::logit(token); }
 
   __device__ std::uint64_t row_mass(const Weigher& weigher) const {
-    const bool known = lead::pass().scan.weigher.scale == weigher.scale && lead::known().row_mass != 0;
+    const bool known =
+        lead::pass().scan.weigher.scale == weigher.scale && lead::known().row_mass != 0;
     return known ? lead::known().row_mass : lead::weigh_blocks(weigher, {}).total;
   }
 
@@ -115,6 +110,9 @@ class ClusterRow {
   }
 
   __device__ Key select(const Query& query, Goal goal) const {
+    if (query.order <= Order::id && query.measure <= Measure::weight) {
+      if (const Key key = lead::select_quickly(query, goal); key != nan_key) return key;
+    }
     ask(query);
     return lead::select(goal);
   }

@@ -5,6 +5,7 @@
 
 #include "kernels/cuda/list.cuh"
 #include "kernels/cuda/scan.cuh"
+#include "kernels/cuda/split.cuh"
 
 namespace tombola::kernels::cuda {
 
@@ -27,9 +28,17 @@ __device__ inline void load_orders(const RowOrders& orders) {
 }
 
 __device__ __noinline__ inline void begin_cluster_pass() {
-#pragma unroll 1
-  for (int rank = 1; rank < cluster_size(); ++rank) {
-    warp_copy(workspace_of(rank).pass, workspace().pass);
+  // Two lanes serve each block, so the stores do not wait for one another.
+  constexpr int words = sizeof(Pass) / sizeof(uint4) / 2;
+  static_assert(sizeof(Pass) == 2 * words * sizeof(uint4));
+  const auto* const from = reinterpret_cast<const uint4*>(&workspace().pass) + lane() % 2 * words;
+  if (const int rank = lane() / 2; rank > 0 && rank < cluster_size()) {
+    auto* const to = reinterpret_cast<uint4*>(&workspace_of(rank).pass) + lane() % 2 * words;
+    uint4 copy[words];
+#pragma unroll
+    for (int i = 0; i < words; ++i) copy[i] = from[i];
+#pragma unroll
+    for (int i = 0; i < words; ++i) to[i] = copy[i];
   }
   sync_block();
   sync_cluster();
@@ -49,10 +58,15 @@ __device__ inline void begin_pass(PassKind kind, bool whole_cluster) {
   }
 }
 
+/// Such a pass ends with the first block's crew adding up the others' histograms.
+__device__ inline bool fills_histograms(PassKind kind) {
+  return kind == PassKind::histogram || kind == PassKind::sample;
+}
+
 __device__ inline void end_pass(PassKind kind, bool whole_cluster) {
   whole_cluster = whole_cluster && cluster_size() > 1;
   if (whole_cluster) sync_cluster();
-  if (!whole_cluster || kind == PassKind::histogram) sync_block();
+  if (!whole_cluster || fills_histograms(kind)) sync_block();
 }
 
 __device__ inline void run_pass(PassKind kind, bool whole_cluster = false) {
@@ -73,6 +87,9 @@ __device__ inline void take_part(const CrewPlace& place, const Pass& pass, PassK
   if (kind == PassKind::weigh_blocks) return run_weigh_blocks(place, pass);
   if (kind == PassKind::narrow) return run_narrow(place, pass);
   if (kind == PassKind::estimate) return run_estimate(place, pass);
+  if (kind == PassKind::sample) return run_sample(place, pass);
+  if (kind == PassKind::split) return run_split(place, pass);
+  if (kind == PassKind::weigh_split) return run_weigh_split(place, pass);
   if (kind == PassKind::histogram) return run_histogram(place, pass);
   if (kind == PassKind::collect) return run_collect(place, pass);
   if (kind == PassKind::totals) return run_totals(place, pass);
@@ -87,7 +104,8 @@ __device__ inline void serve() {
     const bool whole_cluster = pass.whole_cluster;
     Workspace& home = at_home ? workspace() : workspace_of(0);
     const CrewPlace place{cluster_rank() * crew_warps + warp_index(),
-                          (whole_cluster ? cluster_size() : 1) * crew_warps, home, summary_in(home)};
+                          (whole_cluster ? cluster_size() : 1) * crew_warps, home,
+                          summary_in(home)};
     if (kind == PassKind::scan) {
       run_scan(place, pass);
     } else {
@@ -96,11 +114,15 @@ __device__ inline void serve() {
     __syncwarp();
     if (whole_cluster) sync_cluster();
     if (at_home) {
-      if (kind == PassKind::histogram) {
+      if (fills_histograms(kind)) {
         if (!whole_cluster) sync_crew();
-        locate_bucket(pass);
+        if (kind == PassKind::sample) {
+          locate_bracket(pass);
+        } else {
+          locate(merged_histogram(pass), pass.goal);
+        }
       }
-      if (!whole_cluster || kind == PassKind::histogram) sync_block();
+      if (!whole_cluster || fills_histograms(kind)) sync_block();
       sync_block();
     }
     if (!at_home || pass.whole_cluster) sync_cluster();

@@ -62,7 +62,8 @@ class CudaDrawer final : public DeviceDrawer {
     Status status = status_of(cudaEventSynchronize((sleep ? flight.alarm : flight.drawn).get()),
                               "running a step");
     if (!status.ok() || flight.staging.was_run()) return status;
-    return {Code::host_error, "launch_graph: it did not run the recorded draw on the step's stream"};
+    return {Code::host_error,
+            "launch_graph: it did not run the recorded draw on the step's stream"};
   }
 
   const DrawResult& result(Ticket ticket, std::int32_t row) const override {
@@ -102,7 +103,8 @@ class CudaDrawer final : public DeviceDrawer {
 
   cudaError_t load_kernels() {
     int clusters = 0;
-    cudaError_t error = cudaDeviceGetAttribute(&clusters, cudaDevAttrClusterLaunch, options_.device);
+    cudaError_t error =
+        cudaDeviceGetAttribute(&clusters, cudaDevAttrClusterLaunch, options_.device);
     if (error == cudaSuccess) error = prepare_draw(clusters != 0);
     if (error == cudaSuccess) error = prepare_edits();
     if (error != cudaSuccess || clusters == 0) return error;

@@ -12,11 +12,13 @@ __device__ void draw_chain(const StepOnDevice& step, bool last_chain) {
     ClusterRow row;
     const DrawResult result = draw(row, orders.input, orders.top);
     std::int32_t next = orders.next;
-    const bool goes_on = next != RowOrders::end_of_chain && result.accepted && result.code == Code::ok;
+    const bool goes_on =
+        next != RowOrders::end_of_chain && result.accepted && result.code == Code::ok;
     if (last_chain && !goes_on) dismiss_crew();
     if (lane() == 0) {
       *orders.result = result;
-      if (orders.token_out != nullptr) *orders.token_out = result.code == Code::ok ? result.token : 0;
+      if (orders.token_out != nullptr)
+        *orders.token_out = result.code == Code::ok ? result.token : 0;
     }
     __syncwarp();
     if (!goes_on) {
@@ -46,8 +48,9 @@ __global__ void __launch_bounds__(block_threads, 2) draw_rows(const StepOnDevice
       workspace().pass.kind = PassKind::scan;
       workspace().pass.whole_cluster = cluster_size() > 1;
       workspace().overflow_summary =
-          step.summaries != nullptr ? step.summaries + cluster * Summary::bytes(step.vocabulary_size)
-                                    : nullptr;
+          step.summaries != nullptr
+              ? step.summaries + cluster * Summary::bytes(step.vocabulary_size)
+              : nullptr;
     }
   }
   wait_for_cluster();
@@ -81,11 +84,13 @@ cudaLaunchConfig_t launch_config(const StepOnDevice& step, int clusters, int clu
                                  cudaLaunchAttribute& attribute) {
   attribute.id = cudaLaunchAttributeClusterDimension;
   attribute.val.clusterDim = {static_cast<unsigned>(cluster_size), 1, 1};
-  return {.gridDim = dim3(clusters * cluster_size),
-          .blockDim = dim3(block_threads),
-          .dynamicSmemBytes = sizeof(Workspace) + (step.summaries != nullptr ? 0 : Summary::bytes(step.vocabulary_size)),
-          .attrs = &attribute,
-          .numAttrs = cluster_size > 1 ? 1U : 0U};
+  return {
+      .gridDim = dim3(clusters * cluster_size),
+      .blockDim = dim3(block_threads),
+      .dynamicSmemBytes = sizeof(Workspace) +
+                          (step.summaries != nullptr ? 0 : Summary::bytes(step.vocabulary_size)),
+      .attrs = &attribute,
+      .numAttrs = cluster_size > 1 ? 1U : 0U};
 }
 
 }  // namespace

@@ -58,8 +58,7 @@ __global__ void __launch_bounds__(threads) edit_rows(const StepOnDevice step) {
   const RowSource row = orders.scan.row;
   const int index = static_cast<int>(blockIdx.y * threads + threadIdx.x);
   if (index == 0) *orders.result = {};
-  const bool untouched = row.mask == nullptr && row.slot.marked == nullptr;
-  if (untouched || index * octet_size >= row.size) return;
+  if (row.is_unedited() || index * octet_size >= row.size) return;
   const Octet before = read_unedited(row, index);
   const Octet after = read_octet(row, index);
 #pragma unroll

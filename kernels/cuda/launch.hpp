@@ -25,6 +25,10 @@ struct RowSource {
   EditRule rule;
   std::int32_t size = 0;
   DType dtype = DType::f32;
+
+  TOMBOLA_SHARED bool is_unedited() const {
+    return mask == nullptr && slot.marked == nullptr && !rule.only_allowed;
+  }
 };
 
 /// The pass that reads the whole row.

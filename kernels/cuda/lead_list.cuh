@@ -23,7 +23,8 @@ __device__ __noinline__ inline float lowest_maximum() {
 /// The keys from `first` down by `depth`. If the maxima all tie, the ids are what matters.
 __device__ inline KeyRange extent_below(Key first, float lowest, float depth) {
   const float top = value_of(first);
-  return {first, top == lowest ? make_key(top, size() - 1) : last_key_at(top - clamped(depth, 0.F, 56.F))};
+  return {first,
+          top == lowest ? make_key(top, size() - 1) : last_key_at(top - clamped(depth, 0.F, 56.F))};
 }
 
 /// About as many groups as hold this many of the best tokens.
@@ -51,35 +52,37 @@ __device__ __noinline__ inline Key estimate_floor(Wanted wanted) {
   return too_many ? no_key : buckets.last_of(found.index);
 }
 
-/// For a small count, bisects over 512 maxima in the lead's own registers. `no_key` if they are too
+/// For a small count, bisects over 256 maxima in the lead's own registers. `no_key` if they are too
 /// few or too tied to give a floor with about that many above it.
 __device__ inline Key bisect_floor(int count) {
-  constexpr int share = 16;
   const Summary summary = summary_in(workspace());
   const bool of_blocks = block_count(size()) >= 256;
-  const unsigned* const maxima = of_blocks ? summary.block_maxima : summary.group_maxima;
-  const int available = of_blocks ? block_count(size()) : group_count();
-  unsigned mine[share] = {};
+  const auto* const maxima =
+      reinterpret_cast<const uint4*>(of_blocks ? summary.block_maxima : summary.group_maxima);
+  // Maxima that are left out only make the floor a little low.
+  const int fours = (of_blocks ? block_count(size()) : group_count()) / 4;
+  uint4 halves[2] = {};
 #pragma unroll 1
-  for (int base = lane(); base < available; base += share * warp_size) {
+  for (int first = lane(); first < fours; first += 2 * warp_size) {
 #pragma unroll
-    for (int i = 0; i < share; ++i) {
-      if (base + i * warp_size < available) mine[i] = max(mine[i], maxima[base + i * warp_size]);
+    for (int i = 0; i < 2; ++i) {
+      const uint4 four = first + i * warp_size < fours ? maxima[first + i * warp_size] : uint4{};
+      halves[i] = {max(halves[i].x, four.x), max(halves[i].y, four.y), max(halves[i].z, four.z),
+                   max(halves[i].w, four.w)};
     }
   }
-  // At least 128 maxima reach the lowest of the lanes' quarters.
-  unsigned lowest = ~0U;
-#pragma unroll
-  for (int i = 0; i < 4; ++i) {
-    lowest = min(lowest, max(max(mine[i], mine[i + 4]), max(mine[i + 8], mine[i + 12])));
-  }
+  const auto [left, right] = halves;
+  const unsigned mine[] = {left.x, left.y, left.z, left.w, right.x, right.y, right.z, right.w};
+  // At least 128 maxima reach the lowest of these.
+  const unsigned lowest = min(min(max(left.x, right.x), max(left.y, right.y)),
+                              min(max(left.z, right.z), max(left.w, right.w)));
   float high = value_of(known().scan_best);
   float low = fmaxf(from_ordered_bits(__reduce_min_sync(all_lanes, lowest)), high - 64);
   Key floor = no_key;
 #pragma unroll 1
   for (int step = 0; step < 9; ++step) {
     // Counts grow quickly towards the low end, so that is where the floor usually is.
-    const float middle = 0.625F * low + 0.375F * high;
+    const float middle = fmaf(0.3F, high - low, low);
     const unsigned bits = ordered_bits(middle);
     int above = 0;
 #pragma unroll
@@ -87,7 +90,7 @@ __device__ inline Key bisect_floor(int count) {
     above = __reduce_add_sync(all_lanes, above);
     (above < count ? high : low) = middle;
     if (above >= count && above <= 3 * count) floor = Key{bits} << 32;
-    if (above >= count && above <= count + count / 4 + 8) break;
+    if (above >= count && above <= count + count / 4 + 4) break;
   }
   return floor;
 }
@@ -95,7 +98,9 @@ __device__ inline Key bisect_floor(int count) {
 /// `no_key` if the list cannot hold that many.
 __device__ __noinline__ inline Key floor_for_count(std::int32_t count) {
   if (count > list_capacity) return no_key;
-  const Key floor = count <= few_capacity ? bisect_floor(count) : no_key;
+  // Where the best tokens lie side by side, the maxima of blocks give far too many.
+  const Key floor =
+      count <= few_capacity && known().crowded_at == no_key ? bisect_floor(count) : no_key;
   return floor != no_key ? floor : estimate_floor({.maxima = smaller(count, most_useful_groups())});
 }
 
@@ -108,9 +113,8 @@ __device__ __noinline__ inline Key floor_for_mass(std::uint64_t goal, std::uint6
   if (missing > heaviest * list_capacity) return no_key;
   const float row_mass = static_cast<float>(known().row_mass) * unit;
   const float margin = 0.08F * static_cast<float>(known().row_mass - goal) * unit;
-  const Key floor = estimate_floor(
+  return estimate_floor(
       {.maxima = 1, .mass = missing + margin, .inverse_row_mass = __fdividef(1, row_mass)});
-  return floor != no_key ? floor : floor_for_count(list_capacity);
 }
 
 /// Makes the list hold every token from `floor` up, if they fit.
@@ -118,7 +122,8 @@ __device__ __noinline__ inline bool gather(Key floor) {
   floor = larger(floor, last_key_at(-FLT_MAX));
   if (floor <= known().crowded_at) return false;
   // A row that is longer than the list hardly ever fits once nearly all of its groups are in.
-  const int most = size() > list_capacity ? smaller(group_count() * 7 / 8, list_capacity) : list_capacity;
+  const int most =
+      size() > list_capacity ? smaller(group_count() * 7 / 8, list_capacity) : list_capacity;
   write_once([&] {
     pass().floor = floor;
     pass().most_groups = most;
@@ -131,6 +136,7 @@ __device__ __noinline__ inline bool gather(Key floor) {
     pass().list_count = count;
     known().list_floor = count <= list_capacity ? floor : nan_key;
     known().list_is_sorted = count <= few_capacity;
+    known().split.scale = 0;
     if (count > list_capacity) known().crowded_at = floor;
   });
   return count <= list_capacity;
@@ -146,7 +152,8 @@ __device__ inline bool cover() {
 __device__ inline Key best_in_list() {
   if (known().list_is_sorted) return workspace().by_order[0];
   Key best = no_key;
-  for (int i = lane(); i < pass().list_count; i += warp_size) best = larger(best, workspace().list[i]);
+  for (int i = lane(); i < pass().list_count; i += warp_size)
+    best = larger(best, workspace().list[i]);
   return warp_max(best);
 }
 

@@ -4,7 +4,7 @@
 // the row. Otherwise the list is made longer, and if that would overflow it, the crew narrows the
 // answer down with histograms over the row.
 
-#include "kernels/cuda/lead_list.cuh"
+#include "kernels/cuda/lead_blocks.cuh"
 
 namespace tombola::kernels::cuda::lead {
 
@@ -13,29 +13,13 @@ struct Selected {
   std::uint64_t total;  ///< Set in that case, if the query measures weight.
 };
 
-/// `sorted` holds rank keys in the query's order.
-__device__ __noinline__ inline Selected select_sorted(const Key* sorted, Goal goal) {
-  const Query& query = pass().query;
-  const KeyRange survivors = query.survivors;
-  Key keys[keys_per_lane];
-  std::uint64_t running[keys_per_lane];
+/// Walks `32 * share` sorted rank keys, and returns the one that reaches the goal.
+template <int share, class Amount>
+__device__ inline Selected walk_sorted(const Key* sorted, Goal goal, const Amount& amount_of) {
+  std::uint64_t running[share];
+  std::uint64_t mine = 0;
 #pragma unroll
-  for (int i = 0; i < keys_per_lane; ++i) keys[i] = sorted[lane() * keys_per_lane + i];
-  if (query.measure == Measure::weight) {
-    const Weigher weigher = query.weigher;
-#pragma unroll
-    for (int i = 0; i < keys_per_lane; ++i) {
-      running[i] = weigher.weight(survivors.contains(keys[i]) ? value_of(keys[i]) : -infinity);
-    }
-  } else {
-#pragma unroll
-    for (int i = 0; i < keys_per_lane; ++i) {
-      running[i] = survivors.contains(keys[i]) ? amount_in(query, keys[i]) : 0;
-    }
-  }
-#pragma unroll
-  for (int i = 1; i < keys_per_lane; ++i) running[i] += running[i - 1];
-  const std::uint64_t mine = running[keys_per_lane - 1];
+  for (int i = 0; i < share; ++i) running[i] = mine += amount_of(sorted[lane() * share + i]);
   const std::uint64_t total = warp_sum_narrow(mine);
   const std::uint64_t before = warp_running_sum(mine) - mine;
   const std::uint64_t wanted = goal.amount(total);
@@ -43,7 +27,29 @@ __device__ __noinline__ inline Selected select_sorted(const Key* sorted, Goal go
   int short_of_goal = 0;
 #pragma unroll
   for (const std::uint64_t sum : running) short_of_goal += before + sum < wanted ? 1 : 0;
-  return {order_key_in(query, sorted[__reduce_add_sync(all_lanes, short_of_goal)]), total};
+  return {sorted[__reduce_add_sync(all_lanes, short_of_goal)], total};
+}
+
+__device__ __noinline__ inline Selected weigh_sorted(const Key* sorted, KeyRange survivors,
+                                                     Weigher weigher, Goal goal) {
+  const auto weight_of = [&](Key key) {
+    return weigher.weight(survivors.contains(key) ? value_of(key) : -infinity);
+  };
+  if (sorted[few_capacity / 2] == no_key)
+    return walk_sorted<keys_per_lane / 2>(sorted, goal, weight_of);
+  return walk_sorted<keys_per_lane>(sorted, goal, weight_of);
+}
+
+/// `sorted` holds rank keys in the query's order.
+__device__ __noinline__ inline Selected select_sorted(const Key* sorted, Goal goal) {
+  const Query& query = pass().query;
+  const Selected selected =
+      query.measure == Measure::weight
+          ? weigh_sorted(sorted, query.survivors, query.weigher, goal)
+          : walk_sorted<keys_per_lane>(sorted, goal, [&](Key key) {
+              return query.survivors.contains(key) ? amount_in(query, key) : 0;
+            });
+  return {order_key_in(query, selected.key), selected.total};
 }
 
 /// Tells the crew which groups a pass over the row must look at.
@@ -55,8 +61,13 @@ __device__ inline void bound_row_pass() {
   const auto group_of = [](Key key) {
     return static_cast<int>(smaller<unsigned>(token_of(key), size() - 1) / group_size);
   };
+  Key floor = query.order == Order::rank ? window.last : no_key;
+  if (query.order == Order::nearest && window.last != no_key) {
+    // A little low, for the rounding of the distance.
+    floor = last_key_at(__fmaf_rd(value_of(window.last), 1.001F, query.centre));
+  }
   write_once([&] {
-    pass().floor = larger(query.survivors.last, query.order == Order::rank ? window.last : no_key);
+    pass().floor = larger(query.survivors.last, floor);
     pass().first_group = by_id ? group_of(window.first) : 0;
     pass().end_group = by_id ? group_of(window.last) + 1 : group_count();
   });
@@ -71,6 +82,7 @@ __device__ __noinline__ inline bool collect_from_row() {
     pass().list_count = workspace().collected;
     known().list_floor = nan_key;
     known().list_is_sorted = false;
+    known().split.scale = 0;
   });
   return pass().list_count <= list_capacity;
 }
@@ -87,19 +99,21 @@ __device__ inline void narrow_list(bool whole_query) {
 __device__ __noinline__ inline Totals reported_totals() {
   const int warps = (pass().whole_cluster ? cluster_size() : 1) * crew_warps;
   Totals mine;
-  for (int warp = lane(); warp < warps; warp += warp_size) add_to(mine, workspace().warp_totals[warp]);
+  for (int warp = lane(); warp < warps; warp += warp_size)
+    add_to(mine, workspace().warp_totals[warp]);
   return warp_totals(mine);
 }
 
 __device__ inline KeyRange all_ids() { return {make_key(0, 0), make_key(0, size() - 1)}; }
 
 /// Where the order keys near the goal are likely to be.
-__device__ inline KeyRange likely_extent(Goal goal, bool listed) {
+__device__ __noinline__ inline KeyRange likely_extent(Goal goal, bool listed) {
   const Query& query = pass().query;
   const float inverse_scale = __fdividef(1, query.weigher.scale);
   if (query.order == Order::id) return all_ids();
   if (query.order != Order::rank) {
-    return {first_key_at(0), last_key_at(query.order == Order::nearest ? -14 * inverse_scale : -28)};
+    return {first_key_at(0),
+            last_key_at(query.order == Order::nearest ? -14 * inverse_scale : -28)};
   }
   const Key first = smaller(query.survivors.first, known().scan_best);
   if (listed) return {first, larger(query.survivors.last, known().list_floor)};
@@ -115,9 +129,8 @@ __device__ inline KeyRange likely_extent(Goal goal, bool listed) {
 
 /// Picks a bucket by histogram, and one within that, until it holds few tokens. It overwrites the
 /// query's window, which no stage sets for `select`.
-__device__ __noinline__ inline Selected narrow_down(Goal goal, bool listed) {
+__device__ __noinline__ inline Selected narrow_down(Goal goal, bool listed, KeyRange extent) {
   Query& query = pass().query;
-  KeyRange extent = likely_extent(goal, listed);
   Selected selected;
   while (true) {
     const Buckets buckets(extent);
@@ -154,33 +167,60 @@ __device__ __noinline__ inline Selected narrow_down(Goal goal, bool listed) {
 }
 
 __device__ inline Selected select_in_list(Goal goal) {
-  const Query& query = pass().query;
-  const Workspace& space = workspace();
-  if (!known().list_is_sorted || query.order > Order::id) return narrow_down(goal, true);
-  if (asks(query, Order::rank, Measure::count) && goal.kind == Goal::Kind::amount &&
-      space.by_order[0] <= query.survivors.first) {
-    const Key key = goal.value <= few_capacity ? space.by_order[goal.value - 1] : no_key;
-    return {key >= query.survivors.last ? key : no_key, 0};
+  const Order order = pass().query.order;
+  if (!known().list_is_sorted || order > Order::id) {
+    return narrow_down(goal, true, likely_extent(goal, true));
   }
-  return select_sorted(query.order == Order::id ? space.by_id : space.by_order, goal);
+  return select_sorted(order == Order::id ? workspace().by_id : workspace().by_order, goal);
 }
 
-/// The floor of a longer list, after one that fell short of the goal or none at all.
-__device__ inline Key next_floor(Goal goal, std::uint64_t listed_mass) {
-  constexpr std::int32_t enough_for_most_nuclei = 40;
-  const bool first = known().list_floor == nan_key;
-  if (pass().query.measure != Measure::count) {
-    return first ? floor_for_count(enough_for_most_nuclei) : floor_for_mass(goal.value, listed_mass);
+/// For a query that no list covers.
+__device__ inline Key select_in_row(Goal goal) {
+  if (asks(pass().query, Order::id, Measure::weight)) return select_from_split(goal);
+  const KeyRange extent = likely_extent(goal, false);
+  const Buckets buckets(extent);
+  if (asks(pass().query, Order::rank, Measure::weight) && goal.kind == Goal::Kind::amount &&
+      buckets.by_value()) {
+    const KeyRange doubtful = sample_bracket(buckets, known().row_mass - goal.value + 1);
+    const std::uint64_t sure = split_row(doubtful);
+    if (sure < goal.value && pass().list_count <= list_capacity) {
+      const KeyRange listed =
+          doubtful.last < extent.last ? KeyRange{doubtful.first, extent.last} : doubtful;
+      const Key key = narrow_down({.value = goal.value - sure}, true, listed).key;
+      if (key != no_key) return key;
+    }
   }
-  const auto count = static_cast<std::int32_t>(smaller<std::uint64_t>(goal.value, list_capacity + 1));
-  return floor_for_count(first ? count : smaller(4 * larger(count, pass().list_count), list_capacity));
+  return narrow_down(goal, false, extent).key;
+}
+
+/// The floor of the first list, for a goal among the best tokens.
+__device__ inline Key first_floor(bool counting, Goal goal) {
+  constexpr std::uint64_t enough_for_most_nuclei = 40;
+  const std::uint64_t count = counting ? goal.value : enough_for_most_nuclei;
+  return floor_for_count(
+      static_cast<std::int32_t>(smaller<std::uint64_t>(count, list_capacity + 1)));
+}
+
+/// The floor of a longer list, after one that fell short of the goal.
+__device__ inline Key next_floor(Goal goal, std::uint64_t listed_mass) {
+  const bool counting = pass().query.measure == Measure::count;
+  if (known().list_floor == nan_key) return first_floor(counting, goal);
+  if (counting) {
+    const auto count = static_cast<std::int32_t>(smaller<std::uint64_t>(goal.value, list_capacity));
+    return floor_for_count(smaller(4 * larger(count, pass().list_count), list_capacity));
+  }
+  // A cluster reads the whole row sooner than one block gathers a long list.
+  const bool cluster_is_quicker = cluster_size() >= 4 && size() > 8 * list_capacity;
+  return cluster_is_quicker ? no_key : floor_for_mass(goal.value, listed_mass);
 }
 
 __device__ __noinline__ inline Key select(Goal goal) {
   constexpr int most_lists = 5;
-  const Key last = pass().query.survivors.last;
+  const Query& query = pass().query;
+  if (asks(query, Order::id, Measure::weight) && split_serves()) return select_from_split(goal);
+  const Key last = query.survivors.last;
   // If the answer lies among the best tokens, a list of those may do without covering the query.
-  const bool prefix = pass().query.order == Order::rank && goal.kind == Goal::Kind::amount;
+  const bool prefix = query.order == Order::rank && goal.kind == Goal::Kind::amount;
   for (int lists = 0; lists < most_lists; ++lists) {
     const Key floor = known().list_floor;
     Selected selected{no_key, 0};
@@ -189,7 +229,32 @@ __device__ __noinline__ inline Key select(Goal goal) {
     const Key next = prefix && lists < most_lists - 2 ? next_floor(goal, selected.total) : last;
     if (!gather(next < floor ? larger(next, last) : last)) break;
   }
-  return narrow_down(goal, false).key;
+  return select_in_row(goal);
+}
+
+/// The way of most rows: a count or a weight, found in one short list. The query stays in
+/// registers. `nan_key` if it takes `select`.
+__device__ inline Key select_quickly(const Query& query, Goal goal) {
+  const KeyRange survivors = query.survivors;
+  const bool counting = query.measure == Measure::count;
+  const bool prefix = query.order == Order::rank && goal.kind == Goal::Kind::amount;
+  if (known().list_floor == nan_key) {
+    if (known().split.scale != 0) return nan_key;
+    gather(prefix ? larger(first_floor(counting, goal), survivors.last) : survivors.last);
+  }
+  const bool covered = known().list_floor <= survivors.last;
+  if (!known().list_is_sorted || !(covered || prefix)) return nan_key;
+  const Key* const sorted = query.order == Order::id ? workspace().by_id : workspace().by_order;
+  Key key = no_key;
+  if (!counting) {
+    key = weigh_sorted(sorted, survivors, query.weigher, goal).key;
+  } else if (!prefix || sorted[0] > survivors.first) {
+    return nan_key;
+  } else if (goal.value <= few_capacity && sorted[goal.value - 1] >= survivors.last) {
+    key = sorted[goal.value - 1];
+  }
+  if (key == no_key) return covered ? no_key : nan_key;
+  return query.order == Order::id ? make_key(0, token_of(key)) : key;
 }
 
 __device__ __noinline__ inline Totals totals() {

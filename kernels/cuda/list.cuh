@@ -17,13 +17,14 @@ __device__ inline void clear_sorted() {
 }
 
 /// A warp places one key at a time, by counting the keys that come before it.
-__device__ inline void sort_few(const Key* order_keys, const Key* keys, int count) {
-  Key others[keys_per_lane];
+template <int share>
+__device__ inline void sort_keys(const Key* order_keys, const Key* keys, int count) {
+  Key others[share];
 #pragma unroll
-  for (int i = 0; i < keys_per_lane; ++i) {
+  for (int i = 0; i < share; ++i) {
     others[i] = i * warp_size + lane() < count ? order_keys[i * warp_size + lane()] : no_key;
   }
-#pragma unroll 2
+#pragma unroll 1
   for (int index = warp_index(); index < count; index += crew_warps) {
     const Key mine = order_keys[index];
     unsigned before = 0;
@@ -33,10 +34,16 @@ __device__ inline void sort_few(const Key* order_keys, const Key* keys, int coun
       if (static_cast<unsigned>(other) > static_cast<unsigned>(mine)) before += 1U << 16;
     }
     before = __reduce_add_sync(all_lanes, before);
-    if (lane() != 0 || mine == no_key) continue;
-    workspace().by_order[before & 0xFFFF] = keys[index];
-    workspace().by_id[before >> 16] = keys[index];
+    // One lane writes each order.
+    Key* const out =
+        lane() == 0 ? workspace().by_order + (before & 0xFFFF) : workspace().by_id + (before >> 16);
+    if (lane() < 2 && mine != no_key) *out = keys[index];
   }
+}
+
+__device__ inline void sort_few(const Key* order_keys, const Key* keys, int count) {
+  if (count <= few_capacity / 2) return sort_keys<keys_per_lane / 2>(order_keys, keys, count);
+  sort_keys<keys_per_lane>(order_keys, keys, count);
 }
 
 /// Lists the groups whose maxima reach the floor, unless they outnumber the list.
@@ -44,21 +51,24 @@ __device__ inline void list_groups(const Summary& summary, int size, Key floor) 
   Workspace& space = workspace();
   const auto floor_bits = static_cast<unsigned>(floor >> 32);
 #pragma unroll 1
-  for (int first = 4 * static_cast<int>(threadIdx.x); first < block_count(size) * groups_per_block;
-       first += 4 * crew_threads) {
-    const uint4 four = *reinterpret_cast<const uint4*>(summary.group_maxima + first);
-    if (max(max(four.x, four.y), max(four.z, four.w)) < floor_bits) continue;
-    const unsigned maxima[] = {four.x, four.y, four.z, four.w};
+  for (int block = static_cast<int>(threadIdx.x); block < block_count(size);
+       block += crew_threads) {
+    if (bound_of(summary.block_maxima[block], block * block_size) < floor) continue;
+    const auto* const words = reinterpret_cast<const uint4*>(summary.group_maxima) + 2 * block;
+    const uint4 left = words[0];
+    const uint4 right = words[1];
+    const unsigned maxima[] = {left.x, left.y, left.z, left.w, right.x, right.y, right.z, right.w};
     unsigned hits = 0;
 #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      if (bound_of(maxima[i], (first + i) * group_size) >= floor) hits |= 1U << i;
+    for (int i = 0; i < groups_per_block; ++i) {
+      if (maxima[i] >= floor_bits) hits |= 1U << i;
     }
     int index = atomicAdd(&space.groups_listed, __popc(hits));
     if (index + __popc(hits) > list_capacity) return;
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      if ((hits >> i & 1) != 0) space.groups_to_read[index++] = static_cast<std::uint16_t>(first + i);
+#pragma unroll 1
+    for (; hits != 0; hits &= hits - 1) {
+      space.groups_to_read[index++] =
+          static_cast<std::uint16_t>(block * groups_per_block + __ffs(static_cast<int>(hits)) - 1);
     }
   }
 }
@@ -107,7 +117,8 @@ __device__ inline void edit_list(const RowSource& row, int count, Key floor) {
       // The entry is read before its bit is known, so that the two loads overlap.
       const unsigned word = __ldcg(row.slot.marked + token / 32);
       const Edit edit = load_edit(row.slot, token);
-      if ((word >> (token % 32) & 1) != 0) key = make_key(row.rule.apply(value_of(key), edit), token);
+      if ((word >> (token % 32) & 1) != 0)
+        key = make_key(row.rule.apply(value_of(key), edit), token);
     }
     workspace().list[i] = key >= floor ? key : no_key;
   }
@@ -166,17 +177,19 @@ __device__ inline void run_narrow(const CrewPlace& place, const Pass& pass) {
     const Buckets buckets = pass.buckets;
     clear_histogram();
     visit_query_in_list(pass, [&](Key /*key*/, Key order_key, const auto& amount) {
-      if (order_key != no_key) add_to_histogram(buckets.of(order_key, value_of(order_key)), amount());
+      if (order_key != no_key)
+        add_to_histogram(buckets.of(order_key, value_of(order_key)), amount());
     });
     sync_crew();
-    locate_bucket(pass);
+    locate(merged_histogram(pass), pass.goal);
     sync_crew();
     if (space.found.index < 0) return;
     bucket = buckets.range_of(space.found.index);
   }
   Collector collector;
   visit_query_in_list(pass, [&](Key key, Key order_key, const auto& /*amount*/) {
-    const int index = collector.add(place, bucket.contains(order_key) ? order_key : no_key, few_capacity);
+    const int index =
+        collector.add(place, bucket.contains(order_key) ? order_key : no_key, few_capacity);
     if (index < 0) return;
     space.few[index] = key;
     space.few_order_keys[index] = order_key;

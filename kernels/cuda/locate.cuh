@@ -31,7 +31,8 @@ __device__ inline void locate(ulonglong2 amounts, Goal goal) {
   Found& found = workspace().found;
   if (threadIdx.x == 0 && sum.total < wanted) found = {sum.total, sum.total, -1};
   if (wanted <= sum.before || wanted > middle + amounts.y) return;
-  found = wanted <= middle ? Found{sum.total, sum.before, first} : Found{sum.total, middle, first + 1};
+  found =
+      wanted <= middle ? Found{sum.total, sum.before, first} : Found{sum.total, middle, first + 1};
 }
 
 __device__ inline std::uint64_t block_mass(const Summary& summary, const Weigher& weigher,
@@ -78,8 +79,8 @@ __device__ inline void add_to_histogram(int bucket, std::uint64_t amount) {
   }
 }
 
-/// Once every block that took part has filled its own histogram.
-__device__ inline void locate_bucket(const Pass& pass) {
+/// This thread's two buckets, once every block that took part has filled its own histogram.
+__device__ inline ulonglong2 merged_histogram(const Pass& pass) {
   const auto amounts_in = [](const Workspace& space) {
     const uint2 low = reinterpret_cast<const uint2*>(space.histogram.low)[threadIdx.x];
     const uint2 high = reinterpret_cast<const uint2*>(space.histogram.high)[threadIdx.x];
@@ -93,7 +94,7 @@ __device__ inline void locate_bucket(const Pass& pass) {
       mine = {mine.x + theirs.x, mine.y + theirs.y};
     }
   }
-  locate(mine, pass.goal);
+  return mine;
 }
 
 /// Finds the first bucket by which the maxima are as many, and promise as much mass, as is wanted.

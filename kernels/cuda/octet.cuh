@@ -40,7 +40,8 @@ struct Octet {
   __device__ unsigned within(float low, float high) const {
     unsigned bits = 0;
 #pragma unroll
-    for (int i = 0; i < octet_size; ++i) bits |= logits[i] >= low && logits[i] <= high ? 1U << i : 0;
+    for (int i = 0; i < octet_size; ++i)
+      bits |= logits[i] >= low && logits[i] <= high ? 1U << i : 0;
     return bits;
   }
 };
@@ -117,7 +118,8 @@ __device__ inline Octet widen(const PackedOctet& packed, DType dtype) {
   } else if (dtype == DType::bf16) {
 #pragma unroll
     for (int i = 0; i < octet_size; ++i) {
-      octet.logits[i] = __uint_as_float(i % 2 == 0 ? words[i / 2] << 16 : words[i / 2] & 0xFFFF0000);
+      octet.logits[i] =
+          __uint_as_float(i % 2 == 0 ? words[i / 2] << 16 : words[i / 2] & 0xFFFF0000);
     }
   } else {
 #pragma unroll
@@ -133,7 +135,8 @@ __device__ inline Octet widen(const PackedOctet& packed, DType dtype) {
 __device__ inline void prefetch_octet(const RowSource& row, int index) {
   if (index * octet_size >= row.size) return;
   const auto* logits = static_cast<const std::byte*>(row.logits);
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(logits + index * octet_size * size_in_bytes(row.dtype)));
+  asm volatile(
+      "prefetch.global.L2 [%0];" ::"l"(logits + index * octet_size * size_in_bytes(row.dtype)));
 }
 
 __device__ inline Octet read_unedited(const RowSource& row, int index) {
@@ -179,7 +182,8 @@ __device__ inline Octet read_octet(const RowSource& row, int index, float floor 
 }
 
 /// Makes the changes of the threads `first`, `first + stride` and so on.
-__device__ inline void change_slot(const Slot& slot, const Changes& changes, int first, int stride) {
+__device__ inline void change_slot(const Slot& slot, const Changes& changes, int first,
+                                   int stride) {
   for (int i = first; i < changes.count; i += stride) {
     const EditChange change = changes.list[i];
     const unsigned bit = 1U << (change.token % 32);

@@ -15,8 +15,8 @@ namespace tombola::kernels::cuda {
 inline Status status_of(cudaError_t error, const char* doing) {
   if (error == cudaSuccess) return {};
   cudaGetLastError();  // Or the host would find our error after its own next launch.
-  return {Code::device_error, std::string("CUDA failed while ") + doing + ": " +
-                                  cudaGetErrorString(error)};
+  return {Code::device_error,
+          std::string("CUDA failed while ") + doing + ": " + cudaGetErrorString(error)};
 }
 
 template <auto destroy>

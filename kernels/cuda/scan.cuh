@@ -4,7 +4,7 @@
 
 #include <cuda_pipeline_primitives.h>
 
-#include "kernels/cuda/workspace.cuh"
+#include "kernels/cuda/visit.cuh"
 
 namespace tombola::kernels::cuda {
 
@@ -47,15 +47,8 @@ class Scanner {
   }
 
   __device__ void scan_any(const RowSource& row, bool edits, int block, bool weigh) {
-    constexpr int lead = 3;
-    const int step = place_.warps * warp_size;
-    for (int i = 1; i < lead; ++i) prefetch_octet(row, block * warp_size + lane() + i * step);
-#pragma unroll 1
-    for (; block < block_count(row.size); block += place_.warps) {
-      const int index = block * warp_size + lane();
-      prefetch_octet(row, index + lead * step);
-      summarise(read_octet(row, index, edits ? -infinity : infinity), block, weigh);
-    }
+    visit_blocks(place_, row, block, edits ? -infinity : infinity,
+                 [&](const Octet& octet, int index) { summarise(octet, index, weigh); });
   }
 
   __device__ void publish() const {
@@ -108,8 +101,8 @@ class Scanner {
       sum.high += weight.high;
       sum.low += weight.low;
     }
-    sum = {__reduce_add_sync(all_lanes, sum.high), __reduce_add_sync(all_lanes, sum.low)};
-    if (lane() == 0) place_.summary.block_sums[block] = sum.joined(block_size);
+    const std::uint64_t block_sum = warp_sum(sum);
+    if (lane() == 0) place_.summary.block_sums[block] = block_sum;
   }
 
   const CrewPlace& place_;
@@ -122,7 +115,8 @@ class Scanner {
 __device__ inline void run_scan(const CrewPlace& place, const Pass& pass) {
   Scanner scanner(place, pass);
   const bool weigh = pass.scan.weigher.scale != 0;
-  const bool edits = !pass.scan.defers_edits && (pass.scan.row.slot.marked != nullptr || pass.scan.row.rule.only_allowed);
+  const bool edits = !pass.scan.defers_edits &&
+                     (pass.scan.row.slot.marked != nullptr || pass.scan.row.rule.only_allowed);
   int block = place.warp;
   if (!edits && pass.scan.row.mask == nullptr && is_aligned(pass.scan.row.logits)) {
     const auto plain = [&]<DType dtype>() {

@@ -4,6 +4,18 @@
 
 namespace tombola::kernels::cuda {
 
+namespace {
+
+/// If the stages need no weighing, an unedited row's first scan can serve its raw logprobs too.
+Opening first_opening(const DrawInput& input, const RowSource& source) {
+  const Program& program = input.program;
+  const bool serves_both = program.top_logprobs >= 0 && !program.processed_logprobs &&
+                           program.opening.mass_scale == 0 && source.is_unedited();
+  return input.task == Task::score || serves_both ? raw_opening() : program.opening;
+}
+
+}  // namespace
+
 std::size_t DeviceArrays::lay_out(const DeviceOptions& options, std::byte* memory) {
   const auto rows = static_cast<std::size_t>(options.max_rows);
   const auto slots = static_cast<std::size_t>(options.slots);
@@ -65,7 +77,8 @@ Status Staging::grow(std::size_t bytes) {
 }
 
 Status Staging::fill(const DeviceStep& step, const DeviceArrays& arrays) {
-  chain_count_ = static_cast<std::int32_t>(std::ranges::count(step.rows, false, &DeviceRow::chained));
+  chain_count_ =
+      static_cast<std::int32_t>(std::ranges::count(step.rows, false, &DeviceRow::chained));
   if (const std::size_t bytes = lay_out(step, arrays, nullptr); bytes > capacity_) {
     if (Status status = grow(std::max(bytes, 2 * capacity_)); !status.ok()) return status;
   }
@@ -73,7 +86,8 @@ Status Staging::fill(const DeviceStep& step, const DeviceArrays& arrays) {
   return {};
 }
 
-std::size_t Staging::lay_out(const DeviceStep& step, const DeviceArrays& arrays, std::byte* memory) {
+std::size_t Staging::lay_out(const DeviceStep& step, const DeviceArrays& arrays,
+                             std::byte* memory) {
   const std::int32_t size = arrays.step().vocabulary_size;
   Carver carver(memory);
   rows_ = carver.take<StagedRow>(step.rows.size());
@@ -103,8 +117,7 @@ std::size_t Staging::lay_out(const DeviceStep& step, const DeviceArrays& arrays,
         .rule = row.rule,
         .size = size,
         .dtype = step.dtype};
-    const Opening opening = row.input.task == Task::score ? raw_opening() : row.input.program.opening;
-    rows_[place] = {.orders = {.scan = ScanOrders::make(source, opening),
+    rows_[place] = {.orders = {.scan = ScanOrders::make(source, first_opening(row.input, source)),
                                .input = row.input,
                                .result = results_ + i,
                                .top = top,

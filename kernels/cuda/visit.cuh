@@ -33,11 +33,28 @@ __device__ inline std::uint64_t amount_in(const Query& query, Key key) {
   return rare_amount(query, value_of(key), token_of(key));
 }
 
-/// Calls `visit(octet, first_token, idle)` with the whole warp. Each warp lists the groups that it must read, then reads eight at once.
+/// Calls `visit(octet, block)` with the whole warp, for its share of the blocks from `block` on.
+template <class Visit>
+__device__ inline void visit_blocks(const CrewPlace& place, const RowSource& row, int block,
+                                    float floor, const Visit& visit) {
+  constexpr int lead = 3;
+  const int step = place.warps * warp_size;
+  for (int i = 1; i < lead; ++i) prefetch_octet(row, block * warp_size + lane() + i * step);
+#pragma unroll 1
+  for (; block < block_count(row.size); block += place.warps) {
+    const int index = block * warp_size + lane();
+    prefetch_octet(row, index + lead * step);
+    visit(read_octet(row, index, floor), block);
+  }
+}
+
+/// Calls `visit(octet, first_token, idle)` with the whole warp. Each warp lists the groups that it
+/// must read, then reads eight at once.
 template <class Visit>
 __device__ inline void visit_row(const CrewPlace& place, const Pass& pass, const Visit& visit) {
   constexpr int groups_at_once = warp_size / lanes_per_group;
-  std::uint16_t* const groups = workspace().groups_to_read + warp_index() * listing_rounds * warp_size;
+  std::uint16_t* const groups =
+      workspace().groups_to_read + warp_index() * listing_rounds * warp_size;
   const int stride = place.warps * warp_size;
   const float floor = value_of(pass.floor);
   for (int base = pass.first_group + place.warp * warp_size; base < pass.end_group;) {
@@ -47,8 +64,7 @@ __device__ inline void visit_row(const CrewPlace& place, const Pass& pass, const
     for (int round = 0; round < listing_rounds; ++round, base += stride) {
       const int group = base + lane();
       const unsigned maximum = group < pass.end_group ? place.summary.group_maxima[group] : 0;
-      const bool wanted =
-          bound_of(maximum, group * group_size) >= pass.floor;
+      const bool wanted = bound_of(maximum, group * group_size) >= pass.floor;
       const unsigned ballot = __ballot_sync(all_lanes, wanted);
       if (wanted) groups[count + lanes_before(ballot)] = static_cast<std::uint16_t>(group);
       count += __popc(ballot);
@@ -87,11 +103,12 @@ __device__ inline void visit_list(const Pass& pass, const Visit& visit) {
 
 /// As `visit_list`, for the row's tokens that may belong to the query.
 template <class Visit>
-__device__ inline void visit_sparsely(const CrewPlace& place, const Pass& pass, const Visit& visit) {
+__device__ inline void visit_sparsely(const CrewPlace& place, const Pass& pass,
+                                      const Visit& visit) {
   const Query& query = pass.query;
   const float low = value_of(pass.floor);
-  const Key first = smaller(query.survivors.first,
-                            query.order == Order::rank ? query.window.first : nan_key);
+  const Key first =
+      smaller(query.survivors.first, query.order == Order::rank ? query.window.first : nan_key);
   const float high = fminf(value_of(first), FLT_MAX);
   visit_row(place, pass, [&](const Octet& octet, Token token, bool idle) {
     unsigned hits = idle ? 0 : octet.within(low, high);
@@ -111,7 +128,8 @@ class Collector {
   __device__ int add(const CrewPlace& place, Key order_key, int capacity) {
     const unsigned ballot = __ballot_sync(all_lanes, order_key != no_key);
     if (ballot == 0) return -1;
-    if (order_key != no_key) extent_ = {larger(extent_.first, order_key), smaller(extent_.last, order_key)};
+    if (order_key != no_key)
+      extent_ = {larger(extent_.first, order_key), smaller(extent_.last, order_key)};
     if (full_) return -1;
     int start = lane() == 0 ? atomicAdd(&place.home.collected, __popc(ballot)) : 0;
     start = __shfl_sync(all_lanes, start, 0);
@@ -207,18 +225,7 @@ class HistogramRun {
   std::uint64_t sum_ = 0;
 };
 
-__device__ inline std::uint64_t weight_within(const Query& query, const Octet& octet, Token first) {
-  SplitInteger sum;
-#pragma unroll
-  for (int i = 0; i < octet_size; ++i) {
-    const bool kept = query.survivors.contains(make_key(octet.logits[i], first + i));
-    const SplitInteger weight = query.weigher.split_weight(kept ? octet.logits[i] : -infinity);
-    sum = {sum.high + weight.high, sum.low + weight.low};
-  }
-  return sum.joined(octet_size);
-}
-
-/// Fills this block's histogram from the row. `locate_bucket` follows.
+/// Fills this block's histogram from the row.
 __device__ inline void run_histogram(const CrewPlace& place, const Pass& pass) {
   clear_histogram();
   const Buckets buckets = pass.buckets;
@@ -232,7 +239,8 @@ __device__ inline void run_histogram(const CrewPlace& place, const Pass& pass) {
         for (int i = 0; i < octet_size; ++i) {
           const float logit = octet.logits[i];
           const Key key = make_key(logit, first + i);
-          run.add(bucket_of(key, logit), query.survivors.contains(key) ? query.weigher.weight(logit) : 0);
+          run.add(bucket_of(key, logit),
+                  query.survivors.contains(key) ? query.weigher.weight(logit) : 0);
         }
       };
       if (buckets.by_value()) {
@@ -241,11 +249,17 @@ __device__ inline void run_histogram(const CrewPlace& place, const Pass& pass) {
         add_all([&](Key key, float /*logit*/) { return buckets.of_key(key); });
       }
     });
-  } else if (asks(pass.query, Order::id, Measure::weight) && pass.query.window.first == nan_key) {
-    // Only a row longer than the list comes here, and its buckets of ids are whole octets.
+  } else if (asks(pass.query, Order::nearest, Measure::weight) && buckets.by_value() &&
+             pass.query.window.first == nan_key && pass.query.window.last == no_key) {
     const Query query = specialised<Measure::weight>(pass.query);
+    const float centre = pass.query.centre;
     visit_row(place, pass, [&](const Octet& octet, Token first, bool idle) {
-      if (!idle) run.add(buckets.of_key(make_key(0, first)), weight_within(query, octet, first));
+#pragma unroll
+      for (int i = 0; i < octet_size; ++i) {
+        const float logit = octet.logits[i];
+        const bool kept = !idle && query.survivors.contains(make_key(logit, first + i));
+        run.add(buckets.of_value(-fabsf(logit - centre)), kept ? query.weigher.weight(logit) : 0);
+      }
     });
   } else {
     visit_sparsely(place, pass, [&](Key key) {

@@ -16,7 +16,9 @@ __device__ inline int warp_index() {
   return __shfl_sync(all_lanes, static_cast<int>(threadIdx.x / warp_size), 0);
 }
 
-__device__ inline int lanes_before(unsigned ballot) { return __popc(ballot & ((1U << lane()) - 1)); }
+__device__ inline int lanes_before(unsigned ballot) {
+  return __popc(ballot & ((1U << lane()) - 1));
+}
 
 /// For values below 2^54.
 __device__ inline std::uint64_t warp_sum_narrow(std::uint64_t value) {
@@ -41,10 +43,18 @@ __device__ inline Key warp_max(Key key) {
 
 __device__ inline Key warp_min(Key key) { return ~warp_max(~key); }
 
-/// The sum over this lane and those before it.
+/// Of a block's weights, eight to a lane.
+__device__ inline std::uint64_t warp_sum(SplitInteger mine) {
+  const SplitInteger sum{__reduce_add_sync(all_lanes, mine.high),
+                         __reduce_add_sync(all_lanes, mine.low)};
+  return sum.joined(block_size);
+}
+
+/// The sum over this lane and those before it, in the first `lanes` lanes.
+template <int lanes = warp_size>
 __device__ inline std::uint64_t warp_running_sum(std::uint64_t value) {
 #pragma unroll
-  for (int distance = 1; distance < warp_size; distance *= 2) {
+  for (int distance = 1; distance < lanes; distance *= 2) {
     const std::uint64_t other = __shfl_up_sync(all_lanes, value, distance);
     if (lane() >= distance) value += other;
   }

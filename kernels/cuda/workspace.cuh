@@ -43,13 +43,14 @@ struct Summary {
 
   static TOMBOLA_SHARED std::size_t bytes(int size) {
     const auto blocks = static_cast<std::size_t>(block_count(size) + 3) / 4 * 4;
-    return blocks * (4 * groups_per_block + 8 + 4);
+    return blocks * (4 * groups_per_block + 4 + 8);
   }
 
   static __device__ Summary at(std::byte* memory, int size) {
+    const int blocks = (block_count(size) + 3) / 4 * 4;
     auto* groups = reinterpret_cast<std::uint32_t*>(memory);
-    auto* sums = reinterpret_cast<std::uint64_t*>(groups + block_count(size) * groups_per_block);
-    return {sums, reinterpret_cast<std::uint32_t*>(sums + block_count(size)), groups};
+    auto* maxima = groups + blocks * groups_per_block;
+    return {reinterpret_cast<std::uint64_t*>(maxima + blocks), maxima, groups};
   }
 };
 
@@ -60,7 +61,10 @@ enum class PassKind : std::uint8_t {
   estimate,      ///< Finds from the maxima a floor with enough tokens above it.
   narrow,        ///< Finds the list's bucket in which the goal is reached, and sorts it if it can.
   histogram,     ///< Finds the row's bucket in which the goal is reached.
-  collect,       ///< Lists the query's tokens.
+  sample,        ///< These three are in split.cuh.
+  split,
+  weigh_split,
+  collect,  ///< Lists the query's tokens.
   totals,
   probabilities,
   finish,
@@ -73,7 +77,7 @@ struct Wanted {
   float inverse_row_mass = 0;
 };
 
-struct Pass {
+struct alignas(32) Pass {
   PassKind kind;
   bool whole_cluster;  ///< Otherwise only the first block's crew takes part.
   bool over_list;      ///< For `totals`.
@@ -92,13 +96,27 @@ struct Pass {
   float* probabilities;
 };
 
+/// Buckets round the end of a nucleus.
+struct Bracket {
+  std::int32_t inside;
+  std::int32_t ended;
+};
+
+/// What the block sums and the list hold after `PassKind::split`.
+struct Split {
+  KeyRange doubtful;
+  Key best = no_key;
+  float scale = 0;  ///< 0 if they hold something else.
+};
+
 /// What the lead knows of its row.
 struct Knowledge {
   Key scan_best;
   std::uint64_t row_mass;  ///< At the scan's scale; 0 until it is known.
   Key list_floor;          ///< The list has every token from here up, and holes that are `no_key`.
   Key crowded_at;          ///< The tokens from here up are too many for the list.
-  bool list_is_sorted;     ///< Into `by_order`, by rank, and into `by_id`.
+  Split split;
+  bool list_is_sorted;  ///< Into `by_order`, by rank, and into `by_id`.
 };
 
 /// Where a running sum reached its goal.
@@ -108,13 +126,14 @@ struct Found {
   std::int32_t index;  ///< Negative if it never did.
 };
 
-struct alignas(16) Workspace {
+struct Workspace {
   RowOrders orders;
   Pass pass;
   std::byte* overflow_summary;  ///< If null, the summary follows the first block's workspace.
-  bool opened;  ///< The stages have taken up the first scan.
+  bool opened;                  ///< The stages have taken up the first scan.
   Knowledge known;
   Found found;
+  Bracket bracket;
   std::int32_t collected;
   std::int32_t groups_listed;
   std::uint64_t warp_sums[2][crew_warps];
@@ -143,7 +162,7 @@ struct alignas(16) Workspace {
 };
 
 __device__ inline Workspace& workspace() {
-  extern __shared__ __align__(16) std::byte shared_memory[];
+  extern __shared__ __align__(alignof(Workspace)) std::byte shared_memory[];
   return *reinterpret_cast<Workspace*>(shared_memory);
 }
 
@@ -207,6 +226,5 @@ struct CrewPlace {
   Workspace& home;  ///< The first block's.
   Summary summary;
 };
-
 
 }  // namespace tombola::kernels::cuda

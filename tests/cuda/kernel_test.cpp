@@ -189,8 +189,9 @@ TEST_CASE("edits written in place on the GPU equal the CPU's") {
   constexpr std::int32_t size = 5003;
   const auto drawer = make_drawer(size, 1);
   kernels::CpuDrawer cpu;
-  for (const auto& expected : expect(1, with_effort(200),
-                                     {.min_vocabulary = size, .max_vocabulary = size, .extremes = false})) {
+  for (const auto& expected :
+       expect(1, with_effort(200),
+              {.min_vocabulary = size, .max_vocabulary = size, .extremes = false})) {
     if (expected->example.task == kernels::Task::score) continue;
     INFO(describe(expected->example));
     const OnDevice arrays(*expected);

@@ -143,7 +143,8 @@ TEST_CASE("the GPU draws the CPU's tokens in a million mixed draws", "[million]"
   Random random(5);
   std::vector<float> pool;
   for (int row = 0; row < 40; ++row) {
-    const Shape shape = row % 4 == 3 ? static_cast<Shape>(row / 4 % 9) : static_cast<Shape>(row % 2);
+    const Shape shape =
+        row % 4 == 3 ? static_cast<Shape>(row / 4 % 9) : static_cast<Shape>(row % 2);
     const std::vector<float> logits = random_logits(random, shape, size);
     pool.insert(pool.end(), logits.begin(), logits.end());
   }
@@ -168,7 +169,10 @@ struct OneRow {
   OneRow() : on_gpu(open(gpu, request)), on_cpu(open(cpu, request)) {}
 
   Step step() const {
-    return {.logits = {.data = device.data(), .rows = 1, .memory = Memory::device, .stream = stream.get()},
+    return {.logits = {.data = device.data(),
+                       .rows = 1,
+                       .memory = Memory::device,
+                       .stream = stream.get()},
             .rows = {&row, 1}};
   }
 
@@ -251,8 +255,8 @@ TEST_CASE("each replay of a recorded draw has fresh numbers, edits and rows") {
   for (std::size_t round = 0; round < 40; ++round) {
     step.rows = std::span(on_gpu).first(1 + round % 4);
     must(one.gpu.sample(step, one.events));
-    must(one.cpu.sample({.logits = logits_of(one.host), .rows = std::span(on_cpu).first(1 + round % 4)},
-                        expected));
+    must(one.cpu.sample(
+        {.logits = logits_of(one.host), .rows = std::span(on_cpu).first(1 + round % 4)}, expected));
     CHECK(std::ranges::equal(one.events, expected, same_draw));
   }
 
@@ -274,7 +278,10 @@ TEST_CASE("a row more than 2^31 elements into the batch is found") {
   DeviceArray<std::uint16_t> batch(2 * stride + halves.size());
   batch.write(halves, 2 * stride);
   Step step = one.step();
-  step.logits = {.data = batch.data(), .rows = 3, .row_stride = stride, .dtype = DType::bf16,
+  step.logits = {.data = batch.data(),
+                 .rows = 3,
+                 .row_stride = stride,
+                 .dtype = DType::bf16,
                  .memory = Memory::device};
   one.row.index = 2;
   for (int round = 0; round < 5; ++round) {

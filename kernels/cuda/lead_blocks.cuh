@@ -1,0 +1,114 @@
+#pragma once
+
+// How the lead works from sums over blocks: those of the whole row, or those of a large cut.
+
+#include "kernels/cuda/lead_list.cuh"
+
+namespace tombola::kernels::cuda::lead {
+
+struct InBlock {
+  int offset;  ///< `block_size` if the block's weights fall short.
+  std::uint64_t sum;
+};
+
+/// Finds the token at which a block's running weight, scaled by `factor`, reaches `wanted`.
+__device__ inline InBlock find_in_block(const Octet& octet, const Weigher& weigher,
+                                        std::uint64_t factor, std::uint64_t wanted) {
+  SplitInteger mine;
+#pragma unroll
+  for (const float logit : octet.logits) {
+    const SplitInteger weight = weigher.split_weight(logit);
+    mine = {mine.high + weight.high, mine.low + weight.low};
+  }
+  const auto short_lanes = [&](std::uint64_t running) {
+    return __ballot_sync(all_lanes, scaled_block_sum(running, factor) < wanted);
+  };
+  const std::uint64_t running = warp_running_sum(mine.joined(octet_size));
+  const int holder = __popc(short_lanes(running));
+  if (holder == warp_size) return {block_size, __shfl_sync(all_lanes, running, warp_size - 1)};
+  // The lanes share out that one lane's tokens.
+  float logit = -infinity;
+#pragma unroll
+  for (int i = 0; i < octet_size; ++i) {
+    const float theirs = __shfl_sync(all_lanes, octet.logits[i], holder);
+    if (lane() == i) logit = theirs;
+  }
+  const std::uint64_t before = __shfl_sync(all_lanes, running - mine.joined(octet_size), holder);
+  const std::uint64_t within = warp_running_sum<octet_size>(weigher.weight(logit));
+  return {holder * octet_size + __popc(short_lanes(before + within) & 0xFF), 0};
+}
+
+__device__ __noinline__ inline Octet read_block(int block) {
+  return read_octet(pass().scan.row, block * warp_size + lane());
+}
+
+/// Returns the weight of the survivors that rank before the doubtful ones, and lists those, if they
+/// fit.
+__device__ __noinline__ inline std::uint64_t split_row(KeyRange doubtful) {
+  write_once([&] {
+    pass().query.window = doubtful;
+    workspace().collected = 0;
+  });
+  run_pass(PassKind::split, true);
+  std::uint64_t sure = 0;
+  for (int warp = lane(); warp < cluster_size() * crew_warps; warp += warp_size) {
+    sure += workspace().warp_totals[warp].amount;
+  }
+  write_once([&] {
+    pass().query.window = {};
+    pass().list_count = workspace().collected;
+    pass().scan.weigher.scale = 0;  // The row's own block sums are gone.
+    known().list_floor = nan_key;
+    known().list_is_sorted = false;
+    known().split = {doubtful, pass().query.survivors.first,
+                     workspace().collected <= list_capacity ? pass().query.weigher.scale : 0};
+  });
+  return warp_sum(sure);
+}
+
+/// The keys between which the nucleus probably ends, if `left_out` of the row's mass is outside it.
+__device__ inline KeyRange sample_bracket(const Buckets& buckets, std::uint64_t left_out) {
+  write_once([&] {
+    pass().buckets = buckets;
+    pass().wanted.mass = static_cast<float>(left_out) / full_weight;
+    workspace().bracket = {-1, Buckets::count - 1};
+  });
+  run_pass(PassKind::sample, true);
+  const Bracket bracket = workspace().bracket;
+  const KeyRange doubtful{buckets.range_of(smaller(bracket.inside + 1, bracket.ended)).first,
+                          buckets.last_of(bracket.ended)};
+  return overlap(doubtful, pass().query.survivors);
+}
+
+/// Whether the last split's sums and list add up to the query's survivors.
+__device__ inline bool split_serves() {
+  const Query& query = pass().query;
+  const Split& split = known().split;
+  return split.scale == query.weigher.scale && split.best == query.survivors.first &&
+         split.doubtful.contains(query.survivors.last);
+}
+
+/// For a query of weights in id order.
+__device__ __noinline__ inline Key select_from_split(Goal goal) {
+  const Query& query = pass().query;
+  if (!split_serves()) split_row({query.survivors.last - 1, query.survivors.last});
+  write_once([&] { pass().goal = goal; });
+  run_pass(PassKind::weigh_split);
+  const Found found = workspace().found;
+  if (found.index < 0) return no_key;
+  std::uint64_t wanted = goal.amount(found.total) - found.before;
+#pragma unroll 1
+  for (int block = found.index * blocks_per_item(size());; ++block) {
+    Octet octet = read_block(block);
+#pragma unroll
+    for (int i = 0; i < octet_size; ++i) {
+      const Key key = make_key(octet.logits[i], block * block_size + lane() * octet_size + i);
+      if (!query.survivors.contains(key)) octet.logits[i] = -infinity;
+    }
+    const InBlock place = find_in_block(octet, query.weigher, full_weight, wanted);
+    if (place.offset < block_size) return make_key(0, block * block_size + place.offset);
+    wanted -= place.sum;
+  }
+}
+
+}  // namespace tombola::kernels::cuda::lead
