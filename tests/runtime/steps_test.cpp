@@ -5,6 +5,7 @@
 
 #include "tests/runtime/toy.hpp"
 #include "tests/support/catch.hpp"
+#include "tombola/limits.hpp"
 
 namespace tombola::testing {
 namespace {
@@ -28,6 +29,21 @@ TEST_CASE("bad options and requests are refused by name") {
   CHECK(names(sampler.open({.prompt = {3}}).status(), "prompt"));
   CHECK(names(sampler.open({.params = {.top_p = 2}}).status(), "top_p"));
   CHECK(names(sampler.open({.params = {.n = 3}}).status(), "n"));
+}
+
+TEST_CASE("the limits on sequences and on a draft hold exactly") {
+  const Runtime runtime = must(Runtime::create({.workers = 0}));
+  const Status status = Sampler::create(runtime, {{.size = 2}, limits::max_sequences + 1}).status();
+  CHECK(names(status, "max_sequences is past limits::max_sequences"));
+
+  Sampler sampler = make_sampler({.size = 2}, 0);
+  const SequenceId sequence = open(sampler, {.params = {.temperature = 0}});
+  const auto verify = [&](std::size_t length) {
+    const std::vector<float> logits(2 * (length + 1));
+    return draw(sampler, {sequence, 0, nullptr, Tokens(length)}, logits).status;
+  };
+  CHECK(names(verify(limits::max_draft_length + 1), "draft is past limits::max_draft_length"));
+  CHECK(verify(limits::max_draft_length).ok());
 }
 
 TEST_CASE("a full sampler is busy until a sequence closes") {
