@@ -40,7 +40,7 @@ __device__ __noinline__ inline void begin_cluster_pass() {
 #pragma unroll
     for (int i = 0; i < words; ++i) to[i] = copy[i];
   }
-  sync_block();
+  sync_pass_start();
   sync_cluster();
 }
 
@@ -54,7 +54,7 @@ __device__ inline void begin_pass(PassKind kind, bool whole_cluster) {
   if (whole_cluster) {
     begin_cluster_pass();
   } else {
-    sync_block();
+    sync_pass_start();
   }
 }
 
@@ -66,7 +66,7 @@ __device__ inline bool fills_histograms(PassKind kind) {
 __device__ inline void end_pass(PassKind kind, bool whole_cluster) {
   whole_cluster = whole_cluster && cluster_size() > 1;
   if (whole_cluster) sync_cluster();
-  if (!whole_cluster || fills_histograms(kind)) sync_block();
+  if (!whole_cluster || fills_histograms(kind)) sync_pass_end();
 }
 
 __device__ inline void run_pass(PassKind kind, bool whole_cluster = false) {
@@ -122,8 +122,8 @@ __device__ inline void serve() {
           locate(merged_histogram(pass), pass.goal);
         }
       }
-      if (!whole_cluster || fills_histograms(kind)) sync_block();
-      sync_block();
+      if (!whole_cluster || fills_histograms(kind)) sync_pass_end();
+      sync_pass_start();
     }
     if (!at_home || pass.whole_cluster) sync_cluster();
   }

@@ -4,6 +4,19 @@
 namespace tombola::kernels::cuda {
 namespace {
 
+/// The result goes as one store, since each crosses the bus by itself.
+__device__ void deliver(const RowOrders& orders, const DrawResult& result) {
+  const auto words = same_bits<std::array<uint2, sizeof(DrawResult) / sizeof(uint2)>>(result);
+  if (lane() == 0 && orders.token_out != nullptr) {
+    *orders.token_out = result.code == Code::ok ? result.token : 0;
+  }
+  uint2 mine = words[0];
+#pragma unroll
+  for (int i = 1; i < static_cast<int>(words.size()); ++i) mine = lane() == i ? words[i] : mine;
+  if (lane() < static_cast<int>(words.size()))
+    __stwt(reinterpret_cast<uint2*>(orders.result) + lane(), mine);
+}
+
 /// Runs one chain, whose first row is in `workspace().orders` and is being scanned. If it is the
 /// cluster's last, the crew is let go before the result starts its slow way to the host.
 __device__ void draw_chain(const StepOnDevice& step, bool last_chain) {
@@ -15,11 +28,7 @@ __device__ void draw_chain(const StepOnDevice& step, bool last_chain) {
     const bool goes_on =
         next != RowOrders::end_of_chain && result.accepted && result.code == Code::ok;
     if (last_chain && !goes_on) dismiss_crew();
-    if (lane() == 0) {
-      *orders.result = result;
-      if (orders.token_out != nullptr)
-        *orders.token_out = result.code == Code::ok ? result.token : 0;
-    }
+    deliver(orders, result);
     __syncwarp();
     if (!goes_on) {
       for (; next != RowOrders::end_of_chain; next = step.rows[next].next) {
@@ -54,7 +63,7 @@ __global__ void __launch_bounds__(block_threads, 2) draw_rows(const StepOnDevice
     }
   }
   wait_for_cluster();
-  sync_block();
+  __syncthreads();
   if (cluster >= chain_count) return;
   if (!spare_warp) {
     serve();

@@ -209,9 +209,7 @@ __device__ inline Key next_floor(Goal goal, std::uint64_t listed_mass) {
     const auto count = static_cast<std::int32_t>(smaller<std::uint64_t>(goal.value, list_capacity));
     return floor_for_count(smaller(4 * larger(count, pass().list_count), list_capacity));
   }
-  // A cluster reads the whole row sooner than one block gathers a long list.
-  const bool cluster_is_quicker = cluster_size() >= 4 && size() > 8 * list_capacity;
-  return cluster_is_quicker ? no_key : floor_for_mass(goal.value, listed_mass);
+  return floor_for_mass(goal.value, listed_mass);
 }
 
 __device__ __noinline__ inline Key select(Goal goal) {
@@ -227,6 +225,9 @@ __device__ __noinline__ inline Key select(Goal goal) {
     if (floor <= last || (prefix && floor != nan_key)) selected = select_in_list(goal);
     if (floor <= last || selected.key != no_key) return selected.key;
     const Key next = prefix && lists < most_lists - 2 ? next_floor(goal, selected.total) : last;
+    const bool needs_split =
+        query.measure == Measure::weight && next == no_key && size() > list_capacity;
+    if (needs_split) break;
     if (!gather(next < floor ? larger(next, last) : last)) break;
   }
   return select_in_row(goal);

@@ -202,16 +202,16 @@ __device__ inline Key bound_of(std::uint32_t maximum, Token first) {
   return (Key{maximum} << 32) | ~static_cast<unsigned>(first);
 }
 
-/// The lead and the crew reach these barriers from different code, which `__syncthreads` forbids.
-__device__ inline void sync_block() {
+/// The lead and the crew reach their barriers from different code, which `__syncthreads` forbids.
+template <int barrier, int threads>
+__device__ inline void sync_threads() {
   __syncwarp();
-  asm volatile("barrier.sync 1, %0;" ::"n"(block_threads) : "memory");
+  asm volatile("bar.sync %0, %1;" ::"n"(barrier), "n"(threads) : "memory");
 }
 
-__device__ inline void sync_crew() {
-  __syncwarp();
-  asm volatile("barrier.sync 2, %0;" ::"n"(crew_threads) : "memory");
-}
+__device__ inline void sync_pass_start() { sync_threads<1, block_threads>(); }
+__device__ inline void sync_pass_end() { sync_threads<2, block_threads>(); }
+__device__ inline void sync_crew() { sync_threads<3, crew_threads>(); }
 
 __device__ inline Summary summary_in(Workspace& home) {
   std::byte* const overflow = workspace().overflow_summary;

@@ -220,12 +220,12 @@ TEST_CASE("post returns while the stream is held up, and the descriptor tells of
 TEST_CASE("the row of a sequence that has ended writes token 0") {
   need_gpu();
   OneRow one;
-  one.row.sequence = open(one.gpu, {.params = {.temperature = 0, .max_tokens = 1}});
+  one.row.sequence = open(one.gpu, {.params = {.allowed_token_ids = Tokens{7}, .max_tokens = 1}});
   const DeviceArray<Token> token(Tokens{-1});
   Step step = one.step();
   step.device_tokens = token.data();
   must(one.gpu.sample(step, one.events));
-  REQUIRE(token.read().at(0) > 0);
+  REQUIRE(token.read().at(0) == 7);
   must(one.gpu.sample(step, one.events));
   CHECK(one.events.at(0).finish == Finish::error);
   CHECK(token.read().at(0) == 0);

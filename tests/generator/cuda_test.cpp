@@ -31,7 +31,7 @@ std::vector<Outcome> run(const SimulatedOptions& shape, const std::vector<Reques
 }
 
 TEST_CASE("the GPU gives the CPU's tokens with penalties and DRY, running ahead") {
-  const std::int32_t vocabulary = GENERATE(small_vocabulary, 128256);
+  const std::int32_t vocabulary = GENERATE(std::int32_t{small_vocabulary}, 128256);
   const auto [workers, own_thread, half_batches] = GENERATE(table<int, bool, bool>(
       {{0, false, false}, {2, false, false}, {2, true, false}, {2, true, true}}));
   CAPTURE(vocabulary, workers, own_thread, half_batches);
