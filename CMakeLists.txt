@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(tombola VERSION 0.1.0 LANGUAGES CXX)
 
-list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+list(PREPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 include(CheckLanguage)
 
 check_language(CUDA)
@@ -13,13 +13,21 @@ endif()
 option(TOMBOLA_CUDA "Build the CUDA back end" ${cuda_found})
 option(TOMBOLA_PROGRAMS "Build the command, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(TOMBOLA_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+include(CMakeDependentOption)
+# A wheel holds only the Python package.
+cmake_dependent_option(TOMBOLA_INSTALL "Install the libraries, the headers and the command"
+  ${PROJECT_IS_TOP_LEVEL} "NOT SKBUILD" OFF)
 option(TOMBOLA_WERROR "Treat compiler warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
 
+if(NOT PROJECT_IS_TOP_LEVEL)
+  include(subproject)
+endif()
 include(compile_options)
+include(package)
 
 # Optional. Point Llama_ROOT at an installation, and use it under `if(Llama_FOUND)`.
 find_package(Llama QUIET)
@@ -32,6 +40,10 @@ add_subdirectory(adapters/simulated)
 
 if(Llama_FOUND)
   add_subdirectory(adapters/llama)
+endif()
+
+if(TOMBOLA_PROGRAMS OR TOMBOLA_TESTS)
+  enable_language(C)
 endif()
 
 if(TOMBOLA_TESTS)

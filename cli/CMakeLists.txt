@@ -16,3 +16,7 @@ if(Llama_FOUND)
 else()
   target_sources(tombola-cli PRIVATE generate/without_llama.cpp)
 endif()
+
+if(TOMBOLA_INSTALL)
+  tombola_install(tombola-cli)
+endif()

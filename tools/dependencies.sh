@@ -35,7 +35,7 @@ need_apt() {
 
 need_build_packages() {
   local packages=(g++ cmake ninja-build python3 libcaf-dev libhwy-dev libspdlog-dev libboost-dev
-    nlohmann-json3-dev libcli11-dev)
+    nlohmann-json3-dev libcli11-dev pkg-config)
   apt_has libcatch2-dev || packages+=(catch2)
   need_apt "${packages[@]}"
 }

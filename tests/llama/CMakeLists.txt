@@ -7,6 +7,7 @@ tombola_test(llama-chains SOURCES chain_test.cpp LIBRARIES ${libraries})
 
 # These are skipped unless TOMBOLA_MODEL names a GGUF file.
 tombola_test(llama-model SOURCES breakers_test.cpp model_test.cpp LIBRARIES ${libraries})
+tombola_test(llama-samplers SOURCES samplers_test.cpp LIBRARIES tombola::llama Llama::llama)
 
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 add_test(NAME generate COMMAND Python3::Interpreter -B

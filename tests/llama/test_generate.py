@@ -1,4 +1,4 @@
-"""Runs `tombola generate` and the look-up example as a user does. Their folder is the argument."""
+"""Runs `tombola generate` and the examples as a user does. Their folder is the argument."""
 
 import json
 import os
@@ -74,6 +74,15 @@ class GenerateTest(unittest.TestCase):
         tokens, passes = map(int, re.findall(r"(\d+) tokens in (\d+) forward passes", output)[0])
         self.assertTrue(output.startswith(" of the world"), output)
         self.assertLess(passes, tokens)
+
+    def test_the_model_example_continues_its_prompt(self) -> None:
+        command = [str(PROGRAMS / "example-llama-model"), os.environ["TOMBOLA_MODEL"]]
+        self.assertRegex(subprocess.check_output(command, text=True, timeout=120), r"\A a time")
+
+    def test_the_sampler_example_answers_alone_and_in_slots(self) -> None:
+        command = [str(PROGRAMS / "example-llama-sampler"), os.environ["TOMBOLA_MODEL"]]
+        output = subprocess.check_output(command, text=True, timeout=120)
+        self.assertRegex(output, r"(?s)\A Paris.*\nslot 0: Rome.*\nslot 1: four")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,287 @@
+// Our llama_sampler, driven through llama.cpp's own calls, on the real model.
+
+#include <llama-cpp.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <random>
+
+#include "tests/llama/real_model.hpp"
+#include "tombola/llama_samplers.hpp"
+#include "tombola/sampler.hpp"
+
+namespace tombola::test {
+namespace {
+
+using Candidates = std::vector<llama_token_data>;
+constexpr float masked = -std::numeric_limits<float>::infinity();
+
+/// One decode with a row for each token. The tests take these rows in any order, as if generating.
+struct Decode {
+  Decode() {
+    silence_llama_log();
+    ggml_backend_load_all();
+    model.reset(llama_model_load_from_file(model_path().c_str(), llama_model_default_params()));
+    REQUIRE(model);
+    llama_context_params params = llama_context_default_params();
+    params.n_threads = params.n_threads_batch = 1;
+    context.reset(llama_init_from_model(model.get(), params));
+    vocab = llama_model_get_vocab(model.get());
+    size = llama_vocab_n_tokens(vocab);
+
+    const std::string text = "The cat sat on the mat. The cat sat on the mat. The cat";
+    prompt.resize(llama_tokenize(vocab, text.data(), static_cast<std::int32_t>(text.size()),
+                                 prompt.data(), 64, true, false));
+    REQUIRE(prompt.size() >= rows);
+    std::vector<std::int8_t> wanted(prompt.size(), 1);
+    llama_batch batch = llama_batch_get_one(prompt.data(), static_cast<int>(prompt.size()));
+    batch.logits = wanted.data();
+    REQUIRE(llama_decode(context.get(), batch) == 0);
+  }
+
+  static constexpr std::int32_t rows = 16;
+  llama_model_ptr model;
+  llama_context_ptr context;
+  const llama_vocab* vocab = nullptr;
+  std::int32_t size = 0;
+  std::vector<Token> prompt = std::vector<Token>(64);
+};
+
+struct Host {
+  explicit Host(std::int32_t max_samplers = 8)
+      : samplers(checked(LlamaSamplers::create(runtime, decode.vocab, max_samplers))) {}
+
+  static const Decode& shared_decode() {
+    static const Decode shared;
+    return shared;
+  }
+
+  llama_sampler_ptr make(const Params& params, bool with_prompt = true) {
+    const auto prompt = with_prompt ? decode.prompt : std::vector<Token>{};
+    return llama_sampler_ptr(checked(samplers.make(params, prompt)).sampler);
+  }
+
+  std::vector<Token> draw(const llama_sampler_ptr& sampler, std::int32_t count = Decode::rows) {
+    std::vector<Token> tokens(count);
+    for (std::int32_t row = 0; row < count; ++row) {
+      tokens[row] = llama_sampler_sample(sampler.get(), context, row);
+    }
+    return tokens;
+  }
+
+  Candidates candidates(std::int32_t row) const {
+    Candidates all;
+    const float* const logits = llama_get_logits_ith(context, row);
+    for (Token token = 0; token < decode.size; ++token) all.push_back({token, logits[token], 0});
+    return all;
+  }
+
+  const Decode& decode = shared_decode();
+  llama_context* context = decode.context.get();
+  Runtime runtime = checked(Runtime::create({.workers = 2}));
+  LlamaSamplers samplers;
+};
+
+Token pick(const llama_sampler_ptr& sampler, Candidates candidates) {
+  llama_token_data_array array{candidates.data(), candidates.size(), -1, false};
+  llama_sampler_apply(sampler.get(), &array);
+  REQUIRE(std::cmp_less(array.selected, array.size));
+  REQUIRE(array.selected >= 0);
+  return array.data[array.selected].id;
+}
+
+llama_sampler_ptr chain_of(std::initializer_list<llama_sampler*> links) {
+  llama_sampler_ptr chain(llama_sampler_chain_init(llama_sampler_chain_default_params()));
+  for (llama_sampler* link : links) llama_sampler_chain_add(chain.get(), link);
+  return chain;
+}
+
+Params lively(std::uint64_t seed = 3) {
+  return {.seed = seed,
+          .profile = Profile::llama_cpp,
+          .temperature = 1.2,
+          .top_k = 50,
+          .repetition_penalty = 1.3,
+          .dry_multiplier = 0.8,
+          .dry_sequence_breaker_ids = std::vector<Token>{},
+          .ignore_eos = true};
+}
+
+Params steered() {
+  Params params = lively();
+  params.mirostat = 2;
+  return params;
+}
+
+TEST_CASE("a llama_sampler draws what a Sampler draws, and so does the batch call") {
+  Host host;
+  const Params params = GENERATE(lively(), steered());
+  Sampler plain = checked(Sampler::create(host.runtime, {{.size = host.decode.size}}));
+  const Row row{checked(plain.open({params, host.decode.prompt})).sequence};
+
+  const llama_sampler_ptr batched = host.make(params);
+  const llama_sampler_ptr other = host.make(lively(4));
+  std::vector<Token> expected;
+  std::vector<Event> events;
+  for (std::int32_t i = 0; i < Decode::rows; ++i) {
+    REQUIRE(plain.sample({{llama_get_logits_ith(host.context, i), 1}, {&row, 1}}, events).ok());
+    expected.push_back(events.at(0).token.value());
+    const std::vector<LlamaSlot> slots{{other.get(), -1}, {batched.get(), i}};
+    REQUIRE(host.samplers.sample(host.context, slots, events).ok());
+    CHECK(events.at(1).token == expected.back());
+  }
+  CHECK(host.draw(host.make(params)) == expected);
+  CHECK(host.draw(batched) != expected);
+
+  // A later sampler in the chain cannot undo the choice.
+  CHECK(host.draw(chain_of({host.make(params).release(), llama_sampler_init_dist(1)})) == expected);
+}
+
+TEST_CASE("it replaces a stock chain whose host feeds it the prompt") {
+  Host host;
+  const auto stock =
+      chain_of({llama_sampler_init_penalties(64, 1.8F, 0.5F, 0.5F), llama_sampler_init_greedy()});
+  const Params params{.profile = Profile::llama_cpp,
+                      .temperature = 0,
+                      .repetition_penalty = 1.8,
+                      .frequency_penalty = 0.5,
+                      .presence_penalty = 0.5,
+                      .max_tokens = Decode::rows};
+  const llama_sampler_ptr ours = host.make(params, false);
+  for (const Token token : host.decode.prompt) {
+    llama_sampler_accept(stock.get(), token);
+    llama_sampler_accept(ours.get(), token);
+  }
+  const std::vector<Token> expected = host.draw(stock);
+  CHECK(host.draw(ours) == expected);
+  CHECK(last_event(ours.get())->finish == Finish::length);
+  CHECK(host.draw(host.make(params, false)) != expected);
+  CHECK(std::string(llama_sampler_name(ours.get())) == "tombola");
+  CHECK(last_event(stock.get()) == nullptr);
+}
+
+TEST_CASE("a clone goes on alike even if it must wait for room, and reset starts again") {
+  Host host(GENERATE(1, 2));
+  llama_sampler_ptr original = host.make(steered());
+  const std::vector<Token> start = host.draw(original);
+  const llama_sampler_ptr copy(llama_sampler_clone(original.get()));
+  const std::vector<Token> sequel = host.draw(original);
+  original.reset();
+  CHECK(sequel != start);
+  CHECK(host.draw(copy) == sequel);
+  llama_sampler_reset(copy.get());
+  CHECK(host.draw(copy) == start);
+}
+
+TEST_CASE("candidates may come masked, cut or in any order") {
+  Host host;
+  Candidates with_masks = host.candidates(5);
+  Candidates cut;
+  for (llama_token_data& candidate : with_masks) {
+    if (candidate.id < 3 || candidate.id % 7 == 0) {
+      cut.push_back(candidate);
+    } else {
+      candidate.logit = masked;
+    }
+  }
+  for (std::uint64_t seed = 0; seed < 10; ++seed) {
+    const Token token = pick(host.make(lively(seed)), with_masks);
+    CHECK(with_masks[token].logit != masked);
+    CHECK(pick(host.make(lively(seed)), cut) == token);
+    std::ranges::shuffle(cut, std::mt19937(seed));
+  }
+}
+
+TEST_CASE("behind a grammar it keeps to the grammar, and ends only when that allows") {
+  Host host;
+  llama_sampler* const ours = host.make({.seed = 1, .max_tokens = 1}).release();
+  const char* const rules = R"(root ::= [0-9] "," [0-9] "," [0-9])";
+  const auto chain = chain_of({llama_sampler_init_grammar(host.decode.vocab, rules, "root"), ours});
+  std::string text;
+  while (!llama_vocab_is_eog(host.decode.vocab, host.draw(chain, 1)[0]) && text.size() < 9) {
+    text += last_event(ours)->text;
+  }
+  CHECK_THAT(text, Catch::Matchers::Matches(R"(\d,\d,\d)"));
+}
+
+TEST_CASE("a draw that a grammar rejects does not bias the next") {
+  Host host;
+  // With the rejected draw's own random number, token 11 would get three quarters.
+  constexpr std::int32_t trials = 600;
+  std::int32_t elevens = 0;
+  for (std::uint64_t seed = 0; seed < trials; ++seed) {
+    const llama_sampler_ptr sampler = host.make({.seed = seed}, false);
+    Token token = pick(sampler, {{10, std::log(2.0F), 0}, {11, 0, 0}, {12, 0, 0}});
+    if (token == 10) token = pick(sampler, {{11, 0, 0}, {12, 0, 0}});
+    elevens += token == 11 ? 1 : 0;
+  }
+  CHECK(std::abs(elevens - trials / 2) < 50);
+}
+
+TEST_CASE("a stock loop sees a limit as an end token, and may then start another turn") {
+  Host host;
+  const llama_sampler_ptr sampler =
+      host.make({.seed = 1, .temperature = 5, .max_tokens = 3, .logprobs = 2});
+  const std::vector<Token> first = host.draw(sampler, 3);
+  const Event* const event = last_event(sampler.get());
+  CHECK((event->finish == Finish::length && event->logprobs.value().top.size() == 2));
+  CHECK(llama_vocab_is_eog(host.decode.vocab, host.draw(sampler, 1)[0]));
+  CHECK((event->finish == Finish::length && event->text.empty()));
+
+  const std::vector<Token> second = host.draw(sampler, 3);
+  CHECK(second != first);
+  CHECK((event->finish == Finish::length && !event->text.empty()));
+}
+
+TEST_CASE("a failed draw selects an end token, says why, and harms nothing") {
+  Host host;
+  const llama_sampler_ptr sampler = host.make(lively());
+  const Event* const event = last_event(sampler.get());
+  Candidates broken = host.candidates(0);
+  broken[100].logit = std::nanf("");
+  const Token end = pick(sampler, broken);
+  CHECK(llama_vocab_is_eog(host.decode.vocab, end));
+  llama_sampler_accept(sampler.get(), end);
+  CHECK(event->status.code == Code::bad_logits);
+
+  CHECK(pick(sampler, {{20, masked, 0}}) == 20);
+  CHECK(event->status.code == Code::no_candidate);
+  pick(sampler, {{host.decode.size, 0, 0}});
+  CHECK(event->status.message.starts_with("candidates"));
+  llama_sampler_accept(sampler.get(), -1);
+  CHECK(event->status.message.starts_with("token"));
+  host.draw(sampler, 1);
+  CHECK(event->status.ok());
+}
+
+TEST_CASE("wrong calls are refused, and a slot fails alone") {
+  Host host(2);
+  CHECK(host.samplers.make({.n = 2}).status().message.starts_with("n:"));
+  CHECK(host.samplers.make({.beam_width = 2}).status().message.starts_with("beam_width"));
+  CHECK(host.samplers.make({.top_p = 2}).status().message.starts_with("top_p"));
+  const llama_sampler_ptr first = host.make(lively());
+  const llama_sampler_ptr second = host.make(lively());
+  CHECK(host.samplers.make({}).status().code == Code::busy);
+
+  // It has also outlived its maker.
+  const llama_sampler_ptr foreign = Host().make(lively());
+  const llama_sampler_ptr stock(llama_sampler_init_greedy());
+  std::vector<Event> events;
+  for (const LlamaSlot bad : {LlamaSlot{}, LlamaSlot{stock.get()}, LlamaSlot{foreign.get()},
+                              LlamaSlot{first.get()}, LlamaSlot{second.get(), 999}}) {
+    const std::vector<LlamaSlot> slots{{first.get(), 0}, bad};
+    CHECK(host.samplers.sample(host.context, slots, events).code == Code::invalid_argument);
+    CHECK(events.empty());
+  }
+  CHECK(host.samplers.sample(nullptr, {}, events).code == Code::invalid_argument);
+
+  const llama_sampler_ptr without_room(llama_sampler_clone(first.get()));
+  const std::vector<LlamaSlot> slots{{without_room.get(), 0}, {first.get(), 0}};
+  REQUIRE(host.samplers.sample(host.context, slots, events).ok());
+  CHECK(events.at(0).status.code == Code::busy);
+  CHECK(events.at(1).token == host.draw(foreign, 1)[0]);
+}
+
+}  // namespace
+}  // namespace tombola::test
