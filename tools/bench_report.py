@@ -107,27 +107,81 @@ def table(title: str, cells: list[Cell]) -> str:
         ["--:" if name in FIGURES else "---" for name in columns],
         *zip(*columns.values(), strict=True),
     ]
+    return markdown(title, " ".join(facts), rows)
+
+
+def markdown(title: str, facts: str, rows: Iterable[Iterable[str]]) -> str:
     lines = ["| " + " | ".join(text.replace("|", r"\|") for text in row) + " |" for row in rows]
-    return "\n".join([f"### {title}", "", " ".join(facts), "", *lines, ""])
+    return "\n".join([f"### {title}", "", facts, "", *lines, ""])
+
+
+def brief(cell: Cell) -> str:
+    if cell.error:
+        return verdict(cell)
+    text = figure(cell.ours_us)
+    if cell.peer_us:
+        text += f" / {figure(cell.peer_us)} = {figure(cell.speed_up, 'x')}"
+    return text + (" **missed**" if cell.target and not cell.met else "")
+
+
+def grid(
+    title: str, cells: list[Cell], row_of: Callable[[Cell], str], column_of: Callable[[Cell], str]
+) -> str:
+    """For the kernel suites, which have too many cells for a line each."""
+    texts = {(row_of(cell), column_of(cell)): brief(cell) for cell in cells}
+    columns = list(dict.fromkeys(column for _, column in texts))
+    rows = [
+        [row, *(texts.get((row, column), "") for column in columns)]
+        for row in dict.fromkeys(row for row, _ in texts)
+    ]
+    judged = [cell.met for cell in cells if cell.target or cell.error]
+    facts = "Tombola / peer in µs = speed-up."
+    if judged:
+        facts += f" Targets met: {sum(judged)} of {len(judged)}."
+    return markdown(title, facts, [["", *columns], ["---", *("--:" for _ in columns)], *rows])
+
+
+def rows_name(cell: Cell) -> str:
+    return cell.logits + ("" if cell.vocab == STANDARD_VOCABULARY else f", V = {cell.vocab:,}")
+
+
+def kernel_grids(suite: str, cells: list[Cell]) -> list[str]:
+    def setting(cell: Cell) -> str:
+        return f"batch {cell.batch}" if suite == "gpu" else cell.dtype
+
+    def case_and_rows(cell: Cell) -> str:
+        return f"`{cell.case}`, {rows_name(cell)}"
+
+    groups: dict[str, list[Cell]] = {}
+    for cell in cells:
+        if cell.has_standard_rows and cell.case in CASES:
+            groups.setdefault(f"`{suite}`, {cell.dtype}" if suite == "gpu" else "`cpu`", []).append(
+                cell
+            )
+        elif cell.dtype == "f32":
+            kind = "cases" if cell.has_standard_rows else "rows"
+            groups.setdefault(f"`{suite}`, other {kind}, f32", []).append(cell)
+    return [
+        grid(title, group, case_and_rows, setting)
+        if "other rows" not in title
+        else grid(
+            title,
+            group,
+            lambda cell: rows_name(cell) + (f", {setting(cell)}" if suite == "gpu" else ""),
+            lambda cell: f"`{cell.case}`",
+        )
+        for title, group in groups.items()
+    ]
 
 
 def tables(cells: list[Cell]) -> str:
-    groups: dict[str, list[Cell]] = {}
-    for cell in cells:
-        title = f"`{cell.suite}`"
-        if cell.suite in ("cpu", "gpu"):
-            if not cell.has_standard_rows:
-                title += ", other rows"
-            elif cell.case not in CASES:
-                title += ", other cases"
-            else:
-                title += f", {cell.dtype}"
-        groups.setdefault(title, []).append(cell)
-    order = list(dict.fromkeys([*CASES, *(cell.case for cell in cells)]))
-    return "\n".join(
-        table(title, sorted(group, key=lambda cell: order.index(cell.case)))
-        for title, group in groups.items()
-    )
+    parts = []
+    for suite in dict.fromkeys(cell.suite for cell in cells):
+        group = [cell for cell in cells if cell.suite == suite]
+        parts += (
+            kernel_grids(suite, group) if suite in ("cpu", "gpu") else [table(f"`{suite}`", group)]
+        )
+    return "\n".join(parts)
 
 
 @dataclass(frozen=True)
