@@ -17,6 +17,7 @@ include(CMakeDependentOption)
 # A wheel holds only the Python package.
 cmake_dependent_option(TOMBOLA_INSTALL "Install the libraries, the headers and the command"
   ${PROJECT_IS_TOP_LEVEL} "NOT SKBUILD" OFF)
+option(TOMBOLA_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(TOMBOLA_WERROR "Treat compiler warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -48,6 +49,10 @@ endif()
 
 if(TOMBOLA_TESTS)
   enable_testing()
+endif()
+
+if(TOMBOLA_PYTHON)
+  add_subdirectory(python)
 endif()
 
 if(TOMBOLA_PROGRAMS)

@@ -47,3 +47,7 @@ if(TOMBOLA_PROGRAMS)
   add_subdirectory(replay)
 endif()
 add_subdirectory(llama)
+
+if(TOMBOLA_PYTHON)
+  add_subdirectory(python)
+endif()

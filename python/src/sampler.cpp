@@ -1,0 +1,255 @@
+#include "tombola/sampler.hpp"
+
+#include <nanobind/stl/optional.h>
+
+#include <memory>
+#include <unordered_map>
+
+#include "python/src/tensor.hpp"
+
+namespace tombola::python {
+namespace {
+
+/// A step, with all the memory that it lends. Masks, probabilities and device tokens have an entry
+/// for each position: one for each sequence, and one more for each draft token.
+class Loan {
+ public:
+  Loan(const Integers& sequences, const std::optional<Integers>& index, const Integers& drafts,
+       const Integers& draft_lengths)
+      : rows_(sequences.size()), drafts_(narrowed("drafts", drafts)), indexed_(index.has_value()) {
+    const std::vector<std::int32_t> indices = narrowed("index", index.value_or(Integers()));
+    if (index && indices.size() != rows_.size()) refuse("index", "needs one for each sequence");
+    std::span<const Token> rest = drafts_;
+    for (std::size_t i = 0; i < rows_.size(); ++i) {
+      const std::size_t length = i < draft_lengths.size() ? draft_lengths(i) : 0;
+      if (length > rest.size()) refuse("drafts", "fewer tokens than their lengths say");
+      rows_[i] = {.sequence = static_cast<SequenceId>(sequences(i)),
+                  .index = index ? indices[i] : static_cast<std::int32_t>(positions_),
+                  .draft = rest.first(length)};
+      rest = rest.subspan(length);
+      positions_ += static_cast<std::int64_t>(length) + 1;
+    }
+    step.rows = rows_;
+  }
+
+  void lend_logits(nb::handle logits, Access access, std::int32_t size, std::uintptr_t stream) {
+    logits_ = Tensor("logits", logits, access);
+    step.logits = logits_.logits(size, stream);
+    if (!indexed_ && logits_.rows() != positions_) {
+      refuse("logits", "has " + std::to_string(logits_.rows()) + " rows, and the step needs " +
+                           std::to_string(positions_) + "; give `index` to choose among them");
+    }
+  }
+
+  void lend_mask(nb::handle mask, std::int32_t size) {
+    mask_ = Tensor("mask", mask, Access::read);
+    mask_.require<std::int32_t>(positions_, (size + 31) / 32);
+    if (mask_) step.mask_memory = mask_.memory();
+    std::int64_t position = 0;
+    for (Row& row : rows_) {
+      row.mask = mask_.row<const std::int32_t>(position);
+      position += std::ssize(row.draft) + 1;
+    }
+  }
+
+  void lend_probabilities(nb::handle probabilities, nb::handle of_drafts, std::int32_t size) {
+    probabilities_ = Tensor("probabilities", probabilities, Access::write);
+    probabilities_.require<float>(positions_, size);
+    probabilities_.require(logits_.memory());
+    draft_probabilities_ = Tensor("draft_probabilities", of_drafts, Access::read);
+    draft_probabilities_.require<float>(std::ssize(drafts_), size);
+    draft_probabilities_.require(logits_.memory());
+    std::int64_t position = 0;
+    std::int64_t draft = 0;
+    for (Row& row : rows_) {
+      row.probabilities = probabilities_.row<float>(position);
+      if (!row.draft.empty()) row.draft_probabilities = draft_probabilities_.row<float>(draft);
+      position += std::ssize(row.draft) + 1;
+      draft += std::ssize(row.draft);
+    }
+  }
+
+  void lend_device_tokens(nb::handle tokens) {
+    device_tokens_ = Tensor("device_tokens", tokens, Access::write);
+    device_tokens_.require<Token>(1, positions_);
+    device_tokens_.require(Memory::device);
+    step.device_tokens = device_tokens_.row<Token>(0);
+  }
+
+  Step step;
+
+ private:
+  std::vector<Row> rows_;
+  std::vector<Token> drafts_;
+  bool indexed_;
+  std::int64_t positions_ = 0;
+  Tensor logits_, mask_, probabilities_, draft_probabilities_, device_tokens_;
+};
+
+class BoundSampler {
+ public:
+  BoundSampler(const Runtime& runtime, const Vocabulary& vocabulary, std::int32_t max_sequences,
+               std::optional<std::int32_t> cuda_device, std::int32_t max_device_rows)
+      : size_(vocabulary.size), sampler_(value_of(without_gil([&] {
+          return Sampler::create(runtime,
+                                 {vocabulary, max_sequences, cuda_device, max_device_rows});
+        }))) {}
+  BoundSampler(const BoundSampler&) = delete;
+  BoundSampler& operator=(const BoundSampler&) = delete;
+
+  /// The sampler goes first, since it waits for the readers of the loans.
+  ~BoundSampler() {
+    without_gil([&] { const Sampler last_owner = std::move(sampler_); });
+  }
+
+  /// Calls a method of the sampler, as its only caller and without the GIL.
+  template <class Method, class... Arguments>
+  auto call(Method method, Arguments&&... arguments) {
+    const Turn turn(in_use_, refusal);
+    return without_gil([&] { return (sampler_.*method)(std::forward<Arguments>(arguments)...); });
+  }
+
+  /// Returns the events, unless the step is posted.
+  Events draw(const Integers& sequences, const std::optional<Integers>& index,
+              const Integers& drafts, const Integers& draft_lengths, nb::handle logits,
+              std::uintptr_t stream, nb::handle mask, nb::handle probabilities,
+              nb::handle draft_probabilities, nb::handle device_tokens, nb::handle launch_graph,
+              bool commit, bool proposal, bool posted) {
+    const auto loan = std::make_shared<Loan>(sequences, index, drafts, draft_lengths);
+    loan->lend_logits(logits, Access::read, size_, stream);
+    loan->lend_mask(mask, size_);
+    loan->lend_probabilities(probabilities, draft_probabilities, size_);
+    loan->lend_device_tokens(device_tokens);
+    Step step = loan->step;
+    step.commit = commit;
+    step.proposal = proposal;
+    if (!launch_graph.is_none()) {
+      step.launch_graph = [launch_graph] {
+        const GilScope scope(GilScope::retaken);
+        call_method(launch_graph, "__call__");
+      };
+    }
+    Events events;
+    if (posted) {
+      check(call(&Sampler::post, step));
+      for (const Row& row : step.rows) loans_[row.sequence].push_back(loan);
+    } else {
+      check(call(&Sampler::sample, step, events.all));
+    }
+    return events;
+  }
+
+  Events receive(std::int64_t timeout_us) {
+    Events events;
+    call(&Sampler::receive, events.all, std::chrono::microseconds(timeout_us));
+    // Freeing a tensor can run any Python code, so it waits until the table is in order.
+    std::vector<std::shared_ptr<Loan>> returned;
+    for (const Event& event : events.all) {
+      const auto found = loans_.find(event.sequence);
+      if (!event.last || found == loans_.end()) continue;
+      auto& loans = found->second;
+      // Rows end in order, but one posted after `close` is refused ahead of any still in flight.
+      const auto loan = event.status.code == Code::not_found ? loans.end() - 1 : loans.begin();
+      returned.push_back(std::move(*loan));
+      loans.erase(loan);
+      if (loans.empty()) loans_.erase(found);
+    }
+    return events;
+  }
+
+  void edit_in_place(const Integers& sequences, const std::optional<Integers>& index,
+                     nb::handle logits, std::uintptr_t stream, nb::handle mask) {
+    Loan loan(sequences, index, {}, {});
+    loan.lend_logits(logits, Access::write, size_, stream);
+    loan.lend_mask(mask, size_);
+    check(call(&Sampler::edit_in_place, loan.step));
+  }
+
+  /// A failure is reported in its sequence's event, so that it holds up no other.
+  Events commit(const Integers& sequences, const Integers& wide_tokens) {
+    const std::vector<Token> tokens = narrowed("tokens", wide_tokens);
+    if (tokens.size() != sequences.size()) refuse("tokens", "needs one for each sequence");
+    Events events;
+    const Turn turn(in_use_, refusal);
+    const GilScope scope(GilScope::released);
+    for (std::size_t i = 0; i < tokens.size(); ++i) {
+      const auto sequence = static_cast<SequenceId>(sequences(i));
+      Result<Event> event = sampler_.commit(sequence, tokens[i]);
+      events.all.push_back(
+          event.ok()
+              ? *std::move(event)
+              : Event{.sequence = sequence, .finish = Finish::error, .status = event.status()});
+    }
+    return events;
+  }
+
+  Events score(nb::handle logits, std::uintptr_t stream, const Integers& tokens, std::int32_t top) {
+    Tensor tensor("logits", logits, Access::read);
+    Events events;
+    check(call(&Sampler::score, tensor.logits(size_, stream), narrowed("tokens", tokens), top,
+               events.all));
+    return events;
+  }
+
+  bool in_flight() const { return !loans_.empty(); }
+
+ private:
+  static constexpr const char* refusal = "a Sampler serves one thread at a time, and is in use";
+
+  std::int32_t size_;
+  Sampler sampler_;
+  std::unordered_map<SequenceId, std::vector<std::shared_ptr<Loan>>> loans_;
+  bool in_use_ = false;
+};
+
+}  // namespace
+
+void bind_sampler(nb::module_& module) {
+  using Self = BoundSampler;
+  using Id = std::uint64_t;
+  const auto any = nb::arg();
+  const auto optional = nb::arg().none();
+  nb::class_<Self>(module, "Sampler")
+      .def(nb::init<const Runtime&, const Vocabulary&, std::int32_t, std::optional<std::int32_t>,
+                    std::int32_t>(),
+           any, any, any, optional, any)
+      .def("draw", &Self::draw, any, optional, any, any, optional, any, optional, optional,
+           optional, optional, optional, any, any, any)
+      .def("receive", &Self::receive)
+      .def("edit_in_place", &Self::edit_in_place, any, optional, optional, any, optional)
+      .def("commit", &Self::commit)
+      .def("score", &Self::score, optional, any, any, any)
+      .def("in_flight", &Self::in_flight)
+      .def("open",
+           [](Self& self, Request& request) {
+             return value_of(self.call(&Sampler::open, std::move(request)));
+           })
+      .def("close", [](Self& self, Id id) { check(self.call(&Sampler::close, SequenceId{id})); })
+      .def("ready", [](Self& self, Id id) { return self.call(&Sampler::ready, SequenceId{id}); })
+      .def("descriptor", [](Self& self) { return self.call(&Sampler::descriptor); })
+      .def(
+          "fork",
+          [](Self& self, Id id, std::optional<std::int32_t> sample) {
+            return static_cast<Id>(value_of(self.call(&Sampler::fork, SequenceId{id}, sample)));
+          },
+          any, optional)
+      .def("roll_back",
+           [](Self& self, Id id, std::int32_t count) {
+             check(self.call(&Sampler::roll_back, SequenceId{id}, count));
+           })
+      .def("record",
+           [](Self& self, std::int32_t rows, std::uintptr_t stream) {
+             check(self.call(&Sampler::record, rows, stream_of(stream)));
+           })
+      .def("snapshot",
+           [](Self& self, Id id) {
+             const auto bytes = value_of(self.call(&Sampler::snapshot, SequenceId{id}));
+             return nb::bytes(bytes.data(), bytes.size());
+           })
+      .def("restore", [](Self& self, const nb::bytes& snapshot) {
+        const std::span bytes(static_cast<const std::byte*>(snapshot.data()), snapshot.size());
+        return value_of(self.call(&Sampler::restore, bytes, nullptr));
+      });
+}
+
+}  // namespace tombola::python

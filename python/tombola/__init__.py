@@ -1,0 +1,32 @@
+"""A fast and exact token sampler for LLM engines: logits in, tokens out."""
+
+from tombola._core import version as __version__
+from tombola._errors import BusyError, Error, InvalidArgumentError, NotFoundError
+from tombola._events import Event, Events, Hypothesis, Logprobs
+from tombola._generator import Chunk, Generator, Model
+from tombola._request import Admission, Params, Vocabulary
+from tombola._runtime import Histogram, Runtime, Stats, default_runtime
+from tombola._sampler import Sampler
+
+__all__ = [
+    "Admission",
+    "BusyError",
+    "Chunk",
+    "Error",
+    "Event",
+    "Events",
+    "Generator",
+    "Histogram",
+    "Hypothesis",
+    "InvalidArgumentError",
+    "Logprobs",
+    "Model",
+    "NotFoundError",
+    "Params",
+    "Runtime",
+    "Sampler",
+    "Stats",
+    "Vocabulary",
+    "__version__",
+    "default_runtime",
+]

@@ -1,0 +1,113 @@
+import math
+import time
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple, TypeAlias, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tombola import _core
+from tombola._errors import Error, InvalidArgumentError
+
+Finish: TypeAlias = Literal["stop", "length", "error"]
+
+# Python handles a signal only between two calls of the extension.
+_LONGEST_CALL_SECONDS = 0.05
+
+
+class Logprobs(NamedTuple):
+    logprob: float
+    rank: int
+    #: The best tokens and their logprobs, best first.
+    top: list[tuple[int, float]]
+
+
+class Hypothesis(NamedTuple):
+    """A finished candidate of a beam search."""
+
+    tokens: list[int]
+    text: str
+    finish: Finish
+    logprob: float
+    score: float
+
+
+class Event(NamedTuple):
+    """A token, the end of a sequence, or both."""
+
+    sequence: int
+    token: int | None
+    finish: Finish | None
+    error: Error | None
+    #: Text that is now safe to show. It needs the vocabulary's text.
+    text: str
+    logprobs: Logprobs | None
+    #: With mirostat or adaptive-p: pass it to `open` to resume from here.
+    steering: tuple[float, float] | None
+    #: False if more tokens of the same row follow, from a draft.
+    last: bool
+    #: The beam that this one continues: copy its KV cache, then feed `token`.
+    parent: int | None
+    #: The beam needs no row until an event gives it a parent.
+    dropped: bool
+    hypotheses: list[Hypothesis]
+
+
+class Events(Sequence[Event]):
+    """The results of a call. The arrays cost no Python object for each row."""
+
+    def __init__(self, native: _core.Events) -> None:
+        self._native = native
+
+    @property
+    def sequences(self) -> NDArray[np.int64]:
+        return self._native.sequences()
+
+    @property
+    def tokens(self) -> NDArray[np.int32]:
+        """-1 for an event that has no token."""
+        return self._native.tokens()
+
+    @property
+    def finished(self) -> NDArray[np.bool_]:
+        return self._native.finished()
+
+    def check(self) -> "Events":
+        """Raises the error of the first row that has one, or else returns these events."""
+        self._native.check()
+        return self
+
+    def __len__(self) -> int:
+        return len(self._native)
+
+    @overload
+    def __getitem__(self, index: int) -> Event: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> list[Event]: ...
+
+    def __getitem__(self, index: int | slice) -> Event | list[Event]:
+        if isinstance(index, slice):
+            return [self[each] for each in range(len(self))[index]]
+        event = Event(*self._native.fields(range(len(self))[index]))
+        if event.logprobs:
+            event = event._replace(logprobs=Logprobs(*event.logprobs))
+        if event.hypotheses:
+            event = event._replace(hypotheses=[Hypothesis(*each) for each in event.hypotheses])
+        return event
+
+    def __repr__(self) -> str:
+        return f"Events({list(self)})"
+
+
+def wait_for(receive: Callable[[int], _core.Events], timeout: float | None) -> Events:
+    """Calls `receive` with short timeouts in microseconds, so that Ctrl-C gets through."""
+    if timeout is not None and not timeout >= 0:
+        raise InvalidArgumentError("timeout: must be None or at least 0")
+    left = math.inf if timeout is None else timeout
+    deadline = time.monotonic() + left
+    while True:
+        events = receive(math.ceil(min(left, _LONGEST_CALL_SECONDS) * 1e6))
+        left = deadline - time.monotonic()
+        if len(events) > 0 or left <= 0:
+            return Events(events)

@@ -1,0 +1,84 @@
+import json
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+from tombola import _core
+from tombola._arrays import Integers, integers
+from tombola._errors import InvalidArgumentError
+
+#: A request body, parsed or as JSON. docs/parameters.md lists the keys.
+Params: TypeAlias = Mapping[str, Any] | str | bytes
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    #: Only this many entries of a logits row count; the rest is padding.
+    size: int
+    #: The bytes of each token. String breakers, stop strings and `Event.text` need it.
+    text: Sequence[bytes] = field(default=(), repr=False)
+    #: They stop a sequence unless it sets `ignore_eos`.
+    end_tokens: Sequence[int] = ()
+
+
+class Admission(NamedTuple):
+    #: One id for each of the request's `n` samples, or for each beam.
+    sequences: list[int]
+    seed: int
+    #: The keys that were not read, and the settings that have no effect.
+    warnings: list[str]
+
+    @property
+    def sequence(self) -> int:
+        return self.sequences[0]
+
+
+def native_vocabulary(vocabulary: Vocabulary | int) -> _core.Vocabulary:
+    if not isinstance(vocabulary, Vocabulary):
+        vocabulary = Vocabulary(vocabulary)
+    end_tokens = integers("end_tokens", vocabulary.end_tokens)
+    return _core.make_vocabulary(vocabulary.size, list(vocabulary.text), end_tokens)
+
+
+def _plain(value: Any) -> object:
+    """Spells NumPy and PyTorch values, infinities and any kind of mapping as JSON can."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(_plain(key)): _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple | set | frozenset | range):
+        return [each if type(each) is int else _plain(each) for each in value]
+    if isinstance(value, float) and value - value != 0:
+        return str(value)
+    return value
+
+
+def _json(params: Params | None) -> bytes:
+    if isinstance(params, bytes):
+        return params
+    try:
+        if not isinstance(params, str):
+            params = json.dumps({} if params is None else _plain(params))
+        return params.encode()
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidArgumentError(f"params: {error}") from error
+
+
+def admit(
+    accept: Callable[[_core.Request], _core.Admission],
+    params: Params | None,
+    prompt: Integers,
+    output: Integers,
+    sample: int,
+    steering: tuple[float, float] | None,
+) -> Admission:
+    request, unread = _core.make_request(
+        _json(params), integers("prompt", prompt), integers("output", output), sample, steering
+    )
+    # A client's JSON carries keys for others. In a dict, an unread key is most likely a typo.
+    if not isinstance(params, str | bytes):
+        for message in unread:
+            warnings.warn(message, stacklevel=3)
+    sequences, seed, idle = accept(request).fields()
+    return Admission(sequences, seed, unread + idle)

@@ -1,0 +1,198 @@
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, TypedDict
+
+import numpy as np
+
+from tombola import _core
+from tombola._arrays import NO_INTEGERS, Array, Integers, integers, lend, stream_of
+from tombola._errors import InvalidArgumentError
+from tombola._events import Events, wait_for
+from tombola._request import Admission, Params, Vocabulary, admit, native_vocabulary
+from tombola._runtime import Runtime, default_runtime
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class StepOptions(TypedDict, total=False):
+    """A step has one position for each sequence, and one more for each of its draft tokens."""
+
+    #: Each sequence's first row of the logits. Without it, the rows are the positions.
+    index: Integers | None
+    #: int32, positions x ceil(V / 32), in xgrammar's layout: a set bit allows its token.
+    mask: Array | None
+    #: For each sequence, the tokens to verify; there may be none.
+    drafts: Sequence[Integers] | None
+    #: float32, V for each draft token. They select rejection sampling.
+    draft_probabilities: Array | None
+    #: float32, positions x V. It receives the distributions that are drawn from.
+    probabilities: Array | None
+    #: int32, one for each position, on the device. It receives the tokens in stream order.
+    device_tokens: Array | None
+    #: Launches, on the logits' stream, a CUDA graph into which the draw was recorded.
+    launch_graph: Callable[[], object] | None
+    #: If false, the tokens are only reported.
+    commit: bool
+    #: Marks the draws of a draft model.
+    proposal: bool
+
+
+class Sampler:
+    """Sampling for a host that runs its own decode loop.
+
+    One thread may use it at a time; a second gets `BusyError`. Arrays are never copied. A row's
+    own failure is in its event, and anything else raises.
+    """
+
+    def __init__(
+        self,
+        vocabulary: Vocabulary | int,
+        *,
+        runtime: Runtime | None = None,
+        max_sequences: int = 256,
+        cuda_device: int | None = None,
+        max_device_rows: int = 0,
+    ) -> None:
+        self.runtime = runtime or default_runtime()
+        self._native = _core.Sampler(
+            self.runtime._native,
+            native_vocabulary(vocabulary),
+            max_sequences,
+            cuda_device,
+            max_device_rows,
+        )
+
+    def open(
+        self,
+        params: Params | None = None,
+        prompt: Integers = (),
+        *,
+        output: Integers = (),
+        sample: int = 0,
+        steering: tuple[float, float] | None = None,
+    ) -> Admission:
+        """Returns at once. To resume a sequence, give its seed and its `output` so far."""
+        return admit(self._native.open, params, prompt, output, sample, steering)
+
+    def close(self, sequence: int) -> None:
+        """Frees a sequence, ended or not. A row in flight still gets its event."""
+        self._native.close(sequence)
+
+    def ready(self, sequence: int) -> bool:
+        """Whether a row could be drawn now, with no wait for its plan."""
+        return self._native.ready(sequence)
+
+    def sample(
+        self, logits: Array, sequences: Integers, **options: "Unpack[StepOptions]"
+    ) -> Events:
+        """Draws a step, and returns its events in the order of `sequences`."""
+        return Events(self._draw(logits, sequences, False, **options))
+
+    def post(self, logits: Array, sequences: Integers, **options: "Unpack[StepOptions]") -> None:
+        """Starts a step. Its arrays are kept alive until `receive` has returned its events.
+
+        Until then, do not write to those on the CPU. CUDA tensors are read in stream order.
+        """
+        self._draw(logits, sequences, True, **options)
+
+    def receive(self, timeout: float | None = None) -> Events:
+        """The events of the posted rows that have finished, in any order.
+
+        It waits up to `timeout` seconds for the first, and not at all if no row is in flight.
+        """
+        return wait_for(self._native.receive, timeout if self._native.in_flight() else 0)
+
+    def fileno(self) -> int:
+        """Polls as readable when `receive(0)` has work, which may yield no event."""
+        return self._native.descriptor()
+
+    def commit(self, sequences: Integers, tokens: Integers) -> Events:
+        """Appends any token to each sequence. A sequence may be listed more than once."""
+        return Events(
+            self._native.commit(integers("sequences", sequences), integers("tokens", tokens))
+        )
+
+    def edit_in_place(
+        self,
+        logits: Array,
+        sequences: Integers,
+        *,
+        index: Integers | None = None,
+        mask: Array | None = None,
+    ) -> None:
+        """Writes bans, bias, penalties, DRY and masks into the logits, for a host's own sampler."""
+        self._native.edit_in_place(
+            integers("sequences", sequences),
+            None if index is None else integers("index", index),
+            lend(logits),
+            stream_of(logits),
+            lend(mask),
+        )
+
+    def score(self, logits: Array, tokens: Integers, top: int = 0) -> Events:
+        """The raw logprob of `tokens[i]` in row `i`, with the best `top` tokens."""
+        return Events(
+            self._native.score(lend(logits), stream_of(logits), integers("tokens", tokens), top)
+        )
+
+    def fork(self, sequence: int, sample: int | None = None) -> int:
+        """A copy. Give it another sample index, or it draws the same tokens."""
+        return self._native.fork(sequence, sample)
+
+    def roll_back(self, sequence: int, count: int) -> None:
+        """Takes back the last `count` output tokens, and the end if they brought it."""
+        self._native.roll_back(sequence, count)
+
+    def snapshot(self, sequence: int) -> bytes:
+        """All of a sequence's state, for `restore` in any process. The sequence stays open."""
+        return self._native.snapshot(sequence)
+
+    def restore(self, snapshot: bytes | bytearray | memoryview) -> Admission:
+        return Admission(*self._native.restore(bytes(memoryview(snapshot))).fields())
+
+    def record(self, logits: Array) -> None:
+        """Records a draw, fastest for logits of this shape, into the graph being captured."""
+        self._native.record(len(logits), stream_of(logits))  # type: ignore[arg-type]
+
+    def _draw(
+        self,
+        logits: Array,
+        sequences: Integers,
+        posted: bool,
+        *,
+        index: Integers | None = None,
+        mask: Array | None = None,
+        drafts: Sequence[Integers] | None = None,
+        draft_probabilities: Array | None = None,
+        probabilities: Array | None = None,
+        device_tokens: Array | None = None,
+        launch_graph: Callable[[], object] | None = None,
+        commit: bool = True,
+        proposal: bool = False,
+    ) -> _core.Events:
+        ids = integers("sequences", sequences)
+        draft_tokens = draft_lengths = NO_INTEGERS
+        if drafts is not None:
+            if len(drafts) != len(ids):
+                raise InvalidArgumentError("drafts: needs a list for each sequence")
+            # One copy off the device is better than one for each row.
+            rows = drafts.tolist() if hasattr(drafts, "tolist") else drafts
+            lists = [integers("drafts", row) for row in rows]
+            draft_tokens = np.concatenate([NO_INTEGERS, *lists])
+            draft_lengths = integers("drafts", [len(row) for row in lists])
+        return self._native.draw(
+            ids,
+            None if index is None else integers("index", index),
+            draft_tokens,
+            draft_lengths,
+            lend(logits),
+            stream_of(logits),
+            lend(mask),
+            lend(probabilities),
+            lend(draft_probabilities),
+            lend(device_tokens),
+            launch_graph,
+            commit,
+            proposal,
+            posted,
+        )

@@ -1,0 +1,98 @@
+"""Turns transformers' tokenizers and logits processors into Tombola's terms."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from transformers.generation import logits_process as hf
+
+from tombola._errors import InvalidArgumentError
+
+# The parameter and the attribute of each processor that Tombola has, in the `hf` profile's order.
+_NATIVE = {
+    hf.RepetitionPenaltyLogitsProcessor: ("repetition_penalty", "penalty"),
+    hf.NoRepeatNGramLogitsProcessor: ("no_repeat_ngram_size", "ngram_size"),
+    hf.TemperatureLogitsWarper: ("temperature", "temperature"),
+    hf.TopKLogitsWarper: ("top_k", "top_k"),
+    hf.TopPLogitsWarper: ("top_p", "top_p"),
+    hf.MinPLogitsWarper: ("min_p", "min_p"),
+    hf.TypicalLogitsWarper: ("typical_p", "mass"),
+    hf.EpsilonLogitsWarper: ("epsilon_cutoff", "epsilon"),
+    hf.EtaLogitsWarper: ("eta_cutoff", "epsilon"),
+}
+
+# These only ban tokens, so it does not matter whether they run before a penalty or after it.
+_BANS = {
+    hf.MinLengthLogitsProcessor,
+    hf.MinNewTokensLengthLogitsProcessor,
+    hf.NoBadWordsLogitsProcessor,
+    hf.SuppressTokensAtBeginLogitsProcessor,
+    hf.SuppressTokensLogitsProcessor,
+}
+_FIRST_STAGE = list(_NATIVE).index(hf.TemperatureLogitsWarper)
+
+
+def _is_plain(processor: Any) -> bool:
+    return (
+        getattr(processor, "min_tokens_to_keep", 1) == 1
+        and getattr(processor, "filter_value", -float("inf")) == -float("inf")
+        and not getattr(processor, "prompt_ignore_length", None)
+    )
+
+
+def split(processors: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
+    """The processors that must run first in PyTorch, and parameters that replace the others."""
+    pending = list(processors)
+    if pending and type(pending[-1]) is hf.LogitNormalization:
+        pending.pop()
+    bans: list[Any] = []
+    params: dict[str, Any] = {}
+    earliest = len(_NATIVE)
+    while pending:
+        kind = type(pending[-1])
+        if kind in _BANS:
+            bans.append(pending.pop())
+            earliest = min(earliest, _FIRST_STAGE)
+        elif kind in _NATIVE and list(_NATIVE).index(kind) < earliest and _is_plain(pending[-1]):
+            earliest = list(_NATIVE).index(kind)
+            key, attribute = _NATIVE[kind]
+            params[key] = getattr(pending.pop(), attribute)
+        else:
+            break
+    return pending + bans, params
+
+
+def key_of(processor: object) -> str | None:
+    """The parameter that would do this processor's work a second time."""
+    return _NATIVE.get(type(processor), (None,))[0]
+
+
+def _byte_level_alphabet() -> dict[int, int]:
+    """Byte-level BPE shows a printable byte as itself, and numbers the others from U+0100."""
+    hidden = [byte for byte in range(256) if byte == 32 or not chr(byte).isprintable()]
+    return {256 + index: byte for index, byte in enumerate(hidden)}
+
+
+def token_bytes(tokenizer: Any) -> list[bytes]:
+    """The bytes of each token of a byte-level or SentencePiece tokenizer, for `Vocabulary.text`.
+
+    Special tokens have none.
+    """
+    decoder = str(getattr(getattr(tokenizer, "backend_tokenizer", None), "decoder", None))
+    byte_level = "ByteLevel" in decoder
+    if not byte_level and "\u2581" not in decoder:
+        raise InvalidArgumentError("tokenizer: must be byte-level BPE or SentencePiece")
+    alphabet = _byte_level_alphabet()
+    added = tokenizer.added_tokens_decoder
+    ids = tokenizer.get_vocab()
+    text = [b""] * (max(ids.values()) + 1)
+    for piece, token in ids.items():
+        if token in added:
+            text[token] = b"" if added[token].special else piece.encode()
+        elif byte_level:
+            text[token] = piece.translate(alphabet).encode("latin-1", "replace")
+        elif re.fullmatch("<0x[0-9A-F]{2}>", piece):
+            text[token] = bytes.fromhex(piece[3:5])
+        else:
+            text[token] = piece.replace("\u2581", " ").encode()
+    return text
