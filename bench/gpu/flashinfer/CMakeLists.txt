@@ -21,3 +21,10 @@ set_target_properties(tombola_flashinfer PROPERTIES
   CUDA_STANDARD 17)
 set_source_files_properties(cub_top_k.cu glue.cu sampling.cu top_k.cu PROPERTIES
   COMPILE_OPTIONS -use_fast_math)
+
+add_library(tombola_flashinfer_for_python MODULE for_python.cpp)
+target_include_directories(tombola_flashinfer_for_python PRIVATE "${PROJECT_SOURCE_DIR}")
+target_link_libraries(tombola_flashinfer_for_python PRIVATE tombola_flashinfer CUDA::cudart_static)
+target_link_options(tombola_flashinfer_for_python PRIVATE LINKER:--exclude-libs,ALL)
+set_target_properties(tombola_flashinfer_for_python PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
