@@ -7,6 +7,8 @@ venv=$cache/venv
 llama_version=9222
 llama_root=${TOMBOLA_LLAMA_ROOT:-$cache/llama-$llama_version}
 model=${TOMBOLA_MODEL:-$cache/models/default.gguf}
+python_root=$cache/python
+python=${TOMBOLA_PYTHON:-$python_root/bin/python}
 
 say() { echo "dev: $*" >&2; }
 
@@ -62,25 +64,53 @@ need_lint_tools() {
   need_python lint model conda
 }
 
+# conda_create PREFIX PACKAGE... An environment cannot be moved into place, so PREFIX.partial shows
+# that it was interrupted. The caller removes that marker.
+conda_create() {
+  local client prefix=$1
+  shift
+  mkdir -p "$cache"
+  touch "$prefix.partial"
+  rm -rf "$prefix"
+  if client=$(type -P micromamba || type -P mamba || type -P conda); then
+    "$client" create --yes --quiet --prefix "$prefix" --override-channels \
+      --channel conda-forge "$@" >&2
+  else
+    need_python conda
+    "$venv/bin/python" "$root/tools/conda_install.py" "$prefix" "$@" >&2
+  fi
+}
+
 have_llama() { [[ -f $llama_root/include/llama.h && ! -e $llama_root.partial ]]; }
 
 need_llama() {
   have_llama && return
   [[ -z ${TOMBOLA_LLAMA_ROOT:-} ]] || fail "TOMBOLA_LLAMA_ROOT: no include/llama.h in $llama_root"
   say "installing llama.cpp $llama_version from conda-forge into $llama_root (about 1 GB)"
-  local client package="llama.cpp ==$llama_version cpu*"
-  # An environment cannot be moved into place, so a marker shows that it was interrupted.
-  mkdir -p "$cache"
-  touch "$llama_root.partial"
-  rm -rf "$llama_root"
-  if client=$(type -P micromamba || type -P mamba || type -P conda); then
-    "$client" create --yes --quiet --prefix "$llama_root" --override-channels \
-      --channel conda-forge "$package" >&2
-  else
-    need_python conda
-    "$venv/bin/python" "$root/tools/conda_install.py" "$llama_root" "$package" >&2
-  fi
+  conda_create "$llama_root" "llama.cpp ==$llama_version cpu*"
   rm "$llama_root.partial"
+}
+
+have_python() { [[ -n ${TOMBOLA_PYTHON:-} || (-x $python && ! -e $python_root.partial) ]]; }
+
+# The interpreter for the Python package. PyTorch comes from conda-forge, which has a CPU build.
+need_python_environment() {
+  if [[ -n ${TOMBOLA_PYTHON:-} ]]; then
+    "$python" -c 'import nanobind, numpy, pytest' ||
+      fail "TOMBOLA_PYTHON: $python needs nanobind, numpy and pytest"
+    return
+  fi
+  local wanted=$root/tools/requirements/python.txt installed=$python_root/installed.txt
+  have_python && cmp -s "$wanted" "$installed" && return
+  local torch=pytorch-cpu
+  if nvidia-smi >/dev/null 2>&1; then torch=pytorch-gpu; fi
+  say "installing $torch and transformers from conda-forge into $python_root (2 GB or more)"
+  conda_create "$python_root" "python 3.12.*" pip numpy "$torch" "transformers 5.17.*"
+  "$python" -m pip install --quiet --requirement "$wanted" >&2
+  # Its own list would bring Triton, which only its GPU kernels use.
+  "$python" -m pip install --quiet --no-deps xgrammar >&2
+  cp "$wanted" "$installed"
+  rm "$python_root.partial"
 }
 
 have_model() { [[ -f $model ]]; }
