@@ -15,7 +15,8 @@
 #include <string>
 #include <utility>
 
-#if CAF_VERSION >= 10000
+// CAF_VERSION would not do: release 1.1.0 defines it as 0100.
+#if CAF_MAJOR_VERSION >= 1
 #include <caf/anon_mail.hpp>
 #include <caf/init_global_meta_objects.hpp>
 #include <caf/type_id.hpp>
@@ -25,7 +26,7 @@
 #endif
 
 // Messages never leave the process, so they need no serialisation. See messages.hpp for the use.
-#if CAF_VERSION >= 10000
+#if CAF_MAJOR_VERSION >= 1
 // Far above the ids that a host with CAF types of its own would start from.
 #define TOMBOLA_BEGIN_MESSAGES CAF_BEGIN_TYPE_ID_BLOCK(tombola, caf::first_custom_type_id + 9000)
 #define TOMBOLA_MESSAGE(type) CAF_ADD_TYPE_ID(tombola, (type)) CAF_ALLOW_UNSAFE_MESSAGE_TYPE(type)
@@ -52,7 +53,7 @@ class ThreadStartHook final : public caf::thread_hook {
   explicit ThreadStartHook(std::function<void()> on_start) : on_start_(std::move(on_start)) {}
 
   void init(caf::actor_system& /*system*/) override {}
-#if CAF_VERSION >= 10000
+#if CAF_MAJOR_VERSION >= 1
   void thread_started(caf::thread_owner /*owner*/) override { on_start_(); }
 #else
   void thread_started() override { on_start_(); }
@@ -63,7 +64,7 @@ class ThreadStartHook final : public caf::thread_hook {
   std::function<void()> on_start_;
 };
 
-#if CAF_VERSION >= 10000
+#if CAF_MAJOR_VERSION >= 1
 
 /// The handle of an actor that takes these messages and answers none.
 template <class... Messages>
