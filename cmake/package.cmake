@@ -7,6 +7,7 @@ include(GNUInstallDirs)
 function(tombola_install target)
   set_target_properties(${target} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS ${target} ${ARGN})
+  add_dependencies(tombola-package ${target})
 endfunction()
 
 function(tombola_install_pkg_config)
@@ -53,6 +54,8 @@ function(tombola_shared_library name)
 endfunction()
 
 if(TOMBOLA_INSTALL)
+  add_custom_target(tombola-package)  # Builds only what is installed.
+
   # The libraries show none of their dependencies, so the exported targets are the whole package.
   set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/tombola")
   install(EXPORT tombola NAMESPACE tombola:: FILE tombola-targets.cmake

@@ -4,6 +4,7 @@
 #include <limits>
 #include <span>
 #include <string>
+#include <utility>
 
 #include "actors/failure.hpp"
 
@@ -189,11 +190,11 @@ void SlotSampler::reset() noexcept {
   event_ = {};
 }
 
-void SlotSampler::part_from_original() noexcept {
+void SlotSampler::part_from_original() {
   if (!sequence_) return;
-  const Result<SequenceId> copy = pool_->sampler.fork(*sequence_);
+  const Result<SequenceId> copy = pool_->sampler.fork(*std::exchange(sequence_, std::nullopt));
   // Without room now, it is opened from its tokens when it is next used.
-  sequence_ = copy.ok() ? std::optional(*copy) : std::nullopt;
+  if (copy.ok()) sequence_ = *copy;
 }
 
 bool SlotSampler::is_end(Token token) const {

@@ -48,7 +48,7 @@ class SlotSampler {
   void note_sampled(const Event& event);
 
   /// Gives a fresh copy a sequence of its own.
-  void part_from_original() noexcept;
+  void part_from_original();
 
  private:
   struct Progress {

@@ -362,7 +362,9 @@ TEST_CASE("a model's failure, or a cancel, ends the sequence with its reason") {
           return tombola_fail(TOMBOLA_DEVICE_ERROR, "hot");
         }}) == "7 forward: hot");
   CHECK(last_event({.forward = [](auto...) { return 256; }}) == "8 forward: returned 256");
-  CHECK(last_event({.forward = [](auto...) -> tombola_code { throw 1; }}).starts_with("8 "));
+  CHECK(last_event({.forward = [](auto...) -> tombola_code {
+          throw std::bad_alloc();
+        }}).starts_with("8 "));
   CHECK(last_event({.forward = two_rows, .reserve = [](auto...) { return 1; }}).starts_with("8 "));
   CHECK(last_event({.forward = two_rows, .reserve = [](auto...) { return 4; }}).starts_with("4 "));
   CHECK(last_event({.forward = two_rows}, true).starts_with("5 "));

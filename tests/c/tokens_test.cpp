@@ -305,7 +305,8 @@ std::map<std::uint64_t, std::string> drain(std::uint64_t first, std::size_t left
   std::map<std::uint64_t, std::string> lines;
   while (left > 0) {
     for (const Event& event : receive()) {
-      REQUIRE(event.status.message == "");
+      INFO(event.status.message);
+      REQUIRE(event.status.ok());
       lines[number(event.sequence) - first] += describe(event, first) + '\n';
       if (event.finish != Finish::none) --left;
     }

@@ -10,9 +10,11 @@
 #include "tombola/params.hpp"
 #include "tombola/runtime.hpp"
 
+// NOLINTBEGIN(readability-identifier-naming)
 struct llama_context;
 struct llama_sampler;
 struct llama_vocab;
+// NOLINTEND(readability-identifier-naming)
 
 namespace tombola {
 
