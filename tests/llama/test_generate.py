@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 import unittest
 from pathlib import Path
 
@@ -20,6 +21,15 @@ def generate(*arguments: str, **params: object) -> subprocess.CompletedProcess[s
 
 
 class GenerateTest(unittest.TestCase):
+    def test_a_trace_has_the_passes_and_none_of_the_text(self) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / "trace.json"
+            self.assertEqual(generate("--trace", str(path), COUNTING).stdout, " five,\n")
+            trace = path.read_text()
+        names = [event["name"] for event in json.loads(trace)["traceEvents"]]
+        self.assertEqual(names.count("forward pass"), 2)
+        self.assertNotRegex(trace, "four|five")
+
     def test_standard_output_is_the_texts_in_the_order_of_their_prompts(self) -> None:
         result = generate(COUNTING, "Monday, Tuesday, Wednesday,", max_tokens=3, stop=["Friday"])
         self.assertEqual(result.stdout, " five, six\n\n Thursday, \n")

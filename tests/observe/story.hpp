@@ -96,7 +96,7 @@ inline std::string tell(Sampler& sampler, SequenceId sequence, std::int32_t firs
       }
     }
     if (event.finish == Finish::none) {
-      lines += "\n";
+      lines += '\n';
     } else {
       return lines + (event.finish == Finish::stop ? " stop\n" : " length\n");
     }
