@@ -127,10 +127,7 @@ class ActorPool final : public BasicExecutor {
                         .sharing = options.sharing},
                        tracer(), Lane::Kind::preprocessor,
                        [](const Prepare& message) { message.job->prepare(); }),
-        samplers_({.name = "tombola-sample",
-                   .count = options.workers,
-                   .polite = true,
-                   .sharing = options.sharing},
+        samplers_({.name = "tombola-sample", .count = options.workers, .sharing = options.sharing},
                   tracer(), Lane::Kind::sampler,
                   [this](const Sample& message) { on_sample(message); }) {}
 

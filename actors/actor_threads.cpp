@@ -15,17 +15,11 @@ namespace {
 /// About a third of a contended core: enough that admission goes on beside a busy model.
 constexpr int background_niceness = 5;
 
-// Both are best effort: a sandbox may refuse, and the threads then merely compete as equals.
-
-/// A batch thread that is woken does not take the core of the thread that woke it. Otherwise, with
-/// no core idle, plans would run before the forward pass instead of beside it.
-void wake_without_preempting() {
+/// Best effort: a sandbox may refuse either call, and the threads then merely compete as equals.
+void give_way_to_the_host() {
+  // A batch thread that is woken does not take the core of the thread that woke it.
   const sched_param no_priority{};
   pthread_setschedparam(pthread_self(), SCHED_BATCH, &no_priority);
-}
-
-void give_way_to_the_host() {
-  wake_without_preempting();
   const auto thread = static_cast<id_t>(gettid());
   setpriority(PRIO_PROCESS, thread, getpriority(PRIO_PROCESS, thread) + background_niceness);
 }
@@ -41,8 +35,6 @@ ActorThreads::ActorThreads(const ThreadOptions& options) : options_(options) {
   set_scheduler(*config_, static_cast<std::size_t>(options.count), options.sharing);
   config_->add_thread_hook<ThreadStartHook>([options] {
     pthread_setname_np(pthread_self(), options.name);
-    // A real-time host may wait for these threads, so they keep its policy.
-    if (options.polite && sched_getscheduler(0) == SCHED_OTHER) wake_without_preempting();
     if (options.background) give_way_to_the_host();
   });
   system_ = std::make_unique<caf::actor_system>(*config_);

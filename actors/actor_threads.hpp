@@ -16,7 +16,6 @@ struct ThreadOptions {
   const char* name = "tombola";  ///< A literal of at most 15 characters.
   std::int32_t count = 1;
   bool background = false;  ///< The threads give way to the host's.
-  bool polite = false;      ///< They have their full share, but being woken gives them no core.
   /// CAF's other policy, work stealing, polls while idle and wakes no thread for a message between
   /// actors. It is kept for measuring.
   bool sharing = true;

@@ -1,5 +1,4 @@
 #include <pthread.h>
-#include <sched.h>
 
 #include <array>
 #include <atomic>
@@ -157,23 +156,14 @@ TEST_CASE("a trace keeps only the latest spans, and only when asked") {
   CHECK(span_names() == "sample draw close ");
 }
 
-TEST_CASE("plans run on named threads, which do not take the core of the loop that wakes them") {
+TEST_CASE("admissions and plans run on named threads") {
   struct Witness final : Processor {
     void accept(Token /*token*/) override {}
     void fill_mask(std::span<std::int32_t> /*mask*/) override {
       pthread_getname_np(pthread_self(), thread.data(), thread.size());
-      policy = sched_getscheduler(0);
     }
     std::array<char, 16> thread{};
-    int policy = -1;
   };
-  int expected_policy = sched_getscheduler(0);
-  std::jthread([&] {
-    const sched_param none{};
-    if (expected_policy == SCHED_OTHER && sched_setscheduler(0, SCHED_BATCH, &none) == 0) {
-      expected_policy = SCHED_BATCH;
-    }
-  }).join();
 
   Sampler sampler = make_sampler({.size = 64}, 1);
   const auto witness = std::make_shared<Witness>();
@@ -183,7 +173,6 @@ TEST_CASE("plans run on named threads, which do not take the core of the loop th
   draw(sampler, row, flat);
   while (!sampler.ready(row.sequence)) std::this_thread::yield();
   CHECK(std::string(witness->thread.data()) == "tombola-sample");
-  CHECK(witness->policy == expected_policy);
 }
 
 TEST_CASE("a generator is counted and traced, and no token shows in stats, trace or log") {
