@@ -15,6 +15,7 @@ RIGHT = 20
 TOP = 62
 LANE_HEIGHT = 44
 BAR_HEIGHT = 26
+WORK_BEGINS_US = 100
 INK = "#24292f"
 FORWARD = "forward pass"
 # What is drawn, from back to front, with its colour and its entry in the key.
@@ -107,10 +108,19 @@ class Picture:
             if span.name == FORWARD and width > 90:
                 yield text(x + width / 2, y + 4, FORWARD, "middle")
 
+    def begins_work(self, arrival: Span) -> bool:
+        """An actor may find that others have done the work, and its arrow would end in nothing."""
+        return any(
+            span.lane == arrival.lane and 0 <= span.begin_us - arrival.begin_us < WORK_BEGINS_US
+            for span in self.spans + [start for start, _ in self.trace.arrows]
+        )
+
     def arrows(self) -> Iterator[str]:
         for start, end in self.trace.arrows:
             on_time = self.begin_us <= start.begin_us and end.begin_us <= self.end_us
             if not on_time or not {start.lane, end.lane} <= self.middles.keys():
+                continue
+            if not self.begins_work(end):
                 continue
             y1, y2 = self.middles[start.lane], self.middles[end.lane]
             edge = math.copysign(BAR_HEIGHT / 2, y2 - y1)
