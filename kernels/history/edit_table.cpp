@@ -13,13 +13,23 @@ struct Place {
   std::ptrdiff_t index;
 };
 
-Place place_in(const EditTable::Block& block, Token token) {
-  Place place{static_cast<std::size_t>(token % block_size / 64), 1ULL << (token % 64), 0};
-  for (std::size_t word = 0; word < place.word; ++word) {
-    place.index += std::popcount(block.present[word]);
+/// On baseline x86-64, `std::popcount` is a call into a library for each word.
+std::uint64_t bits_in_each_byte(std::uint64_t word) {
+  word -= (word >> 1) & 0x5555555555555555;
+  word = (word & 0x3333333333333333) + ((word >> 2) & 0x3333333333333333);
+  return (word + (word >> 4)) & 0x0F0F0F0F0F0F0F0F;
+}
+
+inline Place place_in(const EditTable::Block& block, Token token) {
+  const auto offset = static_cast<std::size_t>(token) % block_size;
+  const std::size_t own = offset / 64;
+  const std::uint64_t bit = 1ULL << (offset % 64);
+  std::uint64_t counts = bits_in_each_byte(block.present[own] & (bit - 1));
+  for (std::size_t word = 0; word + 1 < block.present.size(); ++word) {
+    counts += bits_in_each_byte(block.present[word]) * static_cast<std::uint64_t>(word < own);
   }
-  place.index += std::popcount(block.present[place.word] & (place.bit - 1));
-  return place;
+  static_assert(block_size <= 256, "the sum must fit a byte");
+  return {own, bit, static_cast<std::ptrdiff_t>((counts * 0x0101010101010101) >> 56)};
 }
 
 }  // namespace

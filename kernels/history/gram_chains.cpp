@@ -1,16 +1,10 @@
 #include "kernels/history/gram_chains.hpp"
 
-#include <algorithm>
-#include <bit>
 #include <utility>
 
-namespace tombola::kernels {
+#include "kernels/history/gram_index.hpp"
 
-GramChains::GramChains(const Tokens& tokens, std::int32_t gram_length, std::int32_t first,
-                       std::int32_t end)
-    : gram_length_(gram_length), first_(first), previous_(std::max(0, end - first)) {
-  if (!previous_.empty()) rehash(tokens);
-}
+namespace tombola::kernels {
 
 void GramChains::push(const Tokens& tokens) {
   push_tightly(previous_, none);
@@ -28,12 +22,7 @@ void GramChains::pop(const Tokens& tokens) {
 }
 
 std::size_t GramChains::bucket(const Tokens& tokens, std::int32_t position) const {
-  std::uint64_t hash = 0;
-  for (std::int32_t back = 0; back < gram_length_; ++back) {
-    const auto token = static_cast<std::uint64_t>(tokens[position - back]);
-    hash = (std::rotl(hash, 29) + token + 1) * 0x9E3779B97F4A7C15;
-  }
-  return ((hash >> 32) * heads_.size()) >> 32;
+  return gram_bucket(tokens, position, gram_length_, heads_.size());
 }
 
 void GramChains::link(const Tokens& tokens, std::int32_t position) {
@@ -41,8 +30,7 @@ void GramChains::link(const Tokens& tokens, std::int32_t position) {
 }
 
 void GramChains::rehash(const Tokens& tokens) {
-  constexpr std::size_t least_heads = 32;
-  heads_.assign(std::max(least_heads, std::bit_ceil(previous_.size()) / 2), none);
+  heads_.assign(gram_bucket_count(previous_.size()), none);
   const std::int32_t end = first_ + static_cast<std::int32_t>(previous_.size());
   for (std::int32_t position = first_; position < end; ++position) link(tokens, position);
 }

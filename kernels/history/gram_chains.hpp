@@ -6,13 +6,14 @@
 
 namespace tombola::kernels {
 
-/// Hash chains over a run of positions, keyed by the gram of tokens that ends at each.
+/// Hash chains over a growing run of positions, keyed by the gram of tokens that ends at each.
 class GramChains {
  public:
   static constexpr std::int32_t none = -1;
 
-  /// Holds positions `first` to `end`. A whole gram ends at `first`.
-  GramChains(const Tokens& tokens, std::int32_t gram_length, std::int32_t first, std::int32_t end);
+  /// The run begins empty. A whole gram ends at `first`.
+  GramChains(std::int32_t gram_length, std::int32_t first)
+      : gram_length_(gram_length), first_(first) {}
 
   /// Adds the next position, or removes the last.
   void push(const Tokens& tokens);
@@ -36,7 +37,7 @@ class GramChains {
 
   std::int32_t gram_length_;
   std::int32_t first_;
-  std::vector<std::int32_t> heads_;  ///< A power of two, with up to two positions for each.
+  std::vector<std::int32_t> heads_;
   std::vector<std::int32_t> previous_;
 };
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kernels/history/gram_chains.hpp"
+#include "kernels/history/gram_index.hpp"
 
 namespace tombola::kernels {
 
@@ -42,12 +43,18 @@ class Repeats {
   std::size_t memory_bytes() const;
 
  private:
+  using Positions = std::span<const std::int32_t>;
+
   /// The first position at which a whole gram lies within the window of a history of `size`.
   std::int32_t first_end(std::int32_t size) const;
 
   /// The latest occurrence of the history's last gram before the one that ends at `end`, or a
-  /// negative number.
-  std::int32_t occurrence_before(const Tokens& tokens, std::int32_t end) const;
+  /// negative number. It drops from `in_prompt` the candidates that it passes.
+  std::int32_t occurrence_before(const Tokens& tokens, std::int32_t end,
+                                 Positions& in_prompt) const;
+
+  /// Where in the prompt and the window the history's last gram may occur, latest first.
+  Positions prompt_candidates(const Tokens& tokens) const;
 
   /// The earliest of the occurrences that `latest`, the latest match, stands for.
   std::int32_t skip_loop(const Tokens& tokens, Match latest);
@@ -57,7 +64,7 @@ class Repeats {
 
   std::int32_t gram_length_;
   std::int32_t window_;
-  std::shared_ptr<const GramChains> prompt_chains_;
+  std::shared_ptr<const GramIndex> prompt_index_;
   GramChains output_chains_;
   std::vector<Match> matches_;
   std::int32_t matched_size_ = -1;  ///< Of the history that `matches_` describes, if any.
