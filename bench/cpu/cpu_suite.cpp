@@ -157,10 +157,25 @@ void check_first_step(const Request& request, const Rows& rows, Decoder& ours, P
 }
 
 /// The C library's vector search, for a NaN that no row holds.
-void read_row(const Rows& rows, std::size_t index) {
-  const auto* words = static_cast<const wchar_t*>(rows.row(index));
-  if (std::wmemchr(words, 0x7FFF7FFF, rows.row_bytes / sizeof(wchar_t)) != nullptr) {
+void read_bytes(const void* data, std::size_t bytes) {
+  const auto* words = static_cast<const wchar_t*>(data);
+  if (std::wmemchr(words, 0x7FFF7FFF, bytes / sizeof(wchar_t)) != nullptr) {
     throw std::runtime_error("a row holds a NaN");
+  }
+}
+
+void read_row(const Rows& rows, std::size_t index) { read_bytes(rows.row(index), rows.row_bytes); }
+
+/// Asks for the row two pages ahead, as the kernels do on some processors.
+void read_row_prefetching(const Rows& rows, std::size_t index) {
+  constexpr std::size_t piece = 1024;
+  constexpr std::size_t ahead = 8192;
+  const auto* bytes = static_cast<const std::byte*>(rows.row(index));
+  for (std::size_t at = 0; at < rows.row_bytes; at += piece) {
+    const std::size_t end = std::min(at + ahead + piece, rows.row_bytes);
+    for (std::size_t line = at + ahead; line < end; line += 64)
+      __builtin_prefetch(bytes + line, 0, 2);
+    read_bytes(bytes + at, std::min(piece, rows.row_bytes - at));
   }
 }
 
@@ -235,7 +250,10 @@ class CpuSuite {
 
     std::vector<Contender> contenders = {
         per_row(rows, our_rows_per_turn, [&](std::size_t row) { ours.step(row); }),
-        per_row(rows, our_rows_per_turn, [&](std::size_t row) { read_row(rows, row); })};
+        per_row(rows, our_rows_per_turn, [&](std::size_t row) { read_row(rows, row); }),
+        per_row(rows, our_rows_per_turn,
+                [&](std::size_t row) { read_row_prefetching(rows, row); })};
+    const auto first_peer = std::ssize(contenders);
     for (Peer& peer : peers.routes) {
       contenders.push_back(per_row(rows, peer_rows_per_turn, [&rows, &peer](std::size_t row) {
         peer.step(rows.floats(row));
@@ -243,14 +261,14 @@ class CpuSuite {
     }
     const std::vector<double> times_us = interleaved_medians(contenders, rounds());
     cell.ours_us = times_us[0];
-    cell.floor_us = times_us[1];
+    cell.floor_us = std::min(times_us[1], times_us[2]);
     cell.note = name(isa_);
     cell.peer = peers.why_none;
     if (peers.routes.empty()) return;
-    const auto fastest = std::min_element(times_us.begin() + 2, times_us.end());
+    const auto fastest = std::min_element(times_us.begin() + first_peer, times_us.end());
     cell.peer_us = *fastest;
-    for (auto time_us = times_us.begin() + 2; time_us != times_us.end(); ++time_us) {
-      const std::string& route = peers.routes[time_us - times_us.begin() - 2].route;
+    for (auto time_us = times_us.begin() + first_peer; time_us != times_us.end(); ++time_us) {
+      const std::string& route = peers.routes[time_us - times_us.begin() - first_peer].route;
       if (time_us == fastest) {
         cell.peer = "llama.cpp, " + route;
       } else {

@@ -7,6 +7,18 @@ namespace tombola::kernels::HWY_NAMESPACE {
 inline constexpr int cache_line_bytes = 64;
 inline constexpr int word_bits = 64;
 
+/// Intel's own prefetcher stops at the end of each page. AMD's does better without our help.
+inline bool wants_prefetch() {
+#if defined(__x86_64__)
+  return __builtin_cpu_is("intel");
+#else
+  return false;
+#endif
+}
+
+inline constexpr std::ptrdiff_t fetched_ahead_bytes = 8192;
+inline constexpr int into_l2 = 2;
+
 template <DType dtype>
 HWY_INLINE bool holds_nan(const Blocks& blocks) {
   for (std::int32_t i = 0; i < blocks.count * block_size; i += lanes) {
@@ -16,12 +28,18 @@ HWY_INLINE bool holds_nan(const Blocks& blocks) {
 }
 
 /// The block's maximum, in every lane. It also adds the logits to `canary`: a sum takes one
-/// instruction a vector and keeps any NaN.
+/// instruction a vector and keeps any NaN. It fetches the block `later`, unless that is null.
 template <DType dtype>
-HWY_INLINE Floats block_maximum(const std::byte* block, Floats& canary) {
+HWY_INLINE Floats block_maximum(const std::byte* block, const std::byte* later, Floats& canary) {
+  constexpr auto width = static_cast<std::ptrdiff_t>(size_in_bytes(dtype));
   Floats maximum = splat(-infinity);
 #pragma GCC unroll 2
   for (std::ptrdiff_t i = 0; i < block_size; i += batch_size) {
+    if (later != nullptr) {
+      for (std::ptrdiff_t line = 0; line < batch_size * width; line += cache_line_bytes) {
+        __builtin_prefetch(later + i * width + line, 0, into_l2);
+      }
+    }
     const auto [a, b, c, d] = load_unordered<dtype>(block, i);
     maximum = hn::Max(maximum, hn::Max(hn::Max(a, b), hn::Max(c, d)));
     canary = hn::Add(canary, hn::Add(hn::Add(a, b), hn::Add(c, d)));
@@ -53,10 +71,16 @@ float scan_as(const Blocks& blocks, float scale, float* maxima, std::uint64_t* s
   Floats canary = hn::Zero(df);
   Floats largest = splat(-infinity);
   WeigherLanes weigher = WeigherLanes::of(scale == 0 ? Weigher{} : Weigher::make(0, scale));
+  // With a scale, the sums do the fetching.
+  constexpr std::ptrdiff_t ahead = fetched_ahead_bytes / block_bytes;
+  const std::ptrdiff_t fetching = scale == 0 && wants_prefetch() ? count - ahead : 0;
   // The maxima run one block ahead of the sums, which hides the latency of their reduction.
   for (std::ptrdiff_t block = 0; block <= count; ++block) {
     if (block < count) {
-      const Floats maximum = block_maximum<dtype>(bytes + block * block_bytes, canary);
+      const std::byte* const here = bytes + block * block_bytes;
+      const Floats maximum = block < fetching
+                                 ? block_maximum<dtype>(here, here + fetched_ahead_bytes, canary)
+                                 : block_maximum<dtype>(here, nullptr, canary);
       maxima[block] = hn::GetLane(maximum);
       largest = hn::Max(largest, maximum);
     }
