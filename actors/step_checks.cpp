@@ -13,7 +13,7 @@ namespace {
 
 bool is_known(Memory memory) { return memory == Memory::host || memory == Memory::device; }
 
-Status check_view(const Logits& logits, std::int32_t vocabulary_size) {
+[[gnu::hot]] Status check_view(const Logits& logits, std::int32_t vocabulary_size) {
   if (logits.dtype > DType::bf16) return invalid("logits.dtype: unknown type");
   if (!is_known(logits.memory)) return invalid("logits.memory: unknown memory");
   if (!logits.row_pointers.empty()) return {};
@@ -27,8 +27,8 @@ Status check_view(const Logits& logits, std::int32_t vocabulary_size) {
 }
 
 /// Checks the view, and that it has these rows.
-Status check_rows(const Logits& logits, std::int64_t first, std::int64_t count,
-                  std::int32_t vocabulary_size) {
+[[gnu::hot]] Status check_rows(const Logits& logits, std::int64_t first, std::int64_t count,
+                               std::int32_t vocabulary_size) {
   if (Status status = check_view(logits, vocabulary_size); !status.ok()) return status;
   if (first < 0 || static_cast<std::size_t>(first + count) > row_count(logits)) {
     return invalid("index: row " + std::to_string(first < 0 ? first : first + count - 1) +
@@ -46,7 +46,7 @@ Status check_rows(const Logits& logits, std::int64_t first, std::int64_t count,
   return {};
 }
 
-Status check_row(const Step& step, const Row& row, std::int32_t vocabulary_size) {
+[[gnu::hot]] Status check_row(const Step& step, const Row& row, std::int32_t vocabulary_size) {
   if (!row.draft.empty() && (!step.commit || step.proposal)) {
     return invalid("draft: needs a step that commits and is not a proposal");
   }
@@ -64,14 +64,15 @@ std::size_t row_count(const Logits& logits) {
                                      : logits.row_pointers.size();
 }
 
-const void* row_address(const Logits& logits, std::size_t row, std::int32_t vocabulary_size) {
+[[gnu::hot]] const void* row_address(const Logits& logits, std::size_t row,
+                                     std::int32_t vocabulary_size) {
   if (!logits.row_pointers.empty()) return logits.row_pointers[row];
   const auto stride =
       static_cast<std::size_t>(logits.row_stride == 0 ? vocabulary_size : logits.row_stride);
   return static_cast<const std::byte*>(logits.data) + row * stride * size_in_bytes(logits.dtype);
 }
 
-Status check_step(const Step& step, std::int32_t vocabulary_size) {
+[[gnu::hot]] Status check_step(const Step& step, std::int32_t vocabulary_size) {
   if (!is_known(step.logits.memory)) return invalid("logits.memory: unknown memory");
   if (!is_known(step.mask_memory)) return invalid("mask_memory: unknown memory");
   if (step.logits.memory == Memory::host) {

@@ -45,6 +45,13 @@ SpanLabel label_of(const char* name, const Step& step) {
   return {name, "rows", static_cast<std::int32_t>(step.rows.size())};
 }
 
+/// So that the cache misses overlap, instead of coming one by one.
+[[gnu::always_inline]] inline void prefetch(const Parcel& parcel) {
+  constexpr std::size_t line_bytes = 64;
+  const auto* bytes = reinterpret_cast<const std::byte*>(&parcel);
+  for (std::size_t at = 0; at < sizeof parcel; at += line_bytes) __builtin_prefetch(bytes + at);
+}
+
 Status no_device(const char* field) {
   return invalid(std::string(field) + ": the sampler was made without a cuda_device");
 }
@@ -138,6 +145,30 @@ struct StepLoop::Parts {
     return {};
   }
 
+  /// The slot of a step's only row, if that is a plain draw from the host's memory that can begin
+  /// now.
+  Slot* lone_slot(const Step& step) noexcept {
+    if (step.rows.size() != 1 || step.logits.memory != Memory::host) return nullptr;
+    if (!step.rows.front().draft.empty()) return nullptr;
+    courier.collect();
+    Slot* slot = courier.table().find(step.rows.front().sequence);
+    const bool at_hand = slot != nullptr && slot->parcel && slot->row_state == RowState::none;
+    return at_hand && !slot->group && !courier.has_rows_to_start() ? slot : nullptr;
+  }
+
+  /// After a forward pass the caches are cold, so a step costs what it touches of code and data.
+  Status sample_alone(const Step& step, Slot& slot, std::vector<Event>& events) {
+    prefetch(*slot.parcel);
+    if (Status status = check_step(step, vocabulary_size); !status.ok()) return status;
+    events.reserve(1);
+    entries.write_order(step, step.rows.front(), slot, slot.parcel->order);
+    if (!slot.parcel->sequence.planned()) courier.meter().late_plans.add(1);
+    courier.meter().steps.add(1);
+    courier.draw_alone(slot, events);
+    courier.meter().count(events);
+    return {};
+  }
+
   /// Brings the sequence home with its plan made and its order in its parcel.
   Status prepare_edit(const Entry& entry) {
     if (!entry.refusal.ok()) return entry.refusal;
@@ -198,9 +229,10 @@ bool StepLoop::ready(SequenceId sequence) {
   return slot != nullptr && courier.ready(*slot);
 }
 
-Status StepLoop::sample(const Step& step, std::vector<Event>& events) {
+[[gnu::hot]] Status StepLoop::sample(const Step& step, std::vector<Event>& events) {
   events.clear();
   return parts_->serve_or_refuse(label_of("sample", step), [&] {
+    if (Slot* slot = parts_->lone_slot(step)) return parts_->sample_alone(step, *slot, events);
     if (Status status = parts_->begin(step, &events); !status.ok()) return status;
     parts_->waiter.for_sampled(parts_->entries.entries());
     parts_->courier.outbox().take_sampled(events);

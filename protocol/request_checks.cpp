@@ -24,8 +24,30 @@ std::string spelled(double value) {
   return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), value).ptr};
 }
 
+#if defined(__x86_64__)
+/// As unsigned numbers, so that a negative id is large. It takes one instruction for eight ids.
+[[gnu::target("avx2")]] std::uint32_t largest_with_avx2(std::span<const Token> tokens) {
+  constexpr std::size_t lanes = 32;
+  std::array<std::uint32_t, lanes> largest{};
+  for (; tokens.size() >= lanes; tokens = tokens.subspan(lanes)) {
+    for (std::size_t lane = 0; lane < lanes; ++lane) {
+      largest[lane] = std::max(largest[lane], static_cast<std::uint32_t>(tokens[lane]));
+    }
+  }
+  std::uint32_t result = std::ranges::max(largest);
+  for (const Token token : tokens) result = std::max(result, static_cast<std::uint32_t>(token));
+  return result;
+}
+#endif
+
 /// Without a branch or an unsigned comparison, so that even SSE2 takes four ids at a time.
 bool all_below(std::span<const Token> tokens, std::int32_t size) {
+#if defined(__x86_64__)
+  constexpr std::size_t long_list = 256;
+  if (tokens.size() >= long_list && __builtin_cpu_supports("avx2")) {
+    return std::cmp_less(largest_with_avx2(tokens), size);
+  }
+#endif
   constexpr std::size_t lanes = 16;
   const auto last = static_cast<std::uint32_t>(size - 1);
   const auto sign_if_outside = [last](Token token) {

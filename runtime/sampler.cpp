@@ -33,7 +33,7 @@ Status Sampler::close(SequenceId sequence) { return state_->loop->close(sequence
 
 bool Sampler::ready(SequenceId sequence) { return state_->loop->ready(sequence); }
 
-Status Sampler::sample(const Step& step, std::vector<Event>& events) {
+[[gnu::hot]] Status Sampler::sample(const Step& step, std::vector<Event>& events) {
   return state_->loop->sample(step, events);
 }
 

@@ -39,6 +39,12 @@ std::int32_t samplers_for(std::span<Slot* const> rows, std::int32_t free_workers
   return costs::samplers_for(total_ns, longest_ns, rows.size(), free_workers);
 }
 
+/// A slow row that is begun last keeps the whole step waiting while the other threads are idle.
+void put_longest_first(std::span<Slot*> rows) {
+  const auto expected_ns = [](const Slot* slot) { return slot->draw_ns * slot->receipt.events; };
+  std::iter_swap(rows.begin(), std::ranges::max_element(rows, {}, expected_ns));
+}
+
 bool is_unexpected(Code code) {
   return code == Code::internal_error || code == Code::host_error || code == Code::device_error;
 }
@@ -64,7 +70,7 @@ Courier::~Courier() {
   }
 }
 
-Wakeup& Courier::wakeup() { return board_->wakeup(); }
+[[gnu::hot]] Wakeup& Courier::wakeup() { return board_->wakeup(); }
 
 void Courier::admit(Slot& slot, bool here) noexcept {
   for (const std::unique_ptr<Parcel>& sibling : slot.parcel->siblings) {
@@ -109,6 +115,7 @@ void Courier::start_rows() noexcept {
   // After a forward pass every cache is cold, so a row that cannot be shared out is not weighed.
   const bool has_choice = queued_.size() > 1 && executor_->workers() > 0;
   const std::int32_t samplers = has_choice ? samplers_for(queued_, free_workers()) : 0;
+  if (samplers > 0) put_longest_first(queued_);
   for (Slot* slot : queued_) {
     std::swap(slot->order, slot->parcel->order);
     slot->parcel->order.timed = has_choice;
@@ -122,6 +129,18 @@ void Courier::start_rows() noexcept {
   }
   queued_.clear();
   if (samplers > 0) board_->call_samplers(*executor_, samplers);
+}
+
+[[gnu::hot]] void Courier::draw_alone(Slot& slot, std::vector<Event>& events) noexcept {
+  Parcel& parcel = *slot.parcel;
+  parcel.chore = Chore::draw;
+  run_chore(parcel, executor_->scalar(), executor_->tracer());
+  note_times(parcel);
+  Event& event = events.emplace_back(std::move(parcel.events.back()));
+  parcel.events.clear();
+  event.sequence = slot.id;
+  log_if_unexpected(event.status);
+  want_plan(slot);
 }
 
 bool Courier::help() noexcept {
@@ -142,13 +161,13 @@ void Courier::finish_row(Slot& slot) noexcept {
   for (Slot* member : group->members()) deliver(*member);
 }
 
-void Courier::want_plan(Slot& slot) noexcept {
+[[gnu::hot]] void Courier::want_plan(Slot& slot) noexcept {
   if (slot.plan_wanted || slot.parcel->sequence.planned()) return;
   slot.plan_wanted = true;
   plans_wanted_.push_back(&slot);
 }
 
-void Courier::start_plans() noexcept {
+[[gnu::hot]] void Courier::start_plans() noexcept {
   if (plans_wanted_.empty()) return;
   std::erase_if(plans_wanted_, [](Slot* slot) {
     slot->plan_wanted = false;
@@ -185,7 +204,7 @@ void Courier::plan_here(Parcel& parcel) noexcept {
   note_times(parcel);
 }
 
-bool Courier::collect() noexcept {
+[[gnu::hot]] bool Courier::collect() noexcept {
   bool any = false;
   while (parcels_away_ > 0) {
     std::unique_ptr<Parcel> parcel = note_return(board_->take_returned());
@@ -250,7 +269,7 @@ void Courier::run_here(Slot& slot, Chore chore) noexcept {
   take_in(std::move(slot.parcel));
 }
 
-void Courier::note_times(Parcel& parcel) noexcept {
+[[gnu::hot]] void Courier::note_times(Parcel& parcel) noexcept {
   const ChoreTimes times = std::exchange(parcel.times, {});
   if (times.begun_ns == 0 || parcel.chore == Chore::dispose) return;
   if (times.offered_ns != 0) meter_.queue_wait.add(times.begun_ns - times.offered_ns);
@@ -300,12 +319,14 @@ void Courier::deliver(Slot& slot) noexcept {
     return retire(slot);
   }
   std::vector<Event>& events = slot.parcel->events;
-  if (const Status& status = events.back().status; is_unexpected(status.code)) {
-    executor_->log(Severity::warning, status.message);
-  }
+  log_if_unexpected(events.back().status);
   outbox_.deliver(slot.receipt, slot.id, events);
   events.clear();
   want_plan(slot);
+}
+
+void Courier::log_if_unexpected(const Status& status) noexcept {
+  if (is_unexpected(status.code)) executor_->log(Severity::warning, status.message);
 }
 
 /// Frees a closed slot once nothing else refers to it.

@@ -46,6 +46,10 @@ class Courier {
   void start_rows() noexcept;
   bool has_rows_to_start() const { return !queued_.empty(); }
 
+  /// Draws the row that is ordered in the slot's parcel, with none of a step's bookkeeping. The
+  /// slot has no group and no other row, the row has no draft, and `events` has room for one.
+  void draw_alone(Slot& slot, std::vector<Event>& events) noexcept;
+
   /// Draws one row that no sampler has taken, if there is one.
   bool help() noexcept;
 
@@ -84,6 +88,7 @@ class Courier {
   void take_in(std::unique_ptr<Parcel> parcel) noexcept;
   void queue_row(Slot& slot) noexcept;
   void deliver(Slot& slot) noexcept;
+  void log_if_unexpected(const Status& status) noexcept;
   void retire(Slot& slot) noexcept;
 
   std::shared_ptr<Executor> executor_;

@@ -21,7 +21,7 @@ SequenceTable::SequenceTable(std::int32_t max_sequences)
   by_id_.reserve(static_cast<std::size_t>(max_sequences));
 }
 
-Slot* SequenceTable::find(SequenceId id) {
+[[gnu::hot]] Slot* SequenceTable::find(SequenceId id) {
   const auto found = by_id_.find(id);
   return found == by_id_.end() ? nullptr : found->second;
 }

@@ -23,7 +23,7 @@ bool is_quick_to_admit(const Request& request) {
 
 }  // namespace
 
-Status Sequences::admit(Request request, const Admission& admission, Progress progress) {
+Status Sequences::admit(Request&& request, const Admission& admission, Progress progress) {
   if (Status status = make_room(admission.sequences.size()); !status.ok()) return status;
   const bool here = is_quick_to_admit(request);
   const bool beams = request.params.beam_width > 1;
@@ -34,8 +34,9 @@ Status Sequences::admit(Request request, const Admission& admission, Progress pr
   try {
     if (beams) group = std::make_shared<BeamGroup>(request.params, slots);
     first.siblings.reserve(beams ? 0 : slots.size() - 1);
-    first.admittance = std::make_unique<Parcel::Admittance>(
-        Parcel::Admittance{lexicon_, std::move(request), admission.seed, std::move(progress)});
+    // Built in place, since a request is slow to move.
+    first.admittance = std::unique_ptr<Parcel::Admittance>(
+        new Parcel::Admittance{lexicon_, std::move(request), admission.seed, std::move(progress)});
   } catch (...) {
     for (Slot* slot : slots) courier_.close(*slot);
     throw;

@@ -14,7 +14,7 @@ class Sequences {
   Sequences(std::shared_ptr<const kernels::Lexicon> lexicon, Courier& courier, Waiter& waiter)
       : lexicon_(std::move(lexicon)), courier_(courier), waiter_(waiter) {}
 
-  Status admit(Request request, const Admission& admission, Progress progress = {});
+  Status admit(Request&& request, const Admission& admission, Progress progress = {});
   Status close(SequenceId id);
   Result<Event> commit(SequenceId id, Token token);
   Result<SequenceId> fork(SequenceId id, std::optional<std::int32_t> sample);

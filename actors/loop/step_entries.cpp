@@ -35,7 +35,7 @@ Status StepEntries::match(const Step& step) {
       entry.refusal = check_tokens("draft", row.draft, vocabulary_size_);
     }
     if (!entry.refusal.ok()) entry.slot = nullptr;
-    if (entry.slot != nullptr) write_order(step, row, *entry.slot);
+    if (entry.slot != nullptr) write_order(step, row, *entry.slot, entry.slot->order);
   }
   return {};
 }
@@ -66,8 +66,8 @@ Status StepEntries::match_beams(const Step& step, Entry& entry) {
   return {};
 }
 
-void StepEntries::write_order(const Step& step, const Row& row, Slot& slot) const {
-  RowOrder& order = slot.order;
+[[gnu::hot]] void StepEntries::write_order(const Step& step, const Row& row, const Slot& slot,
+                                           RowOrder& order) const {
   order.row = row;
   order.dtype = step.logits.dtype;
   order.commit = step.commit && !slot.group;

@@ -98,7 +98,7 @@ void Waiter::wake() noexcept {
   courier_.wakeup().raise();
 }
 
-void Waiter::before_returning() noexcept {
+[[gnu::hot]] void Waiter::before_returning() noexcept {
   courier_.start_plans();
   if (!courier_.wakeup().watched()) return;
   // With no thread to watch the device, only polling can notice the end of its step.

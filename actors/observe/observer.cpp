@@ -13,7 +13,7 @@ Stats Observer::stats() const {
   return total;
 }
 
-void Durations::add(std::int64_t ns) noexcept {
+[[gnu::hot]] void Durations::add(std::int64_t ns) noexcept {
   const auto duration = static_cast<std::uint64_t>(std::max<std::int64_t>(ns, 1));
   const std::size_t bucket = std::bit_width((duration - 1) / Histogram::bound_ns(0));
   buckets_[std::min(bucket, Histogram::bucket_count - 1)].add(1);
@@ -41,7 +41,7 @@ LoopMeter::~LoopMeter() {
   std::erase(observer_.meters_, this);
 }
 
-void LoopMeter::count(std::span<const Event> events) noexcept {
+[[gnu::hot]] void LoopMeter::count(std::span<const Event> events) noexcept {
   for (const Event& event : events) {
     if (event.last) rows_.add(1);
     if (event.token) tokens_.add(1);

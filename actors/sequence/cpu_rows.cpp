@@ -69,7 +69,7 @@ class ScoreJob final : public Job {
 
 }  // namespace
 
-void draw_on_cpu(Parcel& parcel, bool scalar) {
+[[gnu::hot]] void draw_on_cpu(Parcel& parcel, bool scalar) {
   ThreadDrawer& drawer = ThreadDrawer::get(scalar);
   parcel.events.reserve(parcel.order.logits.size());
   for (std::size_t link = 0;; ++link) {

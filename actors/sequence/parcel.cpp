@@ -38,7 +38,7 @@ void plan(Sequence& sequence) noexcept {
   or_fail(sequence, [&] { sequence.plan(); });
 }
 
-void draw(Parcel& parcel, bool scalar, Tracer& tracer) noexcept {
+[[gnu::hot]] void draw(Parcel& parcel, bool scalar, Tracer& tracer) noexcept {
   Sequence& sequence = parcel.sequence;
   if (!sequence.planned()) {
     const Span span(tracer, {"late plan", "slot", parcel.slot});
@@ -61,14 +61,14 @@ void draw(Parcel& parcel, bool scalar, Tracer& tracer) noexcept {
   }
 }
 
-void append_event(Parcel& parcel, Event event) {
+void append_event(Parcel& parcel, Event&& event) {
   if (!parcel.events.empty()) parcel.events.back().last = false;
   parcel.events.push_back(std::move(event));
 }
 
 }  // namespace
 
-void run_chore(Parcel& parcel, bool scalar, Tracer& tracer) noexcept {
+[[gnu::hot]] void run_chore(Parcel& parcel, bool scalar, Tracer& tracer) noexcept {
   static constexpr std::array names = {"none", "admission", "plan", "draw", "disposal"};
   const Span span(tracer, {names[static_cast<std::size_t>(parcel.chore)], "slot", parcel.slot});
   parcel.times.begun_ns = now_ns();
@@ -85,7 +85,7 @@ void run_chore(Parcel& parcel, bool scalar, Tracer& tracer) noexcept {
   parcel.times.ended_ns = now_ns();
 }
 
-kernels::DrawInput link_input(const Parcel& parcel, std::size_t link) {
+[[gnu::hot]] kernels::DrawInput link_input(const Parcel& parcel, std::size_t link) {
   const Row& row = parcel.order.row;
   kernels::DrawInput input = parcel.sequence.draw_input(parcel.order.proposal);
   const std::size_t offset = link * static_cast<std::size_t>(input.program.vocabulary_size);
@@ -100,13 +100,14 @@ kernels::DrawInput link_input(const Parcel& parcel, std::size_t link) {
   return input;
 }
 
-const std::int32_t* link_mask(const Parcel& parcel, std::size_t link) {
+[[gnu::hot]] const std::int32_t* link_mask(const Parcel& parcel, std::size_t link) {
   const std::int32_t* mask = parcel.order.row.mask;
   if (mask == nullptr) return nullptr;
   return mask + link * mask_words(parcel.sequence.program().vocabulary_size);
 }
 
-bool take_result(Parcel& parcel, const kernels::DrawResult& result, const TokenLogprob* top) {
+[[gnu::hot]] bool take_result(Parcel& parcel, const kernels::DrawResult& result,
+                              const TokenLogprob* top) {
   if (result.code != Code::ok) {
     // A draw that commits nothing leaves no trace, so the host may try the row with another mask.
     (parcel.order.commit ? fail_row : refuse_row)(parcel, status_of_draw(result.code));

@@ -101,24 +101,24 @@ Event Sequence::refusal() noexcept {
   return {.finish = Finish::error, .status = why_not_live()};
 }
 
-bool Sequence::planned() const {
+[[gnu::hot]] bool Sequence::planned() const {
   return !live() || (history_->plan_cost_ns() == 0 && (!constraint_ || constraint_->current()));
 }
 
-void Sequence::plan() {
+[[gnu::hot]] void Sequence::plan() {
   if (!live()) return;
   history_->plan();
   if (constraint_) constraint_->update(history_->output());
 }
 
-kernels::DrawInput Sequence::draw_input(bool proposal) const {
+[[gnu::hot]] kernels::DrawInput Sequence::draw_input(bool proposal) const {
   const auto position = static_cast<std::int32_t>(history_->output().size());
   return {.program = program_,
           .random = kernels::RandomBits::make(seed_, position, sample_, proposal),
           .feedback = feedback_};
 }
 
-void Sequence::commit(Token token, Event& event) {
+[[gnu::hot]] void Sequence::commit(Token token, Event& event) {
   if (program_.has_feedback()) {
     earlier_feedback_.push_back(feedback_);
     if (drawn_ && drawn_->token == token) feedback_ = drawn_->feedback;

@@ -231,13 +231,16 @@ TEST_CASE("a limit is named when it is passed") {
 TEST_CASE("a stray token is found wherever it stands") {
   for (const Token stray :
        {-1, 100, std::numeric_limits<Token>::min(), std::numeric_limits<Token>::max()}) {
-    for (std::size_t position = 0; position < 37; ++position) {
-      std::vector<Token> tokens(37, 99);
-      REQUIRE(validate(Request{.prompt = tokens}, ids_only).ok());
-      tokens[position] = stray;
-      names(validate(Request{.prompt = tokens}, ids_only),
-            "prompt has token id " + std::to_string(stray));
-      names(validate(Request{.output = tokens}, ids_only), "output");
+    // A long list is checked by other code than a short one.
+    for (const std::size_t size : {37, 293}) {
+      for (std::size_t position = 0; position < size; ++position) {
+        std::vector<Token> tokens(size, 99);
+        REQUIRE(validate(Request{.prompt = tokens}, ids_only).ok());
+        tokens[position] = stray;
+        names(validate(Request{.prompt = tokens}, ids_only),
+              "prompt has token id " + std::to_string(stray));
+        names(validate(Request{.output = tokens}, ids_only), "output");
+      }
     }
   }
   names(validate(Request{.sample = -1}, ids_only), "sample");
