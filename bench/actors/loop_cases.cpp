@@ -1,7 +1,10 @@
 // The time between tokens, as the reader of a generator sees it.
 
+#include <atomic>
+#include <future>
 #include <map>
 #include <optional>
+#include <semaphore>
 #include <string>
 
 #include "bench/actors/cases.hpp"
@@ -40,6 +43,37 @@ Request request_of(const Load& load, std::int32_t row) {
   return request;
 }
 
+/// Submits copies of a request from a thread of its own. On the reader's thread, copying a long
+/// prompt would delay the reading of other requests' tokens, and count as the generator's doing.
+class Client {
+ public:
+  Client(Generator& generator, const Request& request)
+      : thread_(std::async(std::launch::async, [this, &generator, &request] {
+          for (orders_.acquire(); !stopped_; orders_.acquire()) value_of(generator.submit(request));
+        })) {}
+  Client(const Client&) = delete;
+  Client& operator=(const Client&) = delete;
+  ~Client() { stop(); }
+
+  void submit() { orders_.release(); }
+
+  /// Throws if a request was refused.
+  void finish() {
+    stop();
+    thread_.get();
+  }
+
+ private:
+  void stop() {
+    stopped_ = true;
+    orders_.release();
+  }
+
+  std::counting_semaphore<> orders_{0};
+  std::atomic<bool> stopped_ = false;
+  std::future<void> thread_;
+};
+
 Served serve(const Load& load, const Runtime& runtime) {
   const auto model = value_of(SimulatedModel::create(
       {.shape = RowShape::confident, .forward_time = load.forward_time, .max_sequences = 257}));
@@ -57,7 +91,8 @@ Served serve(const Load& load, const Runtime& runtime) {
   for (Request& request : requests) {
     arrivals[value_of(generator.submit(std::move(request))).sequence].reserve(load.tokens);
   }
-  if (load.intruder) value_of(generator.submit(*load.intruder));
+  std::optional<Client> client;
+  if (load.intruder) client.emplace(generator, *load.intruder).submit();
 
   Served served;
   std::vector<Event> events;
@@ -75,10 +110,11 @@ Served serve(const Load& load, const Runtime& runtime) {
         --running;
       } else {
         ++served.intruders;
-        value_of(generator.submit(load.intruder.value()));
+        client.value().submit();
       }
     }
   }
+  if (client) client->finish();
   for (const auto& [sequence, times] : arrivals) {
     for (std::size_t i = ragged_tokens; i + ragged_tokens < times.size(); ++i) {
       served.gaps_us.push_back(
@@ -134,7 +170,8 @@ void isolation_cell(Run& run) {
     Load disturbed = plain;
     disturbed.intruder = looping_request();
     cell.note = "p99 between tokens, beside looping 131,072-token DRY requests";
-    compare(cell, disturbed, plain, 0.99, 3);
+    // All rows of a step arrive together, so a run's p99 is only its third slowest step.
+    compare(cell, disturbed, plain, 0.99, run.quick() ? 3 : 9);
     cell.peer = "the same requests alone";
     cell.target = at_most(*cell.ours_us, 1.05, *cell.peer_us, "the peer");
   });

@@ -103,7 +103,8 @@ void batch_one_cells(Run& run) {
     run.cell({paused ? "batch_one_paused" : "batch_one"}, [&](Cell& cell) {
       Stepper ours = Stepper::through(value_of(Runtime::create()), "top_k", 1);
       Stepper peer = bare_kernel("top_k");
-      compare(cell, ours, peer, paused ? 41 : 2001, milliseconds(paused ? 20 : 0));
+      const int paused_rounds = run.quick() ? 75 : 251;
+      compare(cell, ours, peer, paused ? paused_rounds : 2001, milliseconds(paused ? 20 : 0));
       cell.peer = "the kernel, called directly";
       cell.note = paused ? "top_k, after a 20 ms pause" : "top_k";
       cell.target = {"at most 10 us more", *cell.ours_us <= *cell.peer_us + 10};
