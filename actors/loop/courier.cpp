@@ -52,10 +52,13 @@ bool is_unexpected(Code code) {
 }  // namespace
 
 Courier::Courier(std::shared_ptr<Executor> executor, std::int32_t max_sequences)
-    : executor_(std::move(executor)), meter_(executor_->observer()), table_(max_sequences) {
+    : executor_(std::move(executor)),
+      scalar_(executor_->scalar()),
+      meter_(executor_->observer()),
+      table_(max_sequences) {
   const std::size_t slots = table_.slots().size();
-  board_ = std::make_shared<WorkBoard>(static_cast<std::int32_t>(slots), executor_->scalar(),
-                                       executor_->tracer());
+  board_ =
+      std::make_shared<WorkBoard>(static_cast<std::int32_t>(slots), scalar_, executor_->tracer());
   queued_.reserve(slots);
   plans_wanted_.reserve(slots);
 }
@@ -134,10 +137,11 @@ void Courier::start_rows() noexcept {
 [[gnu::hot]] void Courier::draw_alone(Slot& slot, std::vector<Event>& events) noexcept {
   Parcel& parcel = *slot.parcel;
   parcel.chore = Chore::draw;
-  run_chore(parcel, executor_->scalar(), executor_->tracer());
+  parcel.events.swap(events);  // The event is made where the host will read it.
+  run_chore(parcel, scalar_, executor_->tracer());
+  parcel.events.swap(events);
   note_times(parcel);
-  Event& event = events.emplace_back(std::move(parcel.events.back()));
-  parcel.events.clear();
+  Event& event = events.back();
   event.sequence = slot.id;
   log_if_unexpected(event.status);
   want_plan(slot);
@@ -146,7 +150,7 @@ void Courier::start_rows() noexcept {
 bool Courier::help() noexcept {
   std::unique_ptr<Parcel> parcel = rows_away_ > 0 ? note_return(board_->take_any_row()) : nullptr;
   if (!parcel) return false;
-  run_chore(*parcel, executor_->scalar(), executor_->tracer());
+  run_chore(*parcel, scalar_, executor_->tracer());
   take_in(std::move(parcel));
   return true;
 }
@@ -200,7 +204,7 @@ void Courier::finish_row(Slot& slot) noexcept {
 
 void Courier::plan_here(Parcel& parcel) noexcept {
   parcel.chore = Chore::plan;
-  run_chore(parcel, executor_->scalar(), executor_->tracer());
+  run_chore(parcel, scalar_, executor_->tracer());
   note_times(parcel);
 }
 
@@ -219,7 +223,7 @@ bool Courier::claim(Slot& slot) noexcept {
   if (slot.away_for == Chore::none) return false;
   std::unique_ptr<Parcel> parcel = note_return(board_->take_back(slot.carrier, slot.away_for));
   if (!parcel) return false;
-  run_chore(*parcel, executor_->scalar(), executor_->tracer());
+  run_chore(*parcel, scalar_, executor_->tracer());
   take_in(std::move(parcel));
   return true;
 }
@@ -265,7 +269,7 @@ std::unique_ptr<Parcel> Courier::note_return(std::unique_ptr<Parcel> parcel) noe
 
 void Courier::run_here(Slot& slot, Chore chore) noexcept {
   slot.parcel->chore = chore;
-  run_chore(*slot.parcel, executor_->scalar(), executor_->tracer());
+  run_chore(*slot.parcel, scalar_, executor_->tracer());
   take_in(std::move(slot.parcel));
 }
 

@@ -47,7 +47,8 @@ class Courier {
   bool has_rows_to_start() const { return !queued_.empty(); }
 
   /// Draws the row that is ordered in the slot's parcel, with none of a step's bookkeeping. The
-  /// slot has no group and no other row, the row has no draft, and `events` has room for one.
+  /// slot has no group and no other row, the row has no draft, and `events` is empty, with room for
+  /// one.
   void draw_alone(Slot& slot, std::vector<Event>& events) noexcept;
 
   /// Draws one row that no sampler has taken, if there is one.
@@ -92,6 +93,7 @@ class Courier {
   void retire(Slot& slot) noexcept;
 
   std::shared_ptr<Executor> executor_;
+  bool scalar_;
   LoopMeter meter_;
   std::shared_ptr<WorkBoard> board_;
   SequenceTable table_;

@@ -34,7 +34,7 @@ void admit(Parcel& parcel) noexcept {
   }
 }
 
-void plan(Sequence& sequence) noexcept {
+[[gnu::hot, gnu::flatten]] void plan(Sequence& sequence) noexcept {
   or_fail(sequence, [&] { sequence.plan(); });
 }
 
