@@ -139,6 +139,12 @@ TOMBOLA_SHARED_COLD Feedback next_feedback(const Survivors<Row>& survivors, cons
   return next;
 }
 
+TOMBOLA_SHARED DrawResult plain_result(Token token, const DrawInput& input) {
+  return {.accepted = input.task == Task::verify && token == input.token,
+          .token = token,
+          .feedback = input.feedback};
+}
+
 /// For a row that asks for more than a plain draw.
 template <class Row>
 TOMBOLA_SHARED_COLD DrawResult draw_and_report(Survivors<Row> survivors, const DrawInput& input,
@@ -185,14 +191,8 @@ TOMBOLA_SHARED DrawResult draw(Row& row, const DrawInput& input, TokenLogprob* t
   Survivors<Row> survivors(row, best);
   apply_stages(survivors, input);
 
-  if (program.has_feedback() || program.top_logprobs >= 0 || input.probabilities != nullptr ||
-      input.draft_probabilities != nullptr) {
-    return draw_and_report(survivors, input, top);
-  }
-  const Token token = survivors.draw(input.random.draw);
-  return {.accepted = input.task == Task::verify && token == input.token,
-          .token = token,
-          .feedback = input.feedback};
+  if (!input.wants_token_only()) return draw_and_report(survivors, input, top);
+  return plain_result(survivors.draw(input.random.draw), input);
 }
 
 }  // namespace tombola::kernels

@@ -22,6 +22,12 @@ struct DrawInput {
   /// Both hold a float for each token, in the memory of the logits.
   const float* draft_probabilities = nullptr;  ///< If set, verification is by rejection.
   float* probabilities = nullptr;              ///< If set, receives the final distribution.
+
+  /// No state to update, nothing to report, and no rejection sampling.
+  TOMBOLA_SHARED bool wants_token_only() const {
+    return task != Task::score && !program.has_feedback() && program.top_logprobs < 0 &&
+           probabilities == nullptr && draft_probabilities == nullptr;
+  }
 };
 
 struct DrawResult {

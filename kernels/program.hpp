@@ -48,6 +48,13 @@ struct Program {
   float adaptive_decay = 0;
 
   TOMBOLA_SHARED bool has_feedback() const { return mirostat != 0 || adaptive_target >= 0; }
+
+  /// Whether `apply_common_stage` runs it.
+  TOMBOLA_SHARED bool is_common(Stage stage) const {
+    if (stage == Stage::temperature) return dynatemp_range == 0;
+    return stage == Stage::top_k || stage == Stage::top_p || stage == Stage::min_p;
+  }
+
   Feedback initial_feedback() const { return {saturated(2 * mirostat_tau), adaptive_target}; }
 };
 

@@ -181,18 +181,22 @@ TOMBOLA_SHARED_COLD Survivors<Row> after_mirostat(Survivors<Row> survivors,
 }
 
 template <class Row>
+TOMBOLA_SHARED void apply_common_stage(Survivors<Row>& survivors, Stage stage,
+                                       const Program& program) {
+  if (stage == Stage::temperature) return apply_scale(survivors, program.scale);
+  Key last = survivors.best();
+  if (stage == Stage::top_p) last = key_at_top_p(survivors, program);
+  if (stage == Stage::min_p) last = survivors.key_at_ratio(program.log2_min_p);
+  const std::int32_t least = stage == Stage::top_k ? program.top_k : program.min_keep;
+  survivors.keep_until(smaller(last, survivors.key_at_count(least)));
+}
+
+template <class Row>
 TOMBOLA_SHARED void apply_stages(Survivors<Row>& survivors, const DrawInput& input) {
   const Program& program = input.program;
   for (int i = 0; i < program.stage_count && !survivors.only_best(); ++i) {
-    const Stage stage = program.stages[i];
-    if (stage == Stage::temperature && program.dynatemp_range == 0) {
-      apply_scale(survivors, program.scale);
-    } else if (stage == Stage::top_k) {
-      survivors.keep_until(survivors.key_at_count(program.top_k));
-    } else if (stage == Stage::top_p || stage == Stage::min_p) {
-      const Key last = stage == Stage::top_p ? key_at_top_p(survivors, program)
-                                             : survivors.key_at_ratio(program.log2_min_p);
-      survivors.keep_until(smaller(last, survivors.key_at_count(program.min_keep)));
+    if (const Stage stage = program.stages[i]; program.is_common(stage)) {
+      apply_common_stage(survivors, stage, program);
     } else {
       survivors = after_rare_stage(survivors, stage, input);
     }

@@ -6,19 +6,10 @@ namespace tombola::kernels::cuda {
 namespace lead {
 
 /// Waits for the scan that has begun, and returns the best key that it saw.
-__device__ __noinline__ inline Key end_scan() {
+__device__ inline Key end_scan() {
   write_once([] { known() = {.list_floor = nan_key}; });
-  const int warps = cluster_size() * crew_warps;
   end_pass(PassKind::scan, true);
-  Key best = lane() < warps ? workspace().warp_best[lane()] : no_key;
-  if (warps > warp_size) {
-#pragma unroll
-    for (int first = warp_size; first < largest_cluster * crew_warps; first += warp_size) {
-      best = larger(best, workspace().warp_best[smaller(first + lane(), warps - 1)]);
-    }
-  }
-  best = warp_max(best);
-  if (!(value_of(best) > -infinity)) best = value_of(best) == -infinity ? no_key : nan_key;
+  const Key best = best_of_scan();
   write_once([&] { known().scan_best = best; });
   return best;
 }
@@ -45,22 +36,37 @@ __device__ __noinline__ inline Found weigh_blocks(Weigher weigher, Goal goal) {
   return found;
 }
 
-__device__ __noinline__ inline Token draw_row(Weigher weigher, std::uint64_t bits) {
+/// The token of a plain draw, once the crew has found its block.
+__device__ inline Token token_found(const Weigher& weigher, std::uint64_t bits) {
   const Goal goal{Goal::Kind::random, bits};
-  const Found found = weigh_blocks(weigher, goal);
+  const Found found = workspace().found;
   const Summary summary = summary_in(workspace());
   std::uint64_t wanted = goal.amount(found.total) - found.before;
   int block = found.index;
   if (const int run = blocks_per_item(size()); run > 1) {
-    for (block *= run; block_mass(summary, weigher, block) < wanted; ++block) {
-      wanted -= block_mass(summary, weigher, block);
+#pragma unroll 1
+    for (block *= run;; ++block) {
+      const std::uint64_t mass = block_mass(summary, weigher, block);
+      if (mass >= wanted) break;
+      wanted -= mass;
     }
   }
 
   const float maximum = from_ordered_bits(summary.block_maxima[block]);
   const Weigher in_block{block_top(maximum), weigher.scale, weigher.lowest};
+  const RowSource& row = pass().scan.row;
+  const bool plain = row.is_unedited() && is_aligned(row.logits) && maximum < FLT_MAX &&
+                     (block + 1) * block_size <= row.size;
+  const Octet octet =
+      plain ? widen(load_packed(row.logits, row.dtype, block * warp_size + lane()), row.dtype)
+            : read_block(block);
   return block * block_size +
-         find_in_block(read_block(block), in_block, weigher.weight(maximum), wanted).offset;
+         find_in_block(octet, in_block, weigher.weight(maximum), wanted).offset;
+}
+
+__device__ __noinline__ inline Token draw_row(Weigher weigher, std::uint64_t bits) {
+  weigh_blocks(weigher, {Goal::Kind::random, bits});
+  return token_found(weigher, bits);
 }
 
 __device__ __noinline__ inline float logit(Token token) {
@@ -72,21 +78,18 @@ __device__ __noinline__ inline float logit(Token token) {
 
 /// Answers the questions of query.hpp on the lead warp, whose lanes all make the same calls. Its
 /// state is in shared memory and its arguments go there, since a stack would be slower than either.
-/// The row's first scan has begun when it is made.
+/// The row's first scan has ended when it is made. That scan is the edited opening's.
 class ClusterRow {
  public:
   __device__ Key open(const Opening& opening) const {
-    const bool begun = !workspace().opened;
-    write_once([] { workspace().opened = true; });
     const ScanOrders& scan = lead::pass().scan;
-    if (!begun && scan.row.is_unedited() && scan.weigher.scale == opening.mass_scale) {
-      return lead::known().scan_best;
+    if (!opening.edited && !(scan.row.is_unedited() && scan.weigher.scale == opening.mass_scale)) {
+      return lead::scan_again(opening.mass_scale, false);
     }
-    const Key best =
-        begun ? lead::end_scan() : lead::scan_again(opening.mass_scale, opening.edited);
-    if (!lead::pass().scan.defers_edits || best == nan_key || best == no_key) return best;
-    // Some of the best tokens will turn out to be penalised.
-    if (lead::gather(lead::floor_for_count(opening.count + opening.count / 2 + 8))) {
+    const Key best = lead::known().scan_best;
+    if (!scan.defers_edits || best == nan_key || best == no_key) return best;
+    if (lead::known().list_floor != nan_key ||
+        lead::gather(lead::floor_for_count(count_before_edits(opening.count)))) {
       if (const Key edited_best = lead::best_in_list(); edited_best != no_key) return edited_best;
     }
     return lead::scan_again(0, true);
@@ -111,7 +114,7 @@ class ClusterRow {
 
   __device__ Key select(const Query& query, Goal goal) const {
     if (query.order <= Order::id && query.measure <= Measure::weight) {
-      if (const Key key = lead::select_quickly(query, goal); key != nan_key) return key;
+      if (const Key key = lead::select_if_sorted(query, goal); key != nan_key) return key;
     }
     ask(query);
     return lead::select(goal);

@@ -23,11 +23,11 @@ __device__ inline void load_orders(const RowOrders& orders) {
   warp_copy(workspace().orders, orders);
   __syncwarp();
   warp_copy(workspace().pass.scan, workspace().orders.scan);
-  if (lane() == 0) workspace().opened = false;
   __syncwarp();
 }
 
 __device__ __noinline__ inline void begin_cluster_pass() {
+  write_once([] { ++workspace().pass.serial; });
   // Two lanes serve each block, so the stores do not wait for one another.
   constexpr int words = sizeof(Pass) / sizeof(uint4) / 2;
   static_assert(sizeof(Pass) == 2 * words * sizeof(uint4));
@@ -65,6 +65,7 @@ __device__ inline bool fills_histograms(PassKind kind) {
 
 __device__ inline void end_pass(PassKind kind, bool whole_cluster) {
   whole_cluster = whole_cluster && cluster_size() > 1;
+  __syncwarp();
   if (whole_cluster) sync_cluster();
   if (!whole_cluster || fills_histograms(kind)) sync_pass_end();
 }
@@ -74,58 +75,93 @@ __device__ inline void run_pass(PassKind kind, bool whole_cluster = false) {
   end_pass(kind, whole_cluster);
 }
 
-/// In a cluster, the lead must `wait_for_cluster` before it leaves.
+/// In a cluster, the lead must `wait_for_cluster` before it leaves. The other blocks wake to find
+/// no new pass, so no write has to reach them first.
 __device__ inline void dismiss_crew() {
-  if (lane() > 0 && lane() < cluster_size()) workspace_of(lane()).pass.kind = PassKind::finish;
   begin_pass(PassKind::finish, false);
-  if (cluster_size() > 1) arrive_at_cluster();
+  if (cluster_size() > 1) arrive_unordered();
 }
 
-__device__ inline void take_part(const CrewPlace& place, const Pass& pass, PassKind kind) {
-  // Tests, and not a switch, whose table would be one more load that can miss.
-  if (kind == PassKind::gather) return run_gather(place, pass);
-  if (kind == PassKind::weigh_blocks) return run_weigh_blocks(place, pass);
-  if (kind == PassKind::narrow) return run_narrow(place, pass);
-  if (kind == PassKind::estimate) return run_estimate(place, pass);
-  if (kind == PassKind::sample) return run_sample(place, pass);
-  if (kind == PassKind::split) return run_split(place, pass);
-  if (kind == PassKind::weigh_split) return run_weigh_split(place, pass);
-  if (kind == PassKind::histogram) return run_histogram(place, pass);
-  if (kind == PassKind::collect) return run_collect(place, pass);
-  if (kind == PassKind::totals) return run_totals(place, pass);
-  run_probabilities(place, pass);
+__device__ inline CrewPlace place_in(const Pass& pass) {
+  Workspace& home = cluster_rank() == 0 ? workspace() : workspace_of(0);
+  return {cluster_rank() * crew_warps + warp_index(),
+          (pass.whole_cluster ? cluster_size() : 1) * crew_warps, home, summary_in(home)};
+}
+
+/// The crew's part between the first scan and the stages. It meets `lead_shortcut_opening`.
+__device__ inline void open_shortcut() {
+  const RowOrders& orders = workspace().orders;
+  const Summary summary = summary_in(workspace());
+  const bool lists = orders.shortcut.lists();
+  if (orders.shortcut.weighs) {
+    Weigher weigher = orders.scan.weigher;
+    weigher.top = value_of(best_of_scan());
+    run_weigh_blocks(summary, orders.scan.row.size, weigher,
+                     {Goal::Kind::random, orders.input.random.draw});
+  }
+  sync_pass_start();
+  if (!lists) return;
+  run_gather<true>(summary, workspace().pass);
+  sync_pass_end();
+}
+
+/// A pass other than a scan, with the barriers that end it. It is out of line to keep the code of
+/// the scan and the shortcut together.
+__device__ __noinline__ inline void take_part(PassKind kind) {
+  const Pass& pass = workspace().pass;
+  const bool whole_cluster = pass.whole_cluster;
+  const CrewPlace place = place_in(pass);
+  switch (kind) {
+    case PassKind::gather: run_gather(place.summary, pass); break;
+    case PassKind::weigh_blocks:
+      run_weigh_blocks(place.summary, pass.scan.row.size, pass.scan.weigher, pass.goal);
+      break;
+    case PassKind::narrow: run_narrow(place, pass); break;
+    case PassKind::estimate: run_estimate(place, pass); break;
+    case PassKind::sample: run_sample(place, pass); break;
+    case PassKind::split: run_split(place, pass); break;
+    case PassKind::weigh_split: run_weigh_split(place, pass); break;
+    case PassKind::histogram: run_histogram(place, pass); break;
+    case PassKind::collect: run_collect(place, pass); break;
+    case PassKind::totals: run_totals(place, pass); break;
+    default: run_probabilities(place, pass); break;
+  }
+  __syncwarp();
+  if (whole_cluster) sync_cluster();
+  if (cluster_rank() != 0) return;
+  if (fills_histograms(kind)) {
+    if (!whole_cluster) sync_crew();
+    if (kind == PassKind::sample) {
+      locate_bracket(pass);
+    } else {
+      locate(merged_histogram(pass), pass.goal);
+    }
+  }
+  if (!whole_cluster || fills_histograms(kind)) sync_pass_end();
 }
 
 /// The crew's side, from the first scan until `dismiss_crew`.
 __device__ inline void serve() {
-  const bool at_home = cluster_rank() == 0;
   const Pass& pass = workspace().pass;
-  for (PassKind kind = PassKind::scan; kind != PassKind::finish; kind = pass.kind) {
-    const bool whole_cluster = pass.whole_cluster;
-    Workspace& home = at_home ? workspace() : workspace_of(0);
-    const CrewPlace place{cluster_rank() * crew_warps + warp_index(),
-                          (whole_cluster ? cluster_size() : 1) * crew_warps, home,
-                          summary_in(home)};
-    if (kind == PassKind::scan) {
-      run_scan(place, pass);
+  while (true) {
+    const std::int32_t serial = pass.serial;
+    if (pass.kind <= PassKind::scan) {
+      const bool shortcut = cluster_rank() == 0 && pass.kind == PassKind::first_scan &&
+                            workspace().orders.shortcut.taken;
+      run_scan(place_in(pass), pass);
+      end_pass(PassKind::scan, true);
+      if (shortcut) open_shortcut();
     } else {
-      take_part(place, pass, kind);
+      take_part(pass.kind);
     }
-    __syncwarp();
-    if (whole_cluster) sync_cluster();
-    if (at_home) {
-      if (fills_histograms(kind)) {
-        if (!whole_cluster) sync_crew();
-        if (kind == PassKind::sample) {
-          locate_bracket(pass);
-        } else {
-          locate(merged_histogram(pass), pass.goal);
-        }
-      }
-      if (!whole_cluster || fills_histograms(kind)) sync_pass_end();
+    if (cluster_rank() == 0) {
       sync_pass_start();
+      if (pass.kind == PassKind::finish) return;
+      if (pass.whole_cluster) sync_cluster();
+    } else {
+      sync_cluster();
+      if (pass.serial == serial) return;
     }
-    if (!at_home || pass.whole_cluster) sync_cluster();
   }
 }
 

@@ -1,4 +1,4 @@
-#include "kernels/cuda/cluster_row.cuh"
+#include "kernels/cuda/shortcut.cuh"
 #include "kernels/draw.hpp"
 
 namespace tombola::kernels::cuda {
@@ -17,65 +17,88 @@ __device__ void deliver(const RowOrders& orders, const DrawResult& result) {
     __stwt(reinterpret_cast<uint2*>(orders.result) + lane(), mine);
 }
 
-/// Runs one chain, whose first row is in `workspace().orders` and is being scanned. If it is the
-/// cluster's last, the crew is let go before the result starts its slow way to the host.
-__device__ void draw_chain(const StepOnDevice& step, bool last_chain) {
+__device__ __noinline__ DrawResult draw_in_general() {
+  ClusterRow row;
+  return draw(row, workspace().orders.input, workspace().orders.top);
+}
+
+/// Starts on the row that follows a draft, if that was accepted.
+__device__ __noinline__ bool follow_chain(const RowOrders* rows, bool accepted, Feedback feedback) {
   RowOrders& orders = workspace().orders;
-  while (true) {
-    ClusterRow row;
-    const DrawResult result = draw(row, orders.input, orders.top);
-    std::int32_t next = orders.next;
-    const bool goes_on =
-        next != RowOrders::end_of_chain && result.accepted && result.code == Code::ok;
-    if (last_chain && !goes_on) dismiss_crew();
-    deliver(orders, result);
-    __syncwarp();
-    if (!goes_on) {
-      for (; next != RowOrders::end_of_chain; next = step.rows[next].next) {
-        if (Token* out = step.rows[next].token_out; out != nullptr && lane() == 0) *out = 0;
-      }
-      return;
+  if (!accepted) {
+    for (std::int32_t next = orders.next; next != RowOrders::end_of_chain; next = rows[next].next) {
+      if (Token* out = rows[next].token_out; out != nullptr && lane() == 0) *out = 0;
     }
-    load_orders(step.rows[next]);
-    if (lane() == 0) orders.input.feedback = result.feedback;
-    change_slot(orders.scan.row.slot, orders.changes, lane(), warp_size);
-    __threadfence();
-    begin_pass(PassKind::scan, true);
+    return false;
   }
+  const RowOrders& next = rows[orders.next];
+  load_orders(next);
+  write_once([&] { orders.input.feedback = feedback; });
+  change_slot(orders.scan.row.slot, orders.changes, lane(), warp_size);
+  __threadfence();
+  return true;
+}
+
+/// The lead's side, from the first scan. A cluster takes the chains `cluster_count` apart.
+__device__ void lead_rows(const StepOnDevice& step) {
+  Workspace& space = workspace();
+  const RowOrders& orders = space.orders;
+  while (true) {
+    const Key best = lead::end_scan();
+    const Token token = orders.shortcut.taken ? draw_by_shortcut(best) : -1;
+    const DrawResult result = token >= 0 ? plain_result(token, orders.input) : draw_in_general();
+    const bool chained = orders.next != RowOrders::end_of_chain;
+    const bool goes_on = chained && result.accepted && result.code == Code::ok;
+    const bool last = !goes_on && space.next_chain >= space.chain_count;
+    if (last) dismiss_crew();
+    deliver(orders, result);
+    if (!chained || !follow_chain(step.rows, goes_on, result.feedback)) {
+      if (last) break;
+      load_orders(step.rows[space.next_chain]);
+      write_once([&] { space.next_chain += cluster_count(); });
+    }
+    begin_pass(PassKind::first_scan, true);
+  }
+  if (cluster_size() > 1) wait_for_cluster();
 }
 
 __global__ void __launch_bounds__(block_threads, 2) draw_rows(const StepOnDevice step) {
-  const bool spare_warp = warp_index() == crew_warps;
+  const int warp = warp_index();
   const int cluster = cluster_index();
-  announce_start();
+  arrive_unordered();
   // Every block reads the first orders itself, and before it knows that they count: nothing but
   // this one load stands between the launch and the scan.
   const std::int32_t chain_count = *step.chain_count;
-  if (spare_warp) {
+  Workspace& space = workspace();
+  if (warp == crew_warps) {
     load_orders(step.rows[cluster]);
-    if (lane() == 0) {
-      workspace().pass.kind = PassKind::scan;
-      workspace().pass.whole_cluster = cluster_size() > 1;
-      workspace().overflow_summary =
-          step.summaries != nullptr
-              ? step.summaries + cluster * Summary::bytes(step.vocabulary_size)
-              : nullptr;
+    write_once([&] {
+      space.pass.kind = PassKind::first_scan;
+      space.pass.whole_cluster = cluster_size() > 1;
+      space.pass.serial = 0;
+      space.next_chain = cluster + cluster_count();
+      space.chain_count = chain_count;
+      space.overflow_summary = step.summaries != nullptr
+                                   ? step.summaries + cluster * Summary::bytes(step.vocabulary_size)
+                                   : nullptr;
+    });
+  } else {
+    const RowSource& stored = step.rows[cluster].scan.row;
+    const RowSource row{
+        .logits = stored.logits, .size = step.vocabulary_size, .dtype = stored.dtype};
+#pragma unroll 1
+    for (int round = 0; round < 3 && cluster < chain_count; ++round) {
+      const int block = (round * cluster_size() + cluster_rank()) * crew_warps + warp;
+      prefetch_octet(row, block * warp_size + lane());
     }
   }
   wait_for_cluster();
   __syncthreads();
   if (cluster >= chain_count) return;
-  if (!spare_warp) {
+  if (warp != crew_warps) {
     serve();
   } else if (cluster_rank() == 0) {
-    for (int chain = cluster;;) {
-      chain += cluster_count();
-      draw_chain(step, chain >= chain_count);
-      if (chain >= chain_count) break;
-      load_orders(step.rows[chain]);
-      begin_pass(PassKind::scan, true);
-    }
-    if (cluster_size() > 1) wait_for_cluster();
+    lead_rows(step);
   }
 }
 

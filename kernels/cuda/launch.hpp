@@ -48,6 +48,21 @@ struct ScanOrders {
   }
 };
 
+inline constexpr std::int32_t enough_for_most_nuclei = 40;
+
+/// How many of the best unedited tokens to list, as some will turn out to be penalised.
+TOMBOLA_SHARED std::int32_t count_before_edits(std::int32_t count) { return count + count / 2 + 8; }
+
+/// What the crew does after the first scan, without being asked.
+struct Shortcut {
+  bool taken = false;
+  bool weighs = false;     ///< It finds the row's mass, and the block that a plain draw falls in.
+  std::int32_t count = 0;  ///< It lists about this many tokens,
+  float gap = 1;           ///< or, if this is not positive, those that close to the best.
+
+  TOMBOLA_SHARED bool lists() const { return count > 0 || gap <= 0; }
+};
+
 struct Changes {
   const EditChange* list = nullptr;  ///< Pinned.
   std::int32_t count = 0;
@@ -58,6 +73,7 @@ struct alignas(16) RowOrders {
   static constexpr std::int32_t end_of_chain = -1;
 
   ScanOrders scan;  ///< The first, which starts before the stages ask for it.
+  Shortcut shortcut;
   DrawInput input;
   DrawResult* result = nullptr;  ///< Pinned, as is `top`.
   TokenLogprob* top = nullptr;

@@ -117,29 +117,38 @@ __device__ __noinline__ inline Key floor_for_mass(std::uint64_t goal, std::uint6
       {.maxima = 1, .mass = missing + margin, .inverse_row_mass = __fdividef(1, row_mass)});
 }
 
+__device__ inline void prepare_gather(Key floor, int most_groups) {
+  write_once([&] {
+    pass().floor = floor;
+    pass().most_groups = most_groups;
+    workspace().collected = 0;
+    workspace().groups_listed = 0;
+  });
+}
+
+/// After a gather.
+__device__ inline void note_list() {
+  write_once([] {
+    const int count = workspace().collected;
+    pass().list_count = count;
+    known().list_floor = count <= list_capacity ? pass().floor : nan_key;
+    known().list_is_sorted = count <= few_capacity && pass().floor != nan_key;
+    known().split.scale = 0;
+  });
+}
+
 /// Makes the list hold every token from `floor` up, if they fit.
 __device__ __noinline__ inline bool gather(Key floor) {
   floor = larger(floor, last_key_at(-FLT_MAX));
   if (floor <= known().crowded_at) return false;
   // A row that is longer than the list hardly ever fits once nearly all of its groups are in.
-  const int most =
-      size() > list_capacity ? smaller(group_count() * 7 / 8, list_capacity) : list_capacity;
-  write_once([&] {
-    pass().floor = floor;
-    pass().most_groups = most;
-    workspace().collected = 0;
-    workspace().groups_listed = 0;
-  });
+  const int most = smaller(group_count() * 7 / 8, list_capacity);
+  prepare_gather(floor, size() > list_capacity ? most : list_capacity);
   run_pass(PassKind::gather);
-  const int count = workspace().collected;
-  write_once([&] {
-    pass().list_count = count;
-    known().list_floor = count <= list_capacity ? floor : nan_key;
-    known().list_is_sorted = count <= few_capacity;
-    known().split.scale = 0;
-    if (count > list_capacity) known().crowded_at = floor;
-  });
-  return count <= list_capacity;
+  note_list();
+  if (known().list_floor != nan_key) return true;
+  write_once([&] { known().crowded_at = floor; });
+  return false;
 }
 
 /// Whether the list holds, or can be made to hold, all the tokens of the pass's query.

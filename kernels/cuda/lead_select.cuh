@@ -195,7 +195,6 @@ __device__ inline Key select_in_row(Goal goal) {
 
 /// The floor of the first list, for a goal among the best tokens.
 __device__ inline Key first_floor(bool counting, Goal goal) {
-  constexpr std::uint64_t enough_for_most_nuclei = 40;
   const std::uint64_t count = counting ? goal.value : enough_for_most_nuclei;
   return floor_for_count(
       static_cast<std::int32_t>(smaller<std::uint64_t>(count, list_capacity + 1)));
@@ -233,16 +232,12 @@ __device__ __noinline__ inline Key select(Goal goal) {
   return select_in_row(goal);
 }
 
-/// The way of most rows: a count or a weight, found in one short list. The query stays in
-/// registers. `nan_key` if it takes `select`.
-__device__ inline Key select_quickly(const Query& query, Goal goal) {
+/// For a count or a weight, in rank or id order. The query stays in registers. `nan_key` unless a
+/// sorted list has the answer.
+__device__ inline Key select_if_sorted(const Query& query, Goal goal) {
   const KeyRange survivors = query.survivors;
   const bool counting = query.measure == Measure::count;
   const bool prefix = query.order == Order::rank && goal.kind == Goal::Kind::amount;
-  if (known().list_floor == nan_key) {
-    if (known().split.scale != 0) return nan_key;
-    gather(prefix ? larger(first_floor(counting, goal), survivors.last) : survivors.last);
-  }
   const bool covered = known().list_floor <= survivors.last;
   if (!known().list_is_sorted || !(covered || prefix)) return nan_key;
   const Key* const sorted = query.order == Order::id ? workspace().by_id : workspace().by_order;

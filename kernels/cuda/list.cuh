@@ -74,6 +74,7 @@ __device__ inline void list_groups(const Summary& summary, int size, Key floor) 
 }
 
 /// Lists, with their unedited logits, the tokens of the listed groups that may reach the floor.
+template <bool shortcut>
 __device__ inline void list_tokens(const RowSource& row, int groups, float floor) {
   constexpr int groups_at_once = crew_threads / lanes_per_group;
   Workspace& space = workspace();
@@ -84,12 +85,14 @@ __device__ inline void list_tokens(const RowSource& row, int groups, float floor
 #pragma unroll 1
   for (int i = static_cast<int>(threadIdx.x) / lanes_per_group; i < groups; i += groups_at_once) {
     const int index = octet_at(i);
+    if (shortcut && index * octet_size >= row.size) continue;
     // Each round starts the two after it, or the one that is new among them.
-    if (i < groups_at_once && i + groups_at_once < groups) {
-      prefetch_octet(row, octet_at(i + groups_at_once));
+    for (int next = i + (i < groups_at_once ? 1 : 2) * groups_at_once;
+         !shortcut && next < smaller(groups, i + 3 * groups_at_once); next += groups_at_once) {
+      prefetch_octet(row, octet_at(next));
     }
-    if (i + 2 * groups_at_once < groups) prefetch_octet(row, octet_at(i + 2 * groups_at_once));
-    const Octet octet = read_unedited(row, index);
+    const Octet octet = shortcut ? widen(load_packed(row.logits, row.dtype, index), row.dtype)
+                                 : read_unedited(row, index);
     unsigned hits = octet.from(floor);
     if (has_bits) {
       const unsigned marked = byte_of(row, row.slot.marked, index, 0);
@@ -125,19 +128,20 @@ __device__ inline void edit_list(const RowSource& row, int count, Key floor) {
 }
 
 /// `Workspace::collected` ends above the capacity if the tokens do not fit.
-__device__ inline void run_gather(const CrewPlace& place, const Pass& pass) {
+template <bool shortcut = false>
+__device__ inline void run_gather(const Summary& summary, const Pass& pass) {
   Workspace& space = workspace();
   const RowSource& row = pass.scan.row;
   const Key floor = pass.floor;
   clear_sorted();
-  list_groups(place.summary, row.size, floor);
+  list_groups(summary, row.size, floor);
   sync_crew();
   const int groups = space.groups_listed;
   if (groups > pass.most_groups) {
     if (threadIdx.x == 0) space.collected = list_capacity + 1;
     return;
   }
-  list_tokens(row, groups, value_of(floor));
+  list_tokens<shortcut>(row, groups, value_of(floor));
   sync_crew();
   const int count = space.collected;
   if (count > list_capacity) return;

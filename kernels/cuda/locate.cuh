@@ -47,20 +47,19 @@ __device__ inline int blocks_per_item(int size) {
 }
 
 /// `Found::index` counts runs of `blocks_per_item` blocks.
-__device__ inline void run_weigh_blocks(const CrewPlace& place, const Pass& pass) {
-  const int blocks = block_count(pass.scan.row.size);
-  const int run = blocks_per_item(pass.scan.row.size);
-  const Weigher weigher = pass.scan.weigher;
+__device__ inline void run_weigh_blocks(const Summary& summary, int size, const Weigher weigher,
+                                        Goal goal) {
+  const int blocks = block_count(size);
+  const int run = blocks_per_item(size);
   ulonglong2 masses{0, 0};
 #pragma unroll 1
   for (int i = 0, first = 2 * static_cast<int>(threadIdx.x) * run; i < run && first < blocks; ++i) {
-    const std::uint64_t left = block_mass(place.summary, weigher, smaller(first + i, blocks - 1));
-    const std::uint64_t right =
-        block_mass(place.summary, weigher, smaller(first + run + i, blocks - 1));
+    const std::uint64_t left = block_mass(summary, weigher, smaller(first + i, blocks - 1));
+    const std::uint64_t right = block_mass(summary, weigher, smaller(first + run + i, blocks - 1));
     masses.x += first + i < blocks ? left : 0;
     masses.y += first + run + i < blocks ? right : 0;
   }
-  locate(masses, pass.goal);
+  locate(masses, goal);
 }
 
 __device__ inline void clear_histogram() {

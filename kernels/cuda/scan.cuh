@@ -107,16 +107,27 @@ class Scanner {
 
   const CrewPlace& place_;
   Weigher weigher_;
-  unsigned best_bits_ = 0;
+  unsigned best_bits_ = lowest_finite_bits - 1;
   Token best_token_ = 0;
   unsigned lowest_over_ban_ = ~0U;  ///< A ban wraps round to the top.
 };
 
+/// Once the scan has ended, with a whole warp of the first block. `nan_key` if the row holds a NaN.
+__device__ inline Key best_of_scan() {
+  Key best = no_key;
+#pragma unroll 2
+  for (int warp = lane(); warp < cluster_size() * crew_warps; warp += warp_size) {
+    best = larger(best, workspace().warp_best[warp]);
+  }
+  best = warp_max(best);
+  if (value_of(best) > -infinity) return best;
+  return value_of(best) == -infinity ? no_key : nan_key;
+}
+
 __device__ inline void run_scan(const CrewPlace& place, const Pass& pass) {
   Scanner scanner(place, pass);
   const bool weigh = pass.scan.weigher.scale != 0;
-  const bool edits = !pass.scan.defers_edits &&
-                     (pass.scan.row.slot.marked != nullptr || pass.scan.row.rule.only_allowed);
+  const bool edits = !pass.scan.defers_edits && pass.scan.row.slot.marked != nullptr;
   int block = place.warp;
   if (!edits && pass.scan.row.mask == nullptr && is_aligned(pass.scan.row.logits)) {
     const auto plain = [&]<DType dtype>() {

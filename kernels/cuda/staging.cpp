@@ -2,19 +2,9 @@
 
 #include <algorithm>
 
+#include "kernels/cuda/shortcut_plan.hpp"
+
 namespace tombola::kernels::cuda {
-
-namespace {
-
-/// If the stages need no weighing, an unedited row's first scan can serve its raw logprobs too.
-Opening first_opening(const DrawInput& input, const RowSource& source) {
-  const Program& program = input.program;
-  const bool serves_both = program.top_logprobs >= 0 && !program.processed_logprobs &&
-                           program.opening.mass_scale == 0 && source.is_unedited();
-  return input.task == Task::score || serves_both ? raw_opening() : program.opening;
-}
-
-}  // namespace
 
 std::size_t DeviceArrays::lay_out(const DeviceOptions& options, std::byte* memory) {
   const auto rows = static_cast<std::size_t>(options.max_rows);
@@ -115,16 +105,17 @@ std::size_t Staging::lay_out(const DeviceStep& step, const DeviceArrays& arrays,
         .mask = copy_mask ? arrays.mask(place) : reinterpret_cast<const std::uint32_t*>(row.mask),
         .slot = arrays.slot(row.slot),
         .rule = row.rule,
-        .size = size,
+        // A row that allows nothing is not read. Its logits may have been given back already.
+        .size = row.rule.only_allowed && row.slot == DeviceRow::no_slot ? 0 : size,
         .dtype = step.dtype};
-    rows_[place] = {.orders = {.scan = ScanOrders::make(source, first_opening(row.input, source)),
-                               .input = row.input,
+    rows_[place] = {.orders = {.input = row.input,
                                .result = results_ + i,
                                .top = top,
                                .token_out = row.token_out,
                                .changes = {changes, static_cast<std::int32_t>(row.changes.size())}},
                     .mask = copy_mask ? mask : nullptr,
                     .clear_slot = row.clear_slot && row.slot != DeviceRow::no_slot};
+    plan_opening(source, rows_[place].orders);
   }
   return carver.bytes();
 }

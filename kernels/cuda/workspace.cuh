@@ -55,6 +55,7 @@ struct Summary {
 };
 
 enum class PassKind : std::uint8_t {
+  first_scan,    ///< A scan, and then the crew's part of the shortcut.
   scan,          ///< Fills the summary.
   gather,        ///< Lists the tokens from a floor up, and sorts them if they are few.
   weigh_blocks,  ///< Finds the block at which the row's mass reaches the goal.
@@ -79,9 +80,10 @@ struct Wanted {
 
 struct alignas(32) Pass {
   PassKind kind;
-  bool whole_cluster;  ///< Otherwise only the first block's crew takes part.
-  bool over_list;      ///< For `totals`.
-  bool whole_query;    ///< For `narrow`: the query's tokens are few, so sort them all.
+  bool whole_cluster;   ///< Otherwise only the first block's crew takes part.
+  bool over_list;       ///< For `totals`.
+  bool whole_query;     ///< For `narrow`: the query's tokens are few, so sort them all.
+  std::int32_t serial;  ///< Of the passes of the whole cluster.
   std::int32_t list_count;
   /// Only the groups in this range whose maxima reach the floor can hold tokens of the query.
   std::int32_t first_group;
@@ -130,7 +132,9 @@ struct Workspace {
   RowOrders orders;
   Pass pass;
   std::byte* overflow_summary;  ///< If null, the summary follows the first block's workspace.
-  bool opened;                  ///< The stages have taken up the first scan.
+
+  std::int32_t next_chain;
+  std::int32_t chain_count;
   Knowledge known;
   Found found;
   Bracket bracket;
@@ -173,7 +177,7 @@ __device__ inline int cluster_index() { return static_cast<int>(__clusterIdx().x
 __device__ inline int cluster_count() { return static_cast<int>(__clusterGridDimInClusters().x); }
 __device__ inline int cluster_rank() { return static_cast<int>(__clusterRelativeBlockRank()); }
 
-__device__ inline void announce_start() { __cluster_barrier_arrive_relaxed(); }
+__device__ inline void arrive_unordered() { __cluster_barrier_arrive_relaxed(); }
 __device__ inline void arrive_at_cluster() { __cluster_barrier_arrive(); }
 __device__ inline void wait_for_cluster() { __cluster_barrier_wait(); }
 
@@ -186,7 +190,7 @@ __device__ inline int cluster_size() { return 1; }
 __device__ inline int cluster_index() { return static_cast<int>(blockIdx.x); }
 __device__ inline int cluster_count() { return static_cast<int>(gridDim.x); }
 __device__ inline int cluster_rank() { return 0; }
-__device__ inline void announce_start() {}
+__device__ inline void arrive_unordered() {}
 __device__ inline void arrive_at_cluster() {}
 __device__ inline void wait_for_cluster() {}
 __device__ inline Workspace& workspace_of(int /*rank*/) { return workspace(); }
@@ -202,16 +206,11 @@ __device__ inline Key bound_of(std::uint32_t maximum, Token first) {
   return (Key{maximum} << 32) | ~static_cast<unsigned>(first);
 }
 
-/// The lead and the crew reach their barriers from different code, which `__syncthreads` forbids.
-template <int barrier, int threads>
-__device__ inline void sync_threads() {
-  __syncwarp();
-  asm volatile("bar.sync %0, %1;" ::"n"(barrier), "n"(threads) : "memory");
-}
+/// The lead and the crew reach these two from different code.
+__device__ inline void sync_pass_start() { __barrier_sync(0); }
+__device__ inline void sync_pass_end() { __barrier_sync(0); }
 
-__device__ inline void sync_pass_start() { sync_threads<1, block_threads>(); }
-__device__ inline void sync_pass_end() { sync_threads<2, block_threads>(); }
-__device__ inline void sync_crew() { sync_threads<3, crew_threads>(); }
+__device__ inline void sync_crew() { __barrier_sync_count(1, crew_threads); }
 
 __device__ inline Summary summary_in(Workspace& home) {
   std::byte* const overflow = workspace().overflow_summary;

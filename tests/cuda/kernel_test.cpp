@@ -27,10 +27,24 @@ struct Answer {
   std::array<TokenLogprob, limits::max_top_logprobs> top{};
 };
 
+Case with_common_stages_only(Case example) {
+  Params& params = example.params;
+  params.dynatemp_range = params.top_n_sigma = params.top_a = params.xtc_probability = 0;
+  params.epsilon_cutoff = params.eta_cutoff = 0;
+  params.typical_p = 1;
+  params.mirostat = 0;
+  params.adaptive_target = -1;
+  params.top_k %= 100;
+  params.min_keep %= 8;
+  if (example.task != kernels::Task::score) params.logprobs.reset();
+  example.draft.clear();
+  return example;
+}
+
 /// A case and what the CPU makes of it.
 struct Expected {
-  Expected(std::uint64_t seed, const CaseOptions& options, kernels::CpuDrawer& cpu)
-      : example(random_case(seed, options)),
+  Expected(std::uint64_t seed, Case chosen, kernels::CpuDrawer& cpu)
+      : example(std::move(chosen)),
         misalignment(seed % 3 == 0 ? (1 + seed % 7) * size_in_bytes(example.dtype) : 0),
         prepared(example, misalignment) {
     if (example.task == kernels::Task::score) {
@@ -63,7 +77,7 @@ struct Expected {
 };
 
 std::vector<std::unique_ptr<Expected>> expect(std::uint64_t first_seed, int count,
-                                              const CaseOptions& options) {
+                                              const CaseOptions& options, bool common = false) {
   std::vector<std::unique_ptr<Expected>> cases(count);
   std::atomic<int> next = 0;
   std::vector<std::jthread> threads(std::thread::hardware_concurrency());
@@ -71,7 +85,9 @@ std::vector<std::unique_ptr<Expected>> expect(std::uint64_t first_seed, int coun
     thread = std::jthread([&] {
       kernels::CpuDrawer cpu;
       for (int i = next++; i < count; i = next++) {
-        cases[i] = std::make_unique<Expected>(first_seed + i, options, cpu);
+        Case example = random_case(first_seed + i, options);
+        if (common) example = with_common_stages_only(std::move(example));
+        cases[i] = std::make_unique<Expected>(first_seed + i, std::move(example), cpu);
       }
     });
   }
@@ -180,6 +196,22 @@ TEST_CASE("the GPU's results equal the CPU's, with clusters of any size and with
         if (taken > 0) compare(*with_clusters, dtype, rest.first(taken));
         rest = rest.subspan(taken);
       }
+    }
+  }
+}
+
+TEST_CASE("rows with only common stages, which take the shortcut, equal the CPU's too") {
+  need_gpu();
+  std::uint64_t seed = 100'000;
+  for (const std::int32_t size : {8, 1000, 32'000, 128'256}) {
+    const int rows = with_effort(300);
+    const auto drawer = make_drawer(size, rows);
+    for (const DType dtype : {DType::f32, DType::f16, DType::bf16}) {
+      const auto cases = expect(
+          seed, rows, {.min_vocabulary = size, .max_vocabulary = size, .dtype = dtype}, true);
+      seed += rows;
+      compare(*drawer, dtype, cases);
+      compare(*drawer, dtype, std::span(cases).first(std::min(rows, 12)));
     }
   }
 }

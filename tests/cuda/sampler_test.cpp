@@ -228,6 +228,7 @@ TEST_CASE("the row of a sequence that has ended writes token 0") {
   REQUIRE(token.read().at(0) == 7);
   must(one.gpu.sample(step, one.events));
   CHECK(one.events.at(0).finish == Finish::error);
+  REQUIRE(cudaStreamSynchronize(one.stream.get()) == cudaSuccess);
   CHECK(token.read().at(0) == 0);
 }
 
