@@ -100,13 +100,15 @@ std::size_t Staging::lay_out(const DeviceStep& step, const DeviceArrays& arrays,
     std::ranges::copy(row.changes, changes);
     tops_[i] = top;
     results_[i] = {.code = Code::internal_error};
+    const bool allows_nothing =
+        row.rule.only_allowed && row.slot == DeviceRow::no_slot && row.input.task != Task::score;
     const RowSource source{
         .logits = row.logits,
         .mask = copy_mask ? arrays.mask(place) : reinterpret_cast<const std::uint32_t*>(row.mask),
         .slot = arrays.slot(row.slot),
         .rule = row.rule,
         // A row that allows nothing is not read. Its logits may have been given back already.
-        .size = row.rule.only_allowed && row.slot == DeviceRow::no_slot ? 0 : size,
+        .size = allows_nothing ? 0 : size,
         .dtype = step.dtype};
     rows_[place] = {.orders = {.input = row.input,
                                .result = results_ + i,
