@@ -72,6 +72,7 @@ Status StepEntries::match_beams(const Step& step, Entry& entry) {
   order.dtype = step.logits.dtype;
   order.commit = step.commit && !slot.group;
   order.proposal = step.proposal;
+  order.attempt = step.attempt;
   order.logits.resize(row.draft.size() + 1);
   for (std::size_t link = 0; link < order.logits.size(); ++link) {
     order.logits[link] =

@@ -87,7 +87,8 @@ void append_event(Parcel& parcel, Event&& event) {
 
 [[gnu::hot]] kernels::DrawInput link_input(const Parcel& parcel, std::size_t link) {
   const Row& row = parcel.order.row;
-  kernels::DrawInput input = parcel.sequence.draw_input(parcel.order.proposal);
+  kernels::DrawInput input =
+      parcel.sequence.draw_input(parcel.order.proposal, parcel.order.attempt);
   const std::size_t offset = link * static_cast<std::size_t>(input.program.vocabulary_size);
   if (row.probabilities != nullptr) input.probabilities = row.probabilities + offset;
   if (link < row.draft.size()) {

@@ -21,6 +21,7 @@ struct RowOrder {
   DType dtype = DType::f32;
   bool commit = true;
   bool proposal = false;
+  std::uint32_t attempt = 0;
   bool timed = false;  ///< Whether its time says what the next row will take.
 };
 

@@ -111,10 +111,10 @@ Event Sequence::refusal() noexcept {
   if (constraint_) constraint_->update(history_->output());
 }
 
-[[gnu::hot]] kernels::DrawInput Sequence::draw_input(bool proposal) const {
+[[gnu::hot]] kernels::DrawInput Sequence::draw_input(bool proposal, std::uint32_t attempt) const {
   const auto position = static_cast<std::int32_t>(history_->output().size());
   return {.program = program_,
-          .random = kernels::RandomBits::make(seed_, position, sample_, proposal),
+          .random = kernels::RandomBits::make(seed_, position, sample_, proposal, attempt),
           .feedback = feedback_};
 }
 

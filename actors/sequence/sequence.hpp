@@ -53,7 +53,7 @@ class Sequence {
   void plan();
 
   const kernels::Program& program() const { return program_; }
-  kernels::DrawInput draw_input(bool proposal) const;
+  kernels::DrawInput draw_input(bool proposal, std::uint32_t attempt) const;
   kernels::History& history() { return *history_; }
 
   /// Null without a host's processor.

@@ -113,18 +113,17 @@ void SlotSampler::apply(llama_token_data_array& candidates) noexcept {
 
 Event SlotSampler::draw(const llama_token_data_array& candidates) {
   progress_.generating = true;
-  const bool is_repeat = progress_.draws++ > 0;
+  const std::uint32_t attempt = progress_.draws++;
   if (Status status = scatter(all_of(candidates), pool_->row); !status.ok()) return failed(status);
   const Result<SequenceId> id = sequence();
   if (!id.ok()) return failed(id.status());
 
-  // llama.cpp's tools draw, ask the grammar, and only then mask and draw again. With the same
-  // random number the second draw would favour the neighbours of the rejected tokens.
+  // llama.cpp's tools draw, ask the grammar, and only then mask and draw again.
   const Row row{.sequence = *id};
   const Step step{.logits = {.data = pool_->row.data(), .rows = 1},
                   .rows = {&row, 1},
                   .commit = false,
-                  .proposal = is_repeat};
+                  .attempt = attempt};
   if (Status status = pool_->sampler.sample(step, pool_->events); !status.ok()) {
     return failed(status);
   }

@@ -55,7 +55,7 @@ class SlotSampler {
     std::size_t prompt_size = 0;  ///< The rest of `tokens_` is this turn's output.
     std::int32_t turn = 0;        ///< The sample index, so that each turn has new random numbers.
     bool generating = false;
-    std::int32_t draws = 0;  ///< Since the last accepted token.
+    std::uint32_t draws = 0;  ///< Since the last accepted token.
     /// The last turn ended without an end token, the only end that a stock loop would notice.
     Finish owed_end = Finish::none;
     std::optional<Steering> steering;

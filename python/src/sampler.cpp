@@ -114,7 +114,7 @@ class BoundSampler {
               const Integers& drafts, const Integers& draft_lengths, nb::handle logits,
               std::uintptr_t stream, nb::handle mask, nb::handle probabilities,
               nb::handle draft_probabilities, nb::handle device_tokens, nb::handle launch_graph,
-              bool commit, bool proposal, bool posted) {
+              bool commit, bool proposal, std::uint32_t attempt, bool posted) {
     const auto loan = std::make_shared<Loan>(sequences, index, drafts, draft_lengths);
     loan->lend_logits(logits, Access::read, size_, stream);
     loan->lend_mask(mask, size_);
@@ -123,6 +123,7 @@ class BoundSampler {
     Step step = loan->step;
     step.commit = commit;
     step.proposal = proposal;
+    step.attempt = attempt;
     if (!launch_graph.is_none()) {
       step.launch_graph = [launch_graph] {
         const GilScope scope(GilScope::retaken);
@@ -214,7 +215,7 @@ void bind_sampler(nb::module_& module) {
                     std::int32_t>(),
            any, any, any, optional, any)
       .def("draw", &Self::draw, any, optional, any, any, optional, any, optional, optional,
-           optional, optional, optional, any, any, any)
+           optional, optional, optional, any, any, any, any)
       .def("receive", &Self::receive)
       .def("edit_in_place", &Self::edit_in_place, any, optional, optional, any, optional)
       .def("commit", &Self::commit)

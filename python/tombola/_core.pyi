@@ -60,6 +60,7 @@ class Sampler:
         launch_graph: Callable[[], object] | None,
         commit: bool,
         proposal: bool,
+        attempt: int,
         posted: bool,
         /,
     ) -> Events: ...

@@ -35,6 +35,8 @@ class StepOptions(TypedDict, total=False):
     commit: bool
     #: Marks the draws of a draft model.
     proposal: bool
+    #: Counts the draws that were rejected at this position. Each has its own random numbers.
+    attempt: int
 
 
 class Sampler:
@@ -169,7 +171,10 @@ class Sampler:
         launch_graph: Callable[[], object] | None = None,
         commit: bool = True,
         proposal: bool = False,
+        attempt: int = 0,
     ) -> _core.Events:
+        if not 0 <= attempt < 2**32:
+            raise InvalidArgumentError("attempt: must be from 0 to 2**32 - 1")
         ids = integers("sequences", sequences)
         draft_tokens = draft_lengths = NO_INTEGERS
         if drafts is not None:
@@ -194,5 +199,6 @@ class Sampler:
             launch_graph,
             commit,
             proposal,
+            attempt,
             posted,
         )

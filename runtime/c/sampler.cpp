@@ -41,6 +41,7 @@ Step read_step(tombola_sampler* sampler, const tombola_step* theirs) {
             .rows = rows,
             .commit = given.no_commit == 0,
             .proposal = given.proposal != 0,
+            .attempt = given.attempt,
             .mask_memory = enumerator("mask_memory", given.mask_memory, Memory::device),
             .device_tokens = given.device_tokens};
   if (given.launch_graph != nullptr) {

@@ -133,7 +133,8 @@ struct Twins {
     step.rows = rows.data();
     step.row_count = rows.size();
     ok(tombola_sampler_sample(c.sampler, &step, c.events));
-    REQUIRE(cpp.sample({logits, cpp_rows, step.no_commit == 0, step.proposal != 0}, events).ok());
+    const Step cpp_step{logits, cpp_rows, step.no_commit == 0, step.proposal != 0, step.attempt};
+    REQUIRE(cpp.sample(cpp_step, events).ok());
     compare();
   }
 
@@ -182,6 +183,9 @@ TEST_CASE("masks, drafts, commits, roll-backs, scores and edits match the C++ AP
   CHECK(drawn % 32 == 0);
   CHECK((probabilities[drawn] > 0 && probabilities[drawn + 1] == 0));
   twins.sample({{}}, {.no_commit = 1, .proposal = 1});
+  for (const std::uint32_t attempt : {1, 2, 3}) {
+    twins.sample({{}}, {.no_commit = 1, .attempt = attempt});
+  }
 
   twins.sample({{}}, {.no_commit = 1});
   const Token draft = twins.c.event().token;

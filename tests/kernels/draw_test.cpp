@@ -72,6 +72,9 @@ TEST_CASE("Philox gives its authors' known answers") {
   CHECK(words({0x243F6A88, 0x85A308D3, 0x13198A2E, 0x03707344}, 0x299F31D0A4093822) ==
         Words{0xD16CFE09, 0x94FDCCEB, 0x5001E420, 0x24126EA1});
   CHECK(RandomBits::make(0, 0, 0).draw == 0xE169C58D6627E8D5);
+  const RandomBits second_attempt = RandomBits::make(0, 0, 0, false, 1);
+  CHECK(second_attempt.draw != RandomBits::make(0, 0, 0).draw);
+  CHECK(second_attempt.xtc_coin == RandomBits::make(0, 0, 0).xtc_coin);
 }
 
 TEST_CASE("draws pass a chi-square test") {

@@ -53,6 +53,23 @@ TEST_CASE("drawing and committing apart equals doing both, and an abandoned draw
   }
 }
 
+TEST_CASE("a second attempt after a rejected token is not biased by the first") {
+  // With one random number for both, every rejection of token 0 would lead to token 1: 60%.
+  const std::vector<float> logits = logs_of({0.2, 0.4, 0.4});
+  const std::int32_t mask = 0b110;
+  constexpr int trials = 5'000;
+  Sampler sampler = make_sampler({.size = 3}, 0);
+  int ones = 0;
+  for (std::uint64_t seed = 0; seed < trials; ++seed) {
+    const SequenceId id = open(sampler, {.params = {.seed = seed}});
+    Event event = draw(sampler, {id}, logits, {.commit = false});
+    if (event.token == 0) event = draw(sampler, {id, 0, &mask}, logits, {.attempt = 1});
+    ones += event.token == 1 ? 1 : 0;
+    must(sampler.close(id));
+  }
+  CHECK(ones == Approx(0.5 * trials).margin(3.3 * std::sqrt(0.25 * trials)));
+}
+
 TEST_CASE("mirostat learns from a draw only if its token is committed") {
   Sampler sampler = make_sampler({.size = 2}, 0);
   const Request request{

@@ -32,6 +32,9 @@ struct Step {
   bool commit = true;
   /// Marks a draft model's draws, which must not share random numbers with their verification.
   bool proposal = false;
+  /// How many tokens the host has already drawn and rejected at this position. Each value has its
+  /// own random numbers, so that a rejection does not bias the next draw.
+  std::uint32_t attempt = 0;
   Memory mask_memory = Memory::host;
   /// For device logits: if set, the token of `rows[i]` is also written to `device_tokens[i]`, in
   /// stream order, for the next forward pass to read. A row with a draft takes one more entry for

@@ -269,7 +269,8 @@ typedef struct tombola_step {
   size_t row_count;
   int32_t no_commit;             ///< The tokens are only reported.
   int32_t proposal;              ///< Marks a draft model's draws.
-  int64_t mask_memory;           ///< TOMBOLA_HOST or TOMBOLA_DEVICE.
+  uint32_t attempt;              ///< Counts the rejected draws at this position.
+  int32_t mask_memory;           ///< TOMBOLA_HOST or TOMBOLA_DEVICE.
   tombola_token* device_tokens;  ///< Also receives the tokens, on the device and in stream order.
   /// Called in place of our launch, to launch a graph into which the draw was recorded.
   tombola_code (*launch_graph)(void* context);
