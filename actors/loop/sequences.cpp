@@ -35,6 +35,7 @@ Status Sequences::admit(Request&& request, const Admission& admission, Progress 
     if (beams) group = std::make_shared<BeamGroup>(request.params, slots);
     first.siblings.reserve(beams ? 0 : slots.size() - 1);
     // Built in place, since a request is slow to move.
+    // NOLINTNEXTLINE(modernize-make-unique): older Clang cannot make an aggregate that way.
     first.admittance = std::unique_ptr<Parcel::Admittance>(
         new Parcel::Admittance{lexicon_, std::move(request), admission.seed, std::move(progress)});
   } catch (...) {

@@ -16,8 +16,22 @@ Penalties::Penalties(const Params& params, const Tokens& tokens, Edits& edits)
     return;
   }
   if (*window_ < 0) window_ = limits::max_history;
-  for (const Token token : tokens.prompt().last(std::min(*window_, tokens.prompt_size()))) {
-    count(token, 1, edits);
+  count_all(tokens.prompt().last(std::min(*window_, tokens.prompt_size())), edits);
+}
+
+void Penalties::count_all(std::span<const Token> tokens, Edits& edits) const {
+  if (tokens.empty()) return;
+  // A tally of every id edits each token once, and pays unless it would be nearly all zeros.
+  constexpr std::ptrdiff_t most_ids_per_token = 16;
+  const Token ids = std::ranges::max(tokens) + 1;
+  if (ids > most_ids_per_token * std::ssize(tokens)) {
+    for (const Token token : tokens) count(token, 1, edits);
+    return;
+  }
+  std::vector<std::int32_t> tally(ids);
+  for (const Token token : tokens) ++tally[token];
+  for (Token token = 0; token < ids; ++token) {
+    if (tally[token] != 0) count(token, tally[token], edits);
   }
 }
 

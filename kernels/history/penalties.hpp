@@ -20,6 +20,7 @@ class Penalties {
   std::size_t memory_bytes() const { return seen_ ? seen_->memory_bytes() : 0; }
 
  private:
+  void count_all(std::span<const Token> tokens, Edits& edits) const;
   void count(Token token, std::int32_t change, Edits& edits) const;
 
   /// With a window, a token is seen while it is counted. Without one, only the output is counted
