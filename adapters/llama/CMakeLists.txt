@@ -1,4 +1,4 @@
-add_library(tombola_llama STATIC llama_model.cpp llama_samplers.cpp log.cpp session.cpp
+add_library(tombola_llama STATIC llama_model.cpp llama_samplers.cpp loaded_model.cpp log.cpp
   slot_sampler.cpp text.cpp)
 target_include_directories(tombola_llama PUBLIC
   "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")

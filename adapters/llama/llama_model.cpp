@@ -4,8 +4,8 @@
 #include <span>
 #include <utility>
 
+#include "adapters/llama/loaded_model.hpp"
 #include "adapters/llama/log.hpp"
-#include "adapters/llama/session.hpp"
 #include "adapters/llama/slots.hpp"
 #include "adapters/llama/text.hpp"
 
@@ -14,28 +14,28 @@ namespace tombola {
 using llama::Slot;
 
 struct LlamaModel::State {
-  explicit State(llama::Session opened)
-      : session(std::move(opened)),
-        vocab(llama_model_get_vocab(session.model.get())),
-        memory(llama_get_memory(session.context.get())),
+  explicit State(llama::LoadedModel opened)
+      : loaded(std::move(opened)),
+        vocab(llama_model_get_vocab(loaded.model.get())),
+        memory(llama_get_memory(loaded.context.get())),
         vocabulary(llama::read_vocabulary(vocab)),
-        slots(session.max_sequences, session.cache_tokens),
-        batch(llama_batch_init(session.max_batch_tokens, 0, 1)) {}
+        slots(loaded.max_sequences, loaded.cache_tokens),
+        batch(llama_batch_init(loaded.max_batch_tokens, 0, 1)) {}
   State(const State&) = delete;
   State& operator=(const State&) = delete;
   ~State() { llama_batch_free(batch); }
 
   Status no_room() const {
-    return {Code::busy, "the KV cache is full: it holds " + std::to_string(session.cache_tokens) +
-                            " tokens of " + std::to_string(session.max_sequences) + " sequences"};
+    return {Code::busy, "the KV cache is full: it holds " + std::to_string(loaded.cache_tokens) +
+                            " tokens of " + std::to_string(loaded.max_sequences) + " sequences"};
   }
 
   Status add(const Chunk& chunk, bool every_token) {
     const auto count = std::ssize(chunk.tokens);
     if (count == 0) return {Code::invalid_argument, "tokens: a chunk needs at least one"};
-    if (count > session.max_batch_tokens - batch.n_tokens) {
+    if (count > loaded.max_batch_tokens - batch.n_tokens) {
       return {Code::invalid_argument,
-              "tokens: a batch holds at most " + std::to_string(session.max_batch_tokens)};
+              "tokens: a batch holds at most " + std::to_string(loaded.max_batch_tokens)};
     }
     const Slot* const known = slots.find(chunk.sequence);
     if (const std::int32_t next = known != nullptr ? known->length : 0; chunk.position != next) {
@@ -43,9 +43,9 @@ struct LlamaModel::State {
                                           ", not " + std::to_string(chunk.position)};
     }
     const auto end = static_cast<std::int32_t>(chunk.position + count);
-    if (end > session.context_tokens) {
+    if (end > loaded.context_tokens) {
       return {Code::invalid_argument, "tokens: the sequence outgrows the context of " +
-                                          std::to_string(session.context_tokens) + " tokens"};
+                                          std::to_string(loaded.context_tokens) + " tokens"};
     }
     const Slot* const slot = slots.reserve(chunk.sequence, end);
     if (slot == nullptr) return no_room();
@@ -65,7 +65,7 @@ struct LlamaModel::State {
   Status decode() const {
     llama::clear_logged_error();
     try {
-      const std::int32_t code = llama_decode(session.context.get(), batch);
+      const std::int32_t code = llama_decode(loaded.context.get(), batch);
       if (code == 0) return {};
       return llama::failure(Code::host_error, "llama_decode returned " + std::to_string(code));
     } catch (const std::exception& error) {
@@ -93,12 +93,12 @@ struct LlamaModel::State {
 
     // Fetching a pointer synchronises and may reorder the rows, so no other thread may do it.
     for (std::int32_t i = 0; i < batch.n_tokens; ++i) {
-      if (batch.logits[i] != 0) rows.push_back(llama_get_logits_ith(session.context.get(), i));
+      if (batch.logits[i] != 0) rows.push_back(llama_get_logits_ith(loaded.context.get(), i));
     }
     return Logits{.row_pointers = rows};
   }
 
-  llama::Session session;
+  llama::LoadedModel loaded;
   const llama_vocab* vocab;
   llama_memory_t memory;
   Vocabulary vocabulary;
@@ -108,9 +108,9 @@ struct LlamaModel::State {
 };
 
 Result<std::unique_ptr<LlamaModel>> LlamaModel::load(const LlamaOptions& options) {
-  Result<llama::Session> session = llama::open_session(options);
-  if (!session.ok()) return session.status();
-  return std::unique_ptr<LlamaModel>(new LlamaModel(std::make_unique<State>(*std::move(session))));
+  Result<llama::LoadedModel> loaded = llama::load_model(options);
+  if (!loaded.ok()) return loaded.status();
+  return std::unique_ptr<LlamaModel>(new LlamaModel(std::make_unique<State>(*std::move(loaded))));
 }
 
 LlamaModel::LlamaModel(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -122,11 +122,11 @@ const Vocabulary& LlamaModel::vocabulary() const { return state_->vocabulary; }
 const llama_vocab* LlamaModel::native_vocabulary() const { return state_->vocab; }
 
 GeneratorOptions LlamaModel::generator_options() const {
-  const llama::Session& session = state_->session;
+  const llama::LoadedModel& loaded = state_->loaded;
   return {.vocabulary = state_->vocabulary,
-          .max_batch_sequences = session.max_sequences,
-          .max_batch_tokens = session.max_batch_tokens,
-          .max_context_tokens = session.context_tokens};
+          .max_batch_sequences = loaded.max_sequences,
+          .max_batch_tokens = loaded.max_batch_tokens,
+          .max_context_tokens = loaded.context_tokens};
 }
 
 Result<std::vector<Token>> LlamaModel::tokenize(std::string_view text) const {
@@ -134,7 +134,7 @@ Result<std::vector<Token>> LlamaModel::tokenize(std::string_view text) const {
 }
 
 Result<std::vector<Token>> LlamaModel::tokenize_chat(std::string_view message) const {
-  const auto prompt = llama::apply_chat_template(state_->session.model.get(), message);
+  const auto prompt = llama::apply_chat_template(state_->loaded.model.get(), message);
   if (!prompt.ok()) return prompt.status();
   return tokenize(*prompt);
 }

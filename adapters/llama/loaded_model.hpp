@@ -9,7 +9,7 @@
 namespace tombola::llama {
 
 /// A loaded model and its context, with the limits that they were given.
-struct Session {
+struct LoadedModel {
   llama_model_ptr model;
   llama_context_ptr context;
   std::int32_t max_sequences = 0;
@@ -18,6 +18,6 @@ struct Session {
   std::int32_t max_batch_tokens = 0;
 };
 
-Result<Session> open_session(const LlamaOptions& options);
+Result<LoadedModel> load_model(const LlamaOptions& options);
 
 }  // namespace tombola::llama

@@ -1,4 +1,4 @@
-#include "adapters/llama/session.hpp"
+#include "adapters/llama/loaded_model.hpp"
 
 #include <algorithm>
 #include <filesystem>
@@ -48,25 +48,26 @@ void start_backends() {
   });
 }
 
-Status choose_limits(Session& session, const LlamaOptions& options) {
-  const std::int32_t trained = llama_model_n_ctx_train(session.model.get());
+Status choose_limits(LoadedModel& loaded, const LlamaOptions& options) {
+  const std::int32_t trained = llama_model_n_ctx_train(loaded.model.get());
   // Past its training a model with learnt positions reads outside their table, and aborts.
   const std::int32_t longest = std::min(trained, options.cache_tokens.value_or(trained));
   const std::int32_t context =
       options.context_tokens.value_or(std::min(longest, default_context_tokens));
-  session.max_sequences = options.max_sequences;
-  session.context_tokens = context;
-  session.cache_tokens = options.cache_tokens.value_or(
+  loaded.max_sequences = options.max_sequences;
+  loaded.context_tokens = context;
+  loaded.cache_tokens = options.cache_tokens.value_or(
       context + (options.max_sequences - 1) * std::min(context, default_tokens_per_sequence));
-  session.max_batch_tokens = options.max_batch_tokens;
+  loaded.max_batch_tokens = options.max_batch_tokens;
   return check_range("context_tokens", context, 2, longest);
 }
 
-llama_context_params context_params(const Session& session, std::optional<std::int32_t> threads) {
+llama_context_params context_params(const LoadedModel& loaded,
+                                    std::optional<std::int32_t> threads) {
   llama_context_params params = llama_context_default_params();
-  params.n_ctx = std::max(session.cache_tokens, session.max_sequences);
-  params.n_batch = session.max_batch_tokens;
-  params.n_seq_max = session.max_sequences;
+  params.n_ctx = std::max(loaded.cache_tokens, loaded.max_sequences);
+  params.n_batch = loaded.max_batch_tokens;
+  params.n_seq_max = loaded.max_sequences;
   const auto processors = static_cast<std::int32_t>(std::thread::hardware_concurrency());
   params.n_threads = params.n_threads_batch = threads.value_or(std::max(1, processors / 2));
   params.kv_unified = true;  // One cache for all sequences, so that a fork copies nothing.
@@ -75,34 +76,34 @@ llama_context_params context_params(const Session& session, std::optional<std::i
 
 }  // namespace
 
-Result<Session> open_session(const LlamaOptions& options) {
+Result<LoadedModel> load_model(const LlamaOptions& options) {
   if (Status status = check(options); !status.ok()) return status;
   start_backends();
   clear_logged_error();
 
-  Session session;
-  session.model.reset(
+  LoadedModel loaded;
+  loaded.model.reset(
       llama_model_load_from_file(options.path.c_str(), llama_model_default_params()));
-  if (!session.model) {
+  if (!loaded.model) {
     return failure(Code::invalid_argument, "'" + options.path + "' is no GGUF model that loads");
   }
-  if (Status status = choose_limits(session, options); !status.ok()) return status;
+  if (Status status = choose_limits(loaded, options); !status.ok()) return status;
 
-  session.context.reset(
-      llama_init_from_model(session.model.get(), context_params(session, options.threads)));
-  if (!session.context) {
+  loaded.context.reset(
+      llama_init_from_model(loaded.model.get(), context_params(loaded, options.threads)));
+  if (!loaded.context) {
     return failure(Code::host_error, "llama.cpp could not make a cache of " +
-                                         std::to_string(session.cache_tokens) + " tokens");
+                                         std::to_string(loaded.cache_tokens) + " tokens");
   }
-  if (llama_model_has_encoder(session.model.get()) ||
-      llama_get_memory(session.context.get()) == nullptr ||
-      llama_vocab_type(llama_model_get_vocab(session.model.get())) == LLAMA_VOCAB_TYPE_NONE) {
+  if (llama_model_has_encoder(loaded.model.get()) ||
+      llama_get_memory(loaded.context.get()) == nullptr ||
+      llama_vocab_type(llama_model_get_vocab(loaded.model.get())) == LLAMA_VOCAB_TYPE_NONE) {
     return Status{Code::invalid_argument,
                   "'" + options.path + "' is no decoder-only language model with a vocabulary"};
   }
   // llama.cpp may grant less, and aborts on a batch larger than it granted.
-  session.max_batch_tokens = static_cast<std::int32_t>(llama_n_batch(session.context.get()));
-  return session;
+  loaded.max_batch_tokens = static_cast<std::int32_t>(llama_n_batch(loaded.context.get()));
+  return loaded;
 }
 
 }  // namespace tombola::llama
