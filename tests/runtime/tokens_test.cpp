@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "tests/runtime/effects.hpp"
+#include "tests/runtime/fake_device.hpp"
 #include "tests/runtime/toy.hpp"
 #include "tests/support/catch.hpp"
 
@@ -49,6 +51,14 @@ TEST_CASE("verification by exact match equals plain decoding") {
   Sampler sampler = make_sampler(toy.vocabulary(), GENERATE(0, 2));
   const bool posted = GENERATE(false, true);
   CHECK(decode(sampler, toy, requests, {.posted = posted, .drafts = &expected}) == expected);
+}
+
+TEST_CASE("every parameter changes the result of a draw and of a verification") {
+  const float* probabilities = effect_draft_probabilities.data();
+  Sampler sampler = make_sampler(effect_vocabulary, 0, 2, GENERATE(Isa::scalar, Isa::automatic));
+  check_every_effect(sampler, Memory::host, effect_logits.data(), probabilities);
+  const DeviceLoop rig(effect_vocabulary, 0);
+  check_every_effect(*rig.loop, Memory::device, effect_logits.data(), probabilities);
 }
 
 TEST_CASE("a resumed request goes on as it would have") {
