@@ -73,7 +73,8 @@ class Checker {
     status_ = {Code::invalid_argument, std::string(field) + " " + std::string(complaint)};
   }
 
-  void range(std::string_view field, double value, double low, double high = unbounded) {
+  /// For a value that works at any size, since the kernels clamp it or keep it as a double.
+  void wide_range(std::string_view field, double value, double low, double high = unbounded) {
     if (!std::isfinite(value)) {
       require(false, field, "must be finite");
     } else if (value < low || value > high) {
@@ -81,7 +82,12 @@ class Checker {
       require(false, field,
               (too_low ? "must be at least " : "must be at most ") + spelled(too_low ? low : high) +
                   ", not " + spelled(value));
-    } else if (std::abs(value) > FLT_MAX || (value != 0 && static_cast<float>(value) == 0)) {
+    }
+  }
+
+  void range(std::string_view field, double value, double low, double high = unbounded) {
+    wide_range(field, value, low, high);
+    if (std::abs(value) > FLT_MAX || (value != 0 && static_cast<float>(value) == 0)) {
       require(false, field, "does not fit a 32-bit float: " + spelled(value));
     }
   }
@@ -139,19 +145,19 @@ void check_stages(const Params& params, Checker& check) {
       listed |= bit;
     }
   }
-  check.range("temperature", params.temperature, 0);
+  check.wide_range("temperature", params.temperature, 0);
   check.range("dynatemp_range", params.dynatemp_range, 0);
   check.range("dynatemp_exponent", params.dynatemp_exponent, 0);
   check.range("top_k", params.top_k, -1);
-  check.range("top_p", params.top_p, 0, 1);
-  check.range("min_p", params.min_p, 0, 1);
+  check.wide_range("top_p", params.top_p, 0, 1);
+  check.wide_range("min_p", params.min_p, 0, 1);
   check.range("top_n_sigma", params.top_n_sigma, -unbounded);
-  check.range("typical_p", params.typical_p, 0, 1);
-  check.range("top_a", params.top_a, 0);
-  check.range("epsilon_cutoff", params.epsilon_cutoff, 0, 1);
-  check.range("eta_cutoff", params.eta_cutoff, 0, 1);
-  check.range("xtc_probability", params.xtc_probability, 0, 1);
-  check.range("xtc_threshold", params.xtc_threshold, 0, 1);
+  check.wide_range("typical_p", params.typical_p, 0, 1);
+  check.wide_range("top_a", params.top_a, 0);
+  check.wide_range("epsilon_cutoff", params.epsilon_cutoff, 0, 1);
+  check.wide_range("eta_cutoff", params.eta_cutoff, 0, 1);
+  check.wide_range("xtc_probability", params.xtc_probability, 0, 1);
+  check.wide_range("xtc_threshold", params.xtc_threshold, 0, 1);
   check.range("min_keep", params.min_keep, 0);
   check.range("mirostat", params.mirostat, 0, 2);
   check.range("mirostat_tau", params.mirostat_tau, 0);

@@ -2,6 +2,8 @@
 
 #include <array>
 #include <charconv>
+#include <cmath>
+#include <limits>
 #include <span>
 
 #include "kernels/cpu/half.hpp"
@@ -33,6 +35,14 @@ DType read_dtype(const Value& value) {
   json::refuse_value("dtype", "f32, f16 or bf16", value);
 }
 
+/// What the type cannot hold becomes infinite, as it does in a host's row.
+float as_float(double logit, DType dtype) {
+  double overflow = 0x1.FFFFFFp127;
+  if (dtype != DType::f32) overflow = dtype == DType::f16 ? 65520 : 0x1.FFp127;
+  if (std::abs(logit) < overflow) return kernels::narrowed(logit);
+  return static_cast<float>(logit * std::numeric_limits<double>::infinity());
+}
+
 void read_logits(const Value& logits, Line& line) {
   const auto& items = json::list(logits, "logits");
   const bool is_one_row = items.empty() || !items.front().is_array();
@@ -48,10 +58,8 @@ void read_logits(const Value& logits, Line& line) {
   std::ptrdiff_t index = 0;
   for (const Value& row : rows) {
     for (const Value& item : json::list(row, "logits")) {
-      const double logit = json::number(item, "logits");
-      const float rounded =
-          std::isfinite(logit) ? kernels::narrowed(logit) : static_cast<float>(logit);
-      kernels::store_logit(line.logits.data(), line.dtype, index++, rounded);
+      const float logit = as_float(json::number(item, "logits"), line.dtype);
+      kernels::store_logit(line.logits.data(), line.dtype, index++, logit);
     }
   }
 }

@@ -192,6 +192,30 @@ TEST_CASE("the distribution is ranked by edited logits, even where probabilities
   CHECK(got[2][1].get<double>() > got[0][1].get<double>());
 }
 
+TEST_CASE("a logit that its type cannot hold is infinite") {
+  CHECK(answer(R"({"logits": [65504, 65520], "dtype": "f16"})")["distribution"].dump() ==
+        "[[1,1.0]]");
+  CHECK(answer(R"({"logits": [65504, 65519], "dtype": "f16"})")["distribution"].size() == 2);
+  CHECK(answer(R"({"logits": [-1e9], "dtype": "f16"})")["status"].dump() == R"("no_candidate")");
+  CHECK(answer(R"({"logits": [-1e9], "dtype": "bf16"})")["status"].dump() == R"("ok")");
+}
+
+TEST_CASE("a temperature or a probability works at the very ends of its range") {
+  const auto survivors = [](const std::string& key, const std::string& value) {
+    return answer(R"({"logits": [2, 1, 0], "params": {")" + key + R"(": )" + value + "}}")
+        .at("distribution")
+        .size();
+  };
+  for (const char* key : {"temperature", "top_p", "typical_p"}) {
+    CHECK(survivors(key, "1e-320") == 1);
+  }
+  for (const char* key : {"min_p", "top_a", "epsilon_cutoff", "eta_cutoff", "xtc_probability"}) {
+    CHECK(survivors(key, "1e-320") == 3);
+  }
+  CHECK(survivors("temperature", "1e300") == 3);
+  CHECK(survivors("top_a", "1e300") == 1);
+}
+
 TEST_CASE("logprobs leave out banned tokens") {
   const Json got = answer(R"({"logits": [0, "-inf", 0], "params": {"top_k": 1, "logprobs": 3}})");
   const Json& first = got.at("logprobs").at(0);
