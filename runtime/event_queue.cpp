@@ -34,6 +34,13 @@ Result<bool> EventQueue::note_cancel(SequenceId sequence) {
   return !std::exchange(found->second, true);
 }
 
+void EventQueue::forget_cancel(SequenceId sequence) {
+  const std::lock_guard lock(mutex_);
+  if (const auto found = cancelled_.find(sequence); found != cancelled_.end()) {
+    found->second = false;
+  }
+}
+
 void EventQueue::push(const Event& event) {
   if (event.finish == Finish::none) unread_tokens_.fetch_add(1);
   try {
@@ -58,8 +65,13 @@ void EventQueue::flush() {
 void EventQueue::take(std::vector<Event>& events) {
   wakeup_.lower();
   std::int64_t tokens = 0;
-  const std::size_t count = queue_.read_available();
-  events.reserve(events.size() + count);
+  std::size_t count = queue_.read_available();
+  try {
+    events.reserve(events.size() + count);
+  } catch (const std::bad_alloc&) {
+    count = events.capacity() - events.size();
+    wakeup_.raise();
+  }
   for (std::size_t i = 0; i < count; ++i) {
     const Event& event = events.emplace_back(std::move(queue_.front()));
     queue_.pop();

@@ -25,13 +25,14 @@ class EventQueue final : public actors::EventSink {
 
   /// Any thread. Whether this is the first cancel of a sequence: the others need not be sent.
   Result<bool> note_cancel(SequenceId sequence);
+  void forget_cancel(SequenceId sequence);
 
   /// The forward loop's thread.
   std::int64_t room() const override { return max_unread_events_ - unread_tokens_.load(); }
   void push(const Event& event) override;
   void flush() override;
 
-  /// The reader's thread. Appends the events that are waiting.
+  /// The reader's thread. Appends the events that are waiting, or as many as there is memory for.
   void take(std::vector<Event>& events);
   actors::Wakeup& wakeup() { return wakeup_; }
 

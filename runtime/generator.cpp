@@ -94,6 +94,18 @@ struct Generator::State {
     return admission;
   }
 
+  Status cancel(SequenceId sequence) {
+    const Result<bool> is_first = queue.note_cancel(sequence);
+    if (!is_first.ok() || !*is_first) return is_first.status();
+    try {
+      mailbox->cancel(sequence);
+    } catch (const std::bad_alloc&) {
+      queue.forget_cancel(sequence);  // So that the host can try again.
+      throw;
+    }
+    return {};
+  }
+
   void receive_from_actor(std::vector<Event>& events, Clock::time_point deadline) {
     for (queue.take(events); events.empty(); queue.take(events)) {
       const Clock::duration left = deadline - Clock::now();
@@ -144,15 +156,13 @@ Generator& Generator::operator=(Generator&&) noexcept = default;
 Generator::~Generator() = default;
 
 Result<Admission> Generator::submit(Request request) {
-  Result<Admission> admission = state_->submit(std::move(request));
+  Result<Admission> admission = actors::guarded([&] { return state_->submit(std::move(request)); });
   if (!admission.ok()) state_->executor->observer().count_refusal();
   return admission;
 }
 
 Status Generator::cancel(SequenceId sequence) {
-  const Result<bool> is_first = state_->queue.note_cancel(sequence);
-  if (is_first.ok() && *is_first) state_->mailbox->cancel(sequence);
-  return is_first.status();
+  return actors::guarded([&] { return state_->cancel(sequence); });
 }
 
 void Generator::receive(std::vector<Event>& events, microseconds timeout) {

@@ -16,6 +16,10 @@ constexpr microseconds least_device_patience{500};
 constexpr microseconds most_device_patience{50'000};
 constexpr std::int32_t most_hold_doublings = 12;
 
+/// A processor's time is counted in many waits, so that a pause of the whole process is only one.
+constexpr microseconds stall_wait{20'000};
+constexpr std::int32_t stall_waits = 100;
+
 void fail(const RowSet& set, const Status& status, std::vector<Event>& events) {
   for (const Row& row : set.rows) {
     events.push_back({.sequence = row.sequence, .finish = Finish::error, .status = status});
@@ -84,13 +88,7 @@ void DrawStarter::draw_on_host(std::vector<Event>& events) {
   const std::int64_t bytes =
       steps_.vocabulary().size * static_cast<std::int64_t>(size_in_bytes(held_.format.dtype));
   await_plans({}, std::chrono::nanoseconds(bytes / copied_bytes_per_ns));
-  // The beams of a search are drawn together, so one late beam takes the others with it.
-  split_off([&](const Member& member) {
-    return std::ranges::any_of(late_, [&](SequenceId late) {
-      return late == member.id ||
-             (member.cohort->beams && roster_.find(late)->cohort == member.cohort);
-    });
-  });
+  split_off_late();
   if (options_.overlap) {
     post(held_, nullptr, events);
   } else {
@@ -120,6 +118,24 @@ void DrawStarter::draw_on_device(std::vector<Event>& events) {
   if (last_device_draw_ != Clock::time_point{}) device_period_ = start - last_device_draw_;
   last_device_draw_ = late_.empty() ? start : Clock::time_point{};
 
+  if (late_.empty()) return start_on_device(events);
+  std::vector<Event> stalled;
+  end_stalled(stalled);
+  start_on_device(events);
+  events.insert(events.end(), stalled.begin(), stalled.end());
+}
+
+/// Waits for the late processors, and takes out the rows of those that do not finish.
+void DrawStarter::end_stalled(std::vector<Event>& events) {
+  for (std::int32_t wait = 0; wait < stall_waits && !late_.empty(); ++wait) {
+    await_plans(stall_wait, {});
+    std::erase_if(late_, [&](SequenceId late) { return !roster_.find(late)->has_processor; });
+  }
+  split_off_late();
+  fail(aside_, {Code::host_error, "processor: it held up a step on the device for 2 s"}, events);
+}
+
+void DrawStarter::start_on_device(std::vector<Event>& events) {
   if (device_tokens_ == nullptr && !options_.overlap) return sample(held_, events);
   // Beams are chosen on the host, so they have no token to run ahead with.
   split_off([](const Member& member) { return member.cohort->beams; });
@@ -135,6 +151,16 @@ void DrawStarter::split_off(Test test) {
     if (!test(*roster_.find(row.sequence))) return false;
     aside_.add(row.sequence, held_.logits_of(row));
     return true;
+  });
+}
+
+/// The beams of a search are drawn together, so one late beam takes the others with it.
+void DrawStarter::split_off_late() {
+  split_off([&](const Member& member) {
+    return std::ranges::any_of(late_, [&](SequenceId late) {
+      return late == member.id ||
+             (member.cohort->beams && roster_.find(late)->cohort == member.cohort);
+    });
   });
 }
 

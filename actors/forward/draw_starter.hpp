@@ -21,7 +21,7 @@ struct StarterOptions {
 ///
 /// A late host row is copied and drawn when its plan comes. A late device row has to be waited for,
 /// since the next pass overwrites it; its sequence is then held out of passes until its plan is
-/// ready, for twice as many tokens each time.
+/// ready, for twice as many tokens each time. A processor that stalls loses its sequence.
 class DrawStarter {
  public:
   DrawStarter(StepLoop& steps, Roster& roster, StarterOptions options)
@@ -48,10 +48,13 @@ class DrawStarter {
   void await_plans(Clock::duration patience, Clock::duration patience_per_row);
   void draw_on_host(std::vector<Event>& events);
   void draw_on_device(std::vector<Event>& events);
+  void end_stalled(std::vector<Event>& events);
+  void start_on_device(std::vector<Event>& events);
   void sample(const RowSet& set, std::vector<Event>& events);
   void post(const RowSet& set, Token* device_tokens, std::vector<Event>& events);
   template <class Test>
   void split_off(Test test);
+  void split_off_late();
 
   StepLoop& steps_;
   Roster& roster_;

@@ -11,8 +11,9 @@ namespace {
 /// About as dear to copy as it is to wake a preprocessor.
 constexpr std::size_t longest_prompt_copied_here = 8192;
 
-Event failure(SequenceId sequence, Status status) {
-  return {.sequence = sequence, .finish = Finish::error, .status = std::move(status)};
+/// It cannot throw, so ending several sequences never stops halfway and is never done twice.
+Event failure(SequenceId sequence, const Status& status) noexcept {
+  return {.sequence = sequence, .finish = Finish::error, .status = copy_of(status)};
 }
 
 /// The model's code runs under its own guard, so only an allocation can throw here. The message is
@@ -82,6 +83,7 @@ std::shared_ptr<PromptCopy> ForwardLoop::enrol(Submission& submission, bool hold
                        .last_token = prompt->back(),
                        .length = static_cast<std::int32_t>(prompt->size()),
                        .max_length = prompt_length + max_tokens,
+                       .has_processor = request.processor != nullptr,
                        .held_tokens = hold_first_row ? 1 : 0};
 
   const bool beams = request.params.beam_width > 1;
@@ -180,7 +182,9 @@ void ForwardLoop::handle(const std::vector<Event>& events) {
     Member* member = roster_.find(event.sequence);
     if (member == nullptr) continue;  // Ended here while its row was in flight.
     member->rows_due = std::max(member->rows_due - 1, 0);
-    if (event.finish != Finish::none) {
+    if (event.finish == Finish::error && member->cohort->beams) {
+      fail(member->id, event.status);  // A beam that had no row may have no event.
+    } else if (event.finish != Finish::none) {
       finish(*member, event);
     } else if (!member->cohort->beams) {
       take_token(*member, event.token.value());

@@ -39,6 +39,7 @@ struct Member {
   std::int32_t reserved = 0;    ///< Not 0 if the model holds anything for it.
   std::int32_t rows_due = 0;    ///< Rows that the model was asked for and that have no event yet.
 
+  bool has_processor = false;
   /// For this many more tokens, it is given a row only once its plan is ready.
   std::int32_t held_tokens = 0;
   std::int32_t times_late = 0;

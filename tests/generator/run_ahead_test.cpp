@@ -184,5 +184,21 @@ TEST_CASE("on a device, a sequence whose plan was late is not waited for the nex
   CHECK(rig.finish(slow_id).same_as(run_alone(short_request(1, 10))));
 }
 
+TEST_CASE("on a device, a processor that stalls ends its own sequence and no other") {
+  std::promise<void> go;
+  Request stuck = short_request(1, 10);
+  stuck.processor =
+      std::make_shared<HookProcessor>([plans = 0, gate = go.get_future().share()]() mutable {
+        if (++plans == 2) gate.wait_for(std::chrono::minutes(2));
+      });
+  Rig rig(2, {});
+  const SequenceId stuck_id = rig.submit(stuck);
+  const SequenceId other = rig.submit(short_request(2, 50));
+  CHECK(rig.finish(stuck_id).status.message.starts_with("processor"));
+  CHECK(rig.finish(other).same_as(run_alone(short_request(2, 50))));
+  go.set_value();
+  CHECK(rig.model.released_each_once());
+}
+
 }  // namespace
 }  // namespace tombola::testing

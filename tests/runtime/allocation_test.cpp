@@ -1,11 +1,13 @@
 // Counts allocations, and makes them fail.
 
+#include <array>
 #include <atomic>
 #include <cstdlib>
 #include <new>
 
 #include "tests/runtime/toy.hpp"
 #include "tests/support/catch.hpp"
+#include "tombola/generator.hpp"
 
 namespace {
 
@@ -109,6 +111,54 @@ TEST_CASE("a failed allocation fails one call or request, and spoils no other to
     REQUIRE(cut_short <= 1);
   }
   CHECK(countdown > 100);
+}
+
+/// Gives every chunk the same row, and allocates nothing.
+class FlatModel final : public Model {
+ public:
+  Result<Logits> forward(const Batch& batch) override {
+    const auto wanted = std::ranges::count(batch.chunks, true, &Chunk::wants_logits);
+    return Logits{.data = rows_.data(), .rows = static_cast<std::int32_t>(wanted)};
+  }
+  void release(SequenceId /*sequence*/) override {}
+
+ private:
+  std::array<float, 64> rows_{};
+};
+
+TEST_CASE("whichever allocation fails, a generator throws nothing and ends each sequence once") {
+  const Runtime runtime = must(Runtime::create({.workers = 0}));
+  bool reached = true;
+  for (std::int64_t countdown = 0; reached; ++countdown) {
+    CAPTURE(countdown);
+    FlatModel model;
+    Generator generator = must(Generator::create(runtime, model, {.vocabulary = {.size = 4}}));
+    Request request{.params = {.max_tokens = 4, .n = 3}, .prompt = {1, 2}};
+    std::vector<Event> events;
+    std::vector<SequenceId> ended;
+    ended.reserve(16);
+
+    const std::int64_t failure = allocations + countdown;
+    failing_allocation = failure;
+    const Result<Admission> admission = generator.submit(std::move(request));
+    int failed_cancels = 0;
+    while (admission.ok() && !generator.cancel(admission->sequence).ok()) ++failed_cancels;
+    bool first_ran_out = false;
+    for (int round = 0; round < 30; ++round) {
+      generator.receive(events);
+      for (const Event& event : events) {
+        if (event.finish != Finish::none) ended.push_back(event.sequence);
+        first_ran_out |= event.finish == Finish::length && event.sequence == admission->sequence;
+      }
+    }
+    failing_allocation = -1;
+    reached = allocations > failure;
+
+    std::ranges::sort(ended);
+    REQUIRE(ended == (admission.ok() ? admission->sequences : std::vector<SequenceId>()));
+    REQUIRE(failed_cancels <= 1);
+    REQUIRE_FALSE(first_ran_out);
+  }
 }
 
 }  // namespace
