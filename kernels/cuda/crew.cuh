@@ -40,7 +40,7 @@ __device__ __noinline__ inline void begin_cluster_pass() {
 #pragma unroll
     for (int i = 0; i < words; ++i) to[i] = copy[i];
   }
-  sync_pass_start();
+  sync_block();
   sync_cluster();
 }
 
@@ -54,7 +54,7 @@ __device__ inline void begin_pass(PassKind kind, bool whole_cluster) {
   if (whole_cluster) {
     begin_cluster_pass();
   } else {
-    sync_pass_start();
+    sync_block();
   }
 }
 
@@ -67,7 +67,7 @@ __device__ inline void end_pass(PassKind kind, bool whole_cluster) {
   whole_cluster = whole_cluster && cluster_size() > 1;
   __syncwarp();
   if (whole_cluster) sync_cluster();
-  if (!whole_cluster || fills_histograms(kind)) sync_pass_end();
+  if (!whole_cluster || fills_histograms(kind)) sync_block();
 }
 
 __device__ inline void run_pass(PassKind kind, bool whole_cluster = false) {
@@ -99,10 +99,10 @@ __device__ inline void open_shortcut() {
     run_weigh_blocks(summary, orders.scan.row.size, weigher,
                      {Goal::Kind::random, orders.input.random.draw});
   }
-  sync_pass_start();
+  sync_block();
   if (!lists) return;
   run_gather<true>(summary, workspace().pass);
-  sync_pass_end();
+  sync_block();
 }
 
 /// A pass other than a scan, with the barriers that end it. It is out of line to keep the code of
@@ -137,7 +137,7 @@ __device__ __noinline__ inline void take_part(PassKind kind) {
       locate(merged_histogram(pass), pass.goal);
     }
   }
-  if (!whole_cluster || fills_histograms(kind)) sync_pass_end();
+  if (!whole_cluster || fills_histograms(kind)) sync_block();
 }
 
 /// The crew's side, from the first scan until `dismiss_crew`.
@@ -155,7 +155,7 @@ __device__ inline void serve() {
       take_part(pass.kind);
     }
     if (cluster_rank() == 0) {
-      sync_pass_start();
+      sync_block();
       if (pass.kind == PassKind::finish) return;
       if (pass.whole_cluster) sync_cluster();
     } else {

@@ -82,15 +82,6 @@ __global__ void __launch_bounds__(block_threads, 2) draw_rows(const StepOnDevice
                                    ? step.summaries + cluster * Summary::bytes(step.vocabulary_size)
                                    : nullptr;
     });
-  } else {
-    const RowSource& stored = step.rows[cluster].scan.row;
-    const RowSource row{
-        .logits = stored.logits, .size = step.vocabulary_size, .dtype = stored.dtype};
-#pragma unroll 1
-    for (int round = 0; round < 3 && cluster < chain_count; ++round) {
-      const int block = (round * cluster_size() + cluster_rank()) * crew_warps + warp;
-      prefetch_octet(row, block * warp_size + lane());
-    }
   }
   wait_for_cluster();
   __syncthreads();

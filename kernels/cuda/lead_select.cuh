@@ -227,7 +227,9 @@ __device__ __noinline__ inline Key select(Goal goal) {
     const bool needs_split =
         query.measure == Measure::weight && next == no_key && size() > list_capacity;
     if (needs_split) break;
-    if (!gather(next < floor ? larger(next, last) : last)) break;
+    // After the first overflow the floor is estimated more finely, so one more try is worth it.
+    const bool may_retry = prefix && known().crowded_at == no_key;
+    if (!gather(next < floor ? larger(next, last) : last) && !may_retry) break;
   }
   return select_in_row(goal);
 }

@@ -91,6 +91,7 @@ __device__ inline void list_tokens(const RowSource& row, int groups, float floor
          !shortcut && next < smaller(groups, i + 3 * groups_at_once); next += groups_at_once) {
       prefetch_octet(row, octet_at(next));
     }
+    if (shortcut && row.slot.marked != nullptr) prefetch_edits(row.slot, index);
     const Octet octet = shortcut ? widen(load_packed(row.logits, row.dtype, index), row.dtype)
                                  : read_unedited(row, index);
     unsigned hits = octet.from(floor);

@@ -131,12 +131,26 @@ __device__ inline Octet widen(const PackedOctet& packed, DType dtype) {
   return octet;
 }
 
+__device__ inline void prefetch(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 /// Starts an octet on its way to L2. It may lie past the row's end.
 __device__ inline void prefetch_octet(const RowSource& row, int index) {
   if (index * octet_size >= row.size) return;
-  const auto* logits = static_cast<const std::byte*>(row.logits);
-  asm volatile(
-      "prefetch.global.L2 [%0];" ::"l"(logits + index * octet_size * size_in_bytes(row.dtype)));
+  prefetch(static_cast<const std::byte*>(row.logits) +
+           index * octet_size * size_in_bytes(row.dtype));
+}
+
+__device__ inline void prefetch_edits(const Slot& slot, int index) {
+  constexpr int sector_bytes = 32;
+  const auto* const entries = reinterpret_cast<const std::byte*>(slot.table + index * octet_size);
+  prefetch(slot.marked + index * octet_size / 32);
+#pragma unroll
+  for (int offset = 0; offset < octet_size * static_cast<int>(sizeof(Edit));
+       offset += sector_bytes) {
+    prefetch(entries + offset);
+  }
 }
 
 __device__ inline Octet read_unedited(const RowSource& row, int index) {

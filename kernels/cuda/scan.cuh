@@ -43,6 +43,7 @@ class Scanner {
       slot = slot + words == depth * words ? 0 : slot + words;
       summarise(widen(packed, dtype), block, weigh);
     }
+    __pipeline_wait_prior(0);
     return block;
   }
 

@@ -47,9 +47,9 @@ __device__ inline Key lead_shortcut_opening(const Shortcut& way, Key scan_best) 
   if (usable && way.count > 0) floor = lead::bisect_floor(way.count);
   if (usable && way.gap <= 0) floor = last_key_at(fmaxf(value_of(scan_best) + way.gap, -FLT_MAX));
   lead::prepare_gather(floor != no_key ? floor : nan_key, few_capacity);
-  sync_pass_start();
+  sync_block();
   if (way.lists()) {
-    sync_pass_end();
+    sync_block();
     lead::note_list();
   }
   if (way.weighs) write_once([] { lead::known().row_mass = workspace().found.total; });

@@ -144,7 +144,8 @@ struct Workspace {
   Key warp_best[largest_cluster * crew_warps];
   std::uint32_t warp_lowest[largest_cluster * crew_warps];  ///< Of the group maxima, bans aside.
   union {
-    uint4 scan_ring[crew_warps][scan_ring_words];
+    /// Asynchronous copies run at full speed only into whole lines.
+    alignas(128) uint4 scan_ring[crew_warps][scan_ring_words];
     struct {
       /// Rank keys, padded with `no_key`.
       Key by_order[few_capacity];
@@ -206,9 +207,13 @@ __device__ inline Key bound_of(std::uint32_t maximum, Token first) {
   return (Key{maximum} << 32) | ~static_cast<unsigned>(first);
 }
 
-/// The lead and the crew reach these two from different code.
-__device__ inline void sync_pass_start() { __barrier_sync(0); }
-__device__ inline void sync_pass_end() { __barrier_sync(0); }
+/// The lead and the crew reach this barrier from different code, and often twice in a row. The load
+/// keeps the two apart: compute-sanitizer's racecheck takes adjacent barriers for one.
+__device__ inline void sync_block() {
+  __barrier_sync(0);
+  [[maybe_unused]] const std::int32_t unused =
+      *static_cast<volatile std::int32_t*>(&workspace().chain_count);
+}
 
 __device__ inline void sync_crew() { __barrier_sync_count(1, crew_threads); }
 

@@ -175,44 +175,51 @@ void compare(DeviceDrawer& drawer, DType dtype, std::span<const std::unique_ptr<
   }
 }
 
-TEST_CASE("the GPU's results equal the CPU's, with clusters of any size and with none") {
-  need_gpu();
-  std::uint64_t seed = 0;
-  for (const std::int32_t size :
-       {1, 7, 100, 257, 3000, 9001, 32'000, 50'257, 128'256, 262'144, limits::max_vocabulary}) {
-    const bool huge = size > 200'000;
-    const int rows = with_effort(huge ? 24 : 280);
-    const auto with_clusters = make_drawer(size, rows);
-    const auto without = make_drawer(size, rows, 1);
-    for (const DType dtype : {DType::f32, DType::f16, DType::bf16}) {
-      const auto cases =
-          expect(seed, rows, {.min_vocabulary = size, .max_vocabulary = size, .dtype = dtype});
-      seed += rows;
-      compare(*without, dtype, cases);
-      // The cluster's size follows the batch's.
-      std::span rest(cases);
-      for (const std::size_t batch : {1, 3, 9, 20, 45, 80, 122}) {
-        const std::size_t taken = std::min(batch, rest.size());
-        if (taken > 0) compare(*with_clusters, dtype, rest.first(taken));
-        rest = rest.subspan(taken);
-      }
+void compare_any_rows(std::int32_t size) {
+  const int rows = with_effort(size > 200'000 ? 24 : 280);
+  const auto with_clusters = make_drawer(size, rows);
+  const auto without = make_drawer(size, rows, 1);
+  std::uint64_t seed = 1000ULL * size;
+  for (const DType dtype : {DType::f32, DType::f16, DType::bf16}) {
+    const auto cases =
+        expect(seed, rows, {.min_vocabulary = size, .max_vocabulary = size, .dtype = dtype});
+    seed += rows;
+    compare(*without, dtype, cases);
+    // The cluster's size follows the batch's.
+    std::span rest(cases);
+    for (const std::size_t batch : {1, 3, 9, 20, 45, 80, 122}) {
+      const std::size_t taken = std::min(batch, rest.size());
+      if (taken > 0) compare(*with_clusters, dtype, rest.first(taken));
+      rest = rest.subspan(taken);
     }
   }
 }
 
-TEST_CASE("rows with only common stages, which take the shortcut, equal the CPU's too") {
+void compare_common_rows(std::int32_t size) {
+  const int rows = with_effort(300);
+  const auto drawer = make_drawer(size, rows);
+  std::uint64_t seed = 1001ULL * size;
+  for (const DType dtype : {DType::f32, DType::f16, DType::bf16}) {
+    const auto cases =
+        expect(seed, rows, {.min_vocabulary = size, .max_vocabulary = size, .dtype = dtype}, true);
+    seed += rows;
+    compare(*drawer, dtype, cases);
+    if (rows > 12) compare(*drawer, dtype, std::span(cases).first(12));
+  }
+}
+
+TEST_CASE("the GPU's results equal the CPU's, with clusters of any size and with none", "[rows]") {
   need_gpu();
-  std::uint64_t seed = 100'000;
-  for (const std::int32_t size : {8, 1000, 32'000, 128'256}) {
-    const int rows = with_effort(300);
-    const auto drawer = make_drawer(size, rows);
-    for (const DType dtype : {DType::f32, DType::f16, DType::bf16}) {
-      const auto cases = expect(
-          seed, rows, {.min_vocabulary = size, .max_vocabulary = size, .dtype = dtype}, true);
-      seed += rows;
-      compare(*drawer, dtype, cases);
-      compare(*drawer, dtype, std::span(cases).first(std::min(rows, 12)));
-    }
+  for (const std::int32_t size :
+       {1, 7, 100, 257, 3000, 9000, 32'000, 50'257, 128'256, 262'144, limits::max_vocabulary}) {
+    DYNAMIC_SECTION(size) { compare_any_rows(size); }
+  }
+}
+
+TEST_CASE("so do those of rows with only common stages, which take the shortcut", "[rows]") {
+  need_gpu();
+  for (const std::int32_t size : {8, 1000, 9000, 32'000, 128'256}) {
+    DYNAMIC_SECTION(size) { compare_common_rows(size); }
   }
 }
 
