@@ -262,13 +262,15 @@ def test_drafts_take_their_own_rows_masks_and_probabilities(sampler: tombola.Sam
     assert [event.last for event in events] == [False, False, True, True, False, True]
 
 
-def test_a_proposal_has_other_random_numbers(sampler: tombola.Sampler) -> None:
+def test_a_proposal_and_a_second_attempt_have_other_random_numbers(sampler: tombola.Sampler) -> None:
     sequences = sampler.open({"seed": 1, "n": 20}).sequences
     plain, again, proposed = (
         sampler.sample(noise(1), sequences, index=[0] * 20, commit=False, proposal=proposal)
         for proposal in (False, False, True)
     )
     assert plain.tokens.tolist() == again.tokens.tolist() != proposed.tokens.tolist()
+    second = sampler.sample(noise(1), sequences, index=[0] * 20, commit=False, attempt=1)
+    assert second.tokens.tolist() not in (plain.tokens.tolist(), proposed.tokens.tolist())
 
 
 def test_beams(sampler: tombola.Sampler) -> None:
