@@ -49,7 +49,7 @@ class SideBySide {
         dtype_(dtype),
         host_(stored(pool, dtype)),
         device_(host_),
-        cpu_(make_sampler({.size = size}, 8, batch)),
+        cpu_(make_sampler({.size = size}, 14, batch)),
         gpu_(device_sampler(size, batch)) {
     for (std::int32_t row = 0; row < rows_; ++row) {
       const auto first = pool.begin() + std::int64_t{row} * size;
