@@ -9,6 +9,7 @@
 
 #include "kernels/cpu/half.hpp"
 #include "tests/cuda/gpu.hpp"
+#include "tests/runtime/effects.hpp"
 #include "tests/runtime/toy.hpp"
 #include "tests/support/random_cases.hpp"
 
@@ -162,6 +163,15 @@ TEST_CASE("the GPU draws the CPU's tokens from a real model's logits", "[.real]"
   std::ifstream(path, std::ios::binary)
       .read(reinterpret_cast<char*>(pool.data()), std::ssize(pool) * std::ptrdiff_t{sizeof(float)});
   CHECK(SideBySide(pool, std::stoi(size), DType::f32).draw_at_least(with_effort(150'000)) == 0);
+}
+
+TEST_CASE("every parameter changes the result of a draw and of a verification on the GPU") {
+  need_gpu();
+  const DeviceArray<float> logits(effect_logits);
+  const DeviceArray<float> probabilities(effect_draft_probabilities);
+  Sampler gpu = must(Sampler::create(must(Runtime::create({.workers = 0})),
+                                     {.vocabulary = effect_vocabulary, .cuda_device = 0}));
+  check_every_effect(gpu, Memory::device, logits.data(), probabilities.data());
 }
 
 /// One toy row on the device, and a sequence on each side.
