@@ -208,7 +208,7 @@ __device__ inline Key bound_of(std::uint32_t maximum, Token first) {
 }
 
 /// The lead and the crew reach this barrier from different code, and often twice in a row. The load
-/// keeps the two apart: compute-sanitizer's racecheck takes adjacent barriers for one.
+/// keeps the two from being adjacent instructions.
 __device__ inline void sync_block() {
   __barrier_sync(0);
   [[maybe_unused]] const std::int32_t unused =
