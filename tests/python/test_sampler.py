@@ -262,7 +262,9 @@ def test_drafts_take_their_own_rows_masks_and_probabilities(sampler: tombola.Sam
     assert [event.last for event in events] == [False, False, True, True, False, True]
 
 
-def test_a_proposal_and_a_second_attempt_have_other_random_numbers(sampler: tombola.Sampler) -> None:
+def test_a_proposal_and_a_second_attempt_have_other_random_numbers(
+    sampler: tombola.Sampler,
+) -> None:
     sequences = sampler.open({"seed": 1, "n": 20}).sequences
     plain, again, proposed = (
         sampler.sample(noise(1), sequences, index=[0] * 20, commit=False, proposal=proposal)
