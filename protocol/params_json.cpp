@@ -316,7 +316,8 @@ class BodyReader {
     std::vector<Stage> order;
     if (!params_.samplers) order = {Stage::penalties, Stage::dry};
     for (const Stage stage : stage_order(params_)) order.push_back(stage);
-    std::ranges::stable_partition(order, [](Stage stage) { return stage != Stage::temperature; });
+    std::stable_partition(order.begin(), order.end(),
+                          [](Stage stage) { return stage != Stage::temperature; });
     params_.samplers = std::move(order);
   }
 

@@ -143,7 +143,7 @@ class Reader {
 
   template <class T>
   void get(std::optional<T>& value) {
-    get(value.emplace());
+    get(value.emplace(T{}));
   }
 
   template <class T>

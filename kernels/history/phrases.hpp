@@ -26,12 +26,13 @@ class Phrases {
   template <class Visit>
   void for_each_ending(std::span<const Token> tokens, Visit visit) const {
     if (tokens.empty()) return;
-    for (const Entry& entry :
-         std::ranges::equal_range(entries_, tokens.back(), {}, &Entry::stem_end)) {
-      const auto stem = std::span(*entry.phrase).first(entry.phrase->size() - unmatched_);
+    // Not `equal_range`, whose result Clang 14 cannot compile with GCC 12's library.
+    auto entry = std::ranges::lower_bound(entries_, tokens.back(), {}, &Entry::stem_end);
+    for (; entry != entries_.end() && entry->stem_end == tokens.back(); ++entry) {
+      const auto stem = std::span(*entry->phrase).first(entry->phrase->size() - unmatched_);
       if (stem.size() <= tokens.size() &&
           std::equal(stem.begin(), stem.end(), tokens.last(stem.size()).begin())) {
-        visit(*entry.phrase);
+        visit(*entry->phrase);
       }
     }
   }
