@@ -28,6 +28,7 @@ target_link_libraries(tombola_random_cases PUBLIC tombola_cpu)
 
 add_subdirectory(c)
 add_subdirectory(generator)
+add_subdirectory(golden)
 add_subdirectory(history)
 add_subdirectory(layers)
 add_subdirectory(package)

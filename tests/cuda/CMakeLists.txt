@@ -7,3 +7,6 @@ foreach(tag IN ITEMS real fault hidden-gpu)
   set_tests_properties(cuda-${tag} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
 endforeach()
 set_tests_properties(cuda-hidden-gpu PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVICES=-1)
+
+tombola_test(cuda-golden SOURCES end_points_test.cpp golden_test.cpp
+  LIBRARIES tombola_end_points tombola_golden CUDA::cudart_static)

@@ -31,8 +31,10 @@ void check_rows(std::span<const kernels::DeviceRow> rows) {
 
 }  // namespace
 
-FakeDevice::FakeDevice(const kernels::DeviceOptions& options)
-    : options_(options), tables_(options.slots, kernels::EditTable(options.vocabulary_size)) {
+FakeDevice::FakeDevice(const kernels::DeviceOptions& options, kernels::Isa isa)
+    : options_(options),
+      drawer_(isa),
+      tables_(options.slots, kernels::EditTable(options.vocabulary_size)) {
   // A slot holds rubbish until it is cleared.
   for (kernels::EditTable& table : tables_) table.set(0, {.bias = 100});
 }
@@ -119,9 +121,9 @@ void FakeDevice::hold(bool held) {
 }
 
 DeviceLoop::DeviceLoop(const Vocabulary& vocabulary, std::int32_t workers,
-                       std::int32_t max_sequences) {
-  const auto make_device = [this](const kernels::DeviceOptions& options) {
-    auto fake = std::make_unique<FakeDevice>(options);
+                       std::int32_t max_sequences, kernels::Isa isa) {
+  const auto make_device = [this, isa](const kernels::DeviceOptions& options) {
+    auto fake = std::make_unique<FakeDevice>(options, isa);
     device = fake.get();
     return Result<std::unique_ptr<kernels::DeviceDrawer>>(std::move(fake));
   };

@@ -15,7 +15,8 @@ namespace tombola::testing {
 /// draws with the CPU kernels. It throws if the loop breaks a rule of `DeviceDrawer`.
 class FakeDevice final : public kernels::DeviceDrawer {
  public:
-  explicit FakeDevice(const kernels::DeviceOptions& options);
+  explicit FakeDevice(const kernels::DeviceOptions& options,
+                      kernels::Isa isa = kernels::supported_isas().back());
 
   Result<Ticket> launch(const kernels::DeviceStep& step) override;
   bool finished(Ticket ticket) override;
@@ -53,7 +54,8 @@ class FakeDevice final : public kernels::DeviceDrawer {
 };
 
 struct DeviceLoop {
-  DeviceLoop(const Vocabulary& vocabulary, std::int32_t workers, std::int32_t max_sequences = 64);
+  DeviceLoop(const Vocabulary& vocabulary, std::int32_t workers, std::int32_t max_sequences = 64,
+             kernels::Isa isa = kernels::supported_isas().back());
 
   FakeDevice* device = nullptr;
   std::unique_ptr<actors::StepLoop> loop;

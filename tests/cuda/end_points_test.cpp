@@ -1,0 +1,86 @@
+#include "tests/kernels/end_points.hpp"
+
+#include <deque>
+
+#include "kernels/cuda/device_drawer.hpp"
+#include "tests/cuda/gpu.hpp"
+
+namespace tombola::testing {
+namespace {
+
+using kernels::DeviceDrawer;
+using kernels::DeviceRow;
+
+struct Uploaded {
+  explicit Uploaded(const EndPointCase& source)
+      : origin(source),
+        prepared(source.example),
+        logits(prepared.bytes),
+        draft(source.example.draft) {
+    prepared.history.take_changes(changes);
+  }
+
+  DeviceRow row(std::int32_t slot, std::uint64_t bits) const {
+    DeviceRow row{.input = prepared.input,
+                  .logits = logits.data(),
+                  .mask = prepared.row.mask,
+                  .slot = changes.empty() ? DeviceRow::no_slot : slot,
+                  .rule = prepared.row.rule,
+                  .clear_slot = true,
+                  .changes = changes};
+    row.input.random = {bits, bits, bits, bits};
+    row.input.draft_probabilities = draft.data();
+    return row;
+  }
+
+  const EndPointCase& origin;
+  Prepared prepared;
+  DeviceArray<std::byte> logits;
+  DeviceArray<float> draft;
+  std::vector<kernels::EditChange> changes;
+};
+
+void check_batches(DeviceDrawer& drawer, const std::deque<Uploaded>& cases, std::size_t batch) {
+  for (std::size_t first = 0; first < cases.size(); first += batch) {
+    const auto count = static_cast<std::int32_t>(std::min(batch, cases.size() - first));
+    for (const std::uint64_t bits : end_point_bits) {
+      std::vector<DeviceRow> rows(count);
+      for (std::int32_t i = 0; i < count; ++i) rows[i] = cases[first + i].row(i, bits);
+      const auto ticket = drawer.launch({.rows = rows, .dtype = cases[first].prepared.row.dtype});
+      REQUIRE(ticket.status().message.empty());
+      REQUIRE(drawer.wait(*ticket).message.empty());
+      for (std::int32_t i = 0; i < count; ++i) {
+        const EndPointCase& origin = cases[first + i].origin;
+        INFO(origin.label << ", bits " << bits << ", batch " << batch);
+        REQUIRE(drawer.result(*ticket, i).code == Code::ok);
+        CHECK_FALSE(origin.banned.at(drawer.result(*ticket, i).token));
+      }
+      drawer.release(*ticket);
+    }
+  }
+}
+
+TEST_CASE("the GPU draws no banned token with all random bits 0 or all 1", "[end-points]") {
+  need_gpu();
+  constexpr std::int32_t most_rows = 128;
+  for (const std::int32_t size : end_point_sizes) {
+    const std::vector<EndPointCase> cases = end_point_cases(size);
+    for (const DType dtype : {DType::f32, DType::f16, DType::bf16}) {
+      std::deque<Uploaded> uploaded;
+      for (const EndPointCase& one : cases) {
+        if (one.example.dtype == dtype) uploaded.emplace_back(one);
+      }
+      for (const std::int32_t max_cluster : {1, 16}) {
+        const auto drawer = DeviceDrawer::create({.vocabulary_size = size,
+                                                  .slots = most_rows,
+                                                  .max_rows = most_rows,
+                                                  .max_cluster = max_cluster});
+        REQUIRE(drawer.status().message.empty());
+        for (const std::size_t batch : {1, 12, most_rows}) check_batches(**drawer, uploaded, batch);
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace tombola::testing
