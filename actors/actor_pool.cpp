@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "actors/actor_threads.hpp"
+#include "actors/aside.hpp"
+#include "actors/callback_scope.hpp"
 #include "actors/messages.hpp"
 
 namespace tombola::actors {
@@ -38,6 +40,7 @@ class Team {
           return {[this, kind, handle, index](const Message& message) {
             if (tracer_.on()) enter_lane({kind, static_cast<std::int32_t>(index)});
             const Span span(tracer_, {"visit"}, message.arrow);
+            const CallbackScope scope(CallbackScope::every_owner);
             handle(message);
             finish(loads_[index]);
           }};
@@ -163,7 +166,12 @@ class ActorPool final : public BasicExecutor {
 
 std::shared_ptr<Executor> make_executor(PoolOptions options) {
   if (options.workers == 0) return std::make_shared<InlineExecutor>(std::move(options));
-  return std::make_shared<ActorPool>(options);
+  // Stopping joins the threads, so it can run on none of them.
+  const auto stop = [](ActorPool* pool) {
+    if (!on_actor_thread()) return delete pool;
+    run_aside([pool] { delete pool; });
+  };
+  return std::shared_ptr<ActorPool>(new ActorPool(options), stop);
 }
 
 }  // namespace tombola::actors

@@ -6,6 +6,9 @@
 #include <unistd.h>
 
 #include <mutex>
+#include <system_error>
+#include <thread>
+#include <vector>
 
 #include "actors/messages.hpp"
 
@@ -24,16 +27,38 @@ void give_way_to_the_host() {
   setpriority(PRIO_PROCESS, thread, getpriority(PRIO_PROCESS, thread) + background_niceness);
 }
 
+/// CAF ends the process if it can start only some of its threads, so they are tried first.
+void try_threads(std::int32_t count) {
+  constexpr std::int32_t of_cafs_own = 2;
+  std::mutex gate;
+  std::vector<std::jthread> threads;
+  const std::lock_guard closed(gate);
+  try {
+    while (std::ssize(threads) < count + of_cafs_own) {
+      threads.emplace_back([&gate] { const std::lock_guard passing(gate); });
+    }
+  } catch (const std::system_error& error) {
+    throw std::system_error(error.code(), "workers: cannot start a thread");
+  }
+}
+
+thread_local bool is_actor_thread = false;
+
 }  // namespace
+
+bool on_actor_thread() noexcept { return is_actor_thread; }
 
 ActorThreads::ActorThreads(const ThreadOptions& options) : options_(options) {
   static std::once_flag registered;
   std::call_once(registered, register_messages);
 
+  try_threads(options.count);
+
   // `parse` is never called, so CAF reads neither a file nor the command line.
   config_ = std::make_unique<caf::actor_system_config>();
   set_scheduler(*config_, static_cast<std::size_t>(options.count), options.sharing);
   config_->add_thread_hook<ThreadStartHook>([options] {
+    is_actor_thread = true;
     pthread_setname_np(pthread_self(), options.name);
     if (options.background) give_way_to_the_host();
   });

@@ -21,10 +21,14 @@ struct ThreadOptions {
   bool sharing = true;
 };
 
+/// Whether this thread belongs to any `ActorThreads`.
+bool on_actor_thread() noexcept;
+
 /// An actor system with threads of its own. An actor that needs a thread to itself gets a system
 /// of one thread, since CAF 0.17.6 has a race in the shutdown of detached actors.
 class ActorThreads {
  public:
+  /// Throws `std::system_error` if the process may not have that many more threads.
   explicit ActorThreads(const ThreadOptions& options);
 
   /// Waits for the actors to end, which they do once their last handle and message are gone. It

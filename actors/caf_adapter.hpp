@@ -11,8 +11,10 @@
 #include <caf/thread_hook.hpp>
 #include <caf/typed_actor.hpp>
 #include <caf/typed_event_based_actor.hpp>
+#include <chrono>
 #include <functional>
 #include <string>
+#include <thread>
 #include <utility>
 
 // CAF_VERSION would not do: release 1.1.0 defines it as 0100.
@@ -46,6 +48,9 @@
 namespace tombola::actors {
 
 inline void register_messages();
+
+/// How often to try again where a failed allocation would cost an actor.
+inline constexpr std::chrono::milliseconds memory_retry_interval{1};
 
 /// Calls a function on each thread that an actor system starts.
 class ThreadStartHook final : public caf::thread_hook {
@@ -94,9 +99,29 @@ inline bool scheduler_shares(caf::actor_system& system) {
 template <class... Messages>
 using ActorOf = caf::typed_actor<caf::reacts_to<Messages>...>;
 
+/// Scheduling an actor allocates, and comes after the actor has been marked as scheduled. If that
+/// threw, the actor would never run again.
+class PersistentScheduler final : public caf::execution_unit {
+ public:
+  using caf::execution_unit::execution_unit;
+
+  void exec_later(caf::resumable* actor) override {
+    for (;;) {
+      try {
+        return system().scheduler().enqueue(actor);
+      } catch (const std::bad_alloc&) {
+        std::this_thread::sleep_for(memory_retry_interval);
+      }
+    }
+  }
+};
+
 template <class Actor, class Message>
 void tell(const Actor& actor, Message&& message) {
-  caf::anon_send(actor, std::forward<Message>(message));
+  using Types = caf::detail::type_list<std::decay_t<Message>>;
+  static_assert(caf::response_type_unbox<caf::signatures_of_t<Actor>, Types>::valid);
+  PersistentScheduler scheduler(&actor->home_system());
+  actor->eq_impl(caf::make_message_id(), nullptr, &scheduler, std::forward<Message>(message));
 }
 
 inline void set_scheduler(caf::actor_system_config& config, std::size_t threads, bool sharing) {

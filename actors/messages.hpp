@@ -41,9 +41,6 @@ struct Cancel {
 /// From a forward actor to itself: run a step, or wait until one can be run.
 struct Advance {};
 
-/// To a forward actor: release every sequence, and end.
-struct Stop {};
-
 }  // namespace tombola::actors
 
 TOMBOLA_BEGIN_MESSAGES
@@ -52,5 +49,4 @@ TOMBOLA_MESSAGE(tombola::actors::Sample)
 TOMBOLA_MESSAGE(tombola::actors::Submit)
 TOMBOLA_MESSAGE(tombola::actors::Cancel)
 TOMBOLA_MESSAGE(tombola::actors::Advance)
-TOMBOLA_MESSAGE(tombola::actors::Stop)
 TOMBOLA_END_MESSAGES

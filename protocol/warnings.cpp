@@ -70,7 +70,7 @@ void warn_of_order(const Params& params, Warnings& warnings) {
 
 /// Settings that only tune a feature which is off.
 void warn_of_tuning(const Params& params, Warnings& warnings) {
-  static const Params defaults;
+  const Params defaults;
   const auto changed = [&](std::string_view field, auto member) {
     return Setting{field, params.*member != defaults.*member};
   };

@@ -5,7 +5,9 @@ add_library(tombola STATIC
   cores.cpp
   event_queue.cpp
   generator.cpp
+  generator_core.cpp
   log.cpp
+  origin.cpp
   prometheus.cpp
   runtime.cpp
   sampler.cpp)

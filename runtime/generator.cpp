@@ -1,22 +1,16 @@
 #include "tombola/generator.hpp"
 
-#include <algorithm>
-#include <exception>
 #include <string>
 #include <utility>
 
-#include "actors/admission.hpp"
 #include "actors/failure.hpp"
-#include "actors/forward/caller_mailbox.hpp"
-#include "runtime/event_queue.hpp"
+#include "runtime/generator_core.hpp"
 #include "runtime/runtime_state.hpp"
 
 namespace tombola {
 namespace {
 
 using actors::invalid;
-using Clock = std::chrono::steady_clock;
-using std::chrono::microseconds;
 
 /// The event queue is allocated up front, and this many take about a gigabyte.
 constexpr std::int32_t most_unread_events = 1 << 22;
@@ -36,149 +30,79 @@ Status check(const GeneratorOptions& options, const Model& model) {
   return {};
 }
 
-actors::ForwardOptions forward_options(const GeneratorOptions& options) {
-  const std::int32_t sequences =
-      std::min({options.max_sequences, options.max_batch_sequences, options.max_batch_tokens});
-  return {.batch = {sequences, options.max_batch_tokens, options.half_batches},
-          .max_context_tokens = options.max_context_tokens,
-          .device = options.cuda_device.has_value()};
-}
-
 }  // namespace
 
 struct Generator::State {
-  State(std::shared_ptr<actors::Executor> shared_executor, std::unique_ptr<actors::StepLoop> steps,
-        Model& model, const GeneratorOptions& options)
-      : executor(std::move(shared_executor)),
-        max_sequences(options.max_sequences),
-        limits(forward_options(options)),
-        queue(options.max_sequences, options.max_unread_events),
-        loop(*executor, std::move(steps), model, queue, limits) {
-    if (options.own_thread && executor->workers() > 0) {
-      mailbox = actors::spawn_forward_actor(loop);
-    } else {
-      auto lent = std::make_unique<actors::CallerMailbox>(loop);
-      on_caller = lent.get();
-      mailbox = std::move(lent);
-    }
-  }
+  State(Lineage runtime_lineage, std::shared_ptr<actors::Executor> executor,
+        std::unique_ptr<actors::StepLoop> steps, std::shared_ptr<Model> host_model,
+        const GeneratorOptions& options)
+      : lineage(std::move(runtime_lineage)),
+        model(std::move(host_model)),
+        core(std::move(executor), std::move(steps), *model, options, actors::spawn_forward_actor) {}
 
-  Status check_fit(const Request& request) const {
-    if (request.prompt.empty()) return invalid("prompt: the model needs at least one token");
-    const std::size_t length = request.prompt.size() + request.output.size();
-    if (std::cmp_greater_equal(length, limits.max_context_tokens)) {
-      return invalid("prompt: " + std::to_string(length) +
-                     " tokens leave no room in a context of " +
-                     std::to_string(limits.max_context_tokens));
-    }
-    if (request.params.beam_width > limits.batch.sequences) {
-      return invalid("beam_width: a batch holds " + std::to_string(limits.batch.sequences));
-    }
-    if (request.params.n > max_sequences) {
-      return invalid("n: max_sequences is " + std::to_string(max_sequences));
-    }
-    return {};
-  }
+  bool in_own_callback() const { return core.in_own_callback(); }
 
-  Result<Admission> submit(Request request) {
-    Result<Admission> admission = actors::make_admission(request, loop.steps().vocabulary());
-    if (!admission.ok()) return admission;
-    if (Status status = check_fit(request); !status.ok()) return status;
-    try {
-      if (Status status = queue.reserve(admission->sequences); !status.ok()) return status;
-      mailbox->submit({std::move(request), *admission});
-    } catch (const std::bad_alloc&) {
-      queue.unreserve(admission->sequences);
-      return Status{Code::internal_error, "out of memory"};
-    }
-    return admission;
-  }
-
-  Status cancel(SequenceId sequence) {
-    const Result<bool> is_first = queue.note_cancel(sequence);
-    if (!is_first.ok() || !*is_first) return is_first.status();
-    try {
-      mailbox->cancel(sequence);
-    } catch (const std::bad_alloc&) {
-      queue.forget_cancel(sequence);  // So that the host can try again.
-      throw;
-    }
-    return {};
-  }
-
-  void receive_from_actor(std::vector<Event>& events, Clock::time_point deadline) {
-    for (queue.take(events); events.empty(); queue.take(events)) {
-      const Clock::duration left = deadline - Clock::now();
-      if (left.count() <= 0) return;
-      queue.wakeup().wait(left);
-    }
-    loop.steps().wake();  // It may have paused for want of room.
-  }
-
-  void drive_and_receive(std::vector<Event>& events, Clock::time_point deadline) {
-    for (;;) {
-      const bool progressed = on_caller->advance();
-      queue.take(events);
-      const auto left = std::chrono::ceil<microseconds>(deadline - Clock::now());
-      if (!events.empty() || left.count() <= 0) {
-        if (progressed || !events.empty()) loop.steps().wake();  // There may be more to do.
-        return;
-      }
-      if (!progressed) loop.steps().wait(left);
-    }
-  }
-
-  std::shared_ptr<actors::Executor> executor;
-  std::int32_t max_sequences;
-  actors::ForwardOptions limits;
-  EventQueue queue;
-  actors::ForwardLoop loop;
-  std::unique_ptr<actors::ForwardMailbox> mailbox;
-  actors::CallerMailbox* on_caller = nullptr;  ///< The mailbox, if `receive` runs the model.
+  Lineage lineage;
+  std::shared_ptr<Model> model;
+  GeneratorCore core;
 };
 
 Result<Generator> Generator::create(const Runtime& runtime, Model& model,
-                                    GeneratorOptions options) try {
-  if (Status status = check(options, model); !status.ok()) return status;
-  const std::shared_ptr<actors::Executor>& executor = runtime.state_->executor;
-  auto steps = actors::StepLoop::create(executor, {.vocabulary = std::move(options.vocabulary),
-                                                   .max_sequences = options.max_sequences,
-                                                   .cuda_device = options.cuda_device});
-  if (!steps.ok()) return steps.status();
-  return Generator(std::make_unique<State>(executor, std::move(*steps), model, options));
-} catch (const std::exception& error) {
-  return Status{Code::internal_error, error.what()};
+                                    GeneratorOptions options) {
+  const std::shared_ptr<Model> nobody;
+  return create(runtime, std::shared_ptr<Model>(nobody, &model), std::move(options));
 }
 
-Generator::Generator(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Result<Generator> Generator::create(const Runtime& runtime, std::shared_ptr<Model> model,
+                                    GeneratorOptions options) {
+  return actors::guarded([&]() -> Result<Generator> {
+    const Runtime::State& parent = *runtime.state_;
+    if (parent.lineage.origin.forked()) return Origin::refusal();
+    if (!model) return invalid("model: is null");
+    if (Status status = check(options, *model); !status.ok()) return status;
+    auto steps =
+        actors::StepLoop::create(parent.executor, {.vocabulary = std::move(options.vocabulary),
+                                                   .max_sequences = options.max_sequences,
+                                                   .cuda_device = options.cuda_device});
+    if (!steps.ok()) return steps.status();
+    return Generator(share_with_calls(std::make_unique<State>(
+        parent.lineage, parent.executor, std::move(*steps), std::move(model), options)));
+  });
+}
+
+Generator::Generator(std::shared_ptr<State> state) : state_(std::move(state)) {}
 Generator::Generator(Generator&&) noexcept = default;
-Generator& Generator::operator=(Generator&&) noexcept = default;
-Generator::~Generator() = default;
+
+Generator& Generator::operator=(Generator&& other) noexcept {
+  const Generator previous(std::exchange(state_, std::move(other.state_)));
+  return *this;
+}
+
+Generator::~Generator() {
+  if (state_ && !state_->lineage.origin.forked()) state_->core.stop();
+}
 
 Result<Admission> Generator::submit(Request request) {
-  Result<Admission> admission = actors::guarded([&] { return state_->submit(std::move(request)); });
-  if (!admission.ok()) state_->executor->observer().count_refusal();
-  return admission;
+  const std::shared_ptr<State> state = state_;
+  if (state->lineage.origin.forked()) return Origin::refusal();
+  return state->core.submit(std::move(request));
 }
 
 Status Generator::cancel(SequenceId sequence) {
-  return actors::guarded([&] { return state_->cancel(sequence); });
+  const std::shared_ptr<State> state = state_;
+  if (state->lineage.origin.forked()) return Origin::refusal();
+  return state->core.cancel(sequence);
 }
 
-void Generator::receive(std::vector<Event>& events, microseconds timeout) {
-  events.clear();
-  constexpr std::chrono::hours a_year{24 * 365};  // Keeps the deadline from overflowing.
-  const Clock::time_point deadline = Clock::now() + std::clamp<microseconds>(timeout, {}, a_year);
-  if (state_->on_caller != nullptr) {
-    state_->drive_and_receive(events, deadline);
-  } else {
-    state_->receive_from_actor(events, deadline);
-  }
+void Generator::receive(std::vector<Event>& events, std::chrono::microseconds timeout) {
+  const std::shared_ptr<State> state = state_;
+  if (state->lineage.origin.forked()) return refuse_to_receive(events);
+  state->core.receive(events, timeout);
 }
 
 int Generator::descriptor() {
-  return state_->on_caller != nullptr ? state_->loop.steps().descriptor()
-                                      : state_->queue.wakeup().descriptor();
+  const std::shared_ptr<State> state = state_;
+  return state->lineage.origin.forked() ? -1 : state->core.descriptor();
 }
 
 }  // namespace tombola

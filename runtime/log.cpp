@@ -8,6 +8,8 @@
 #include <memory>
 #include <mutex>
 
+#include "actors/callback_scope.hpp"
+
 namespace tombola {
 namespace {
 
@@ -44,6 +46,7 @@ std::function<void(actors::Severity, std::string_view)> make_log(Sink sink, LogL
       std::make_shared<spdlog::logger>("tombola", std::make_shared<HostSink>(std::move(sink)));
   logger->set_level(levels.at(static_cast<std::size_t>(level)));
   return [logger](actors::Severity severity, std::string_view message) {
+    const actors::CallbackScope scope(actors::CallbackScope::every_owner);
     logger->log(levels.at(static_cast<std::size_t>(severity)),
                 spdlog::string_view_t(message.data(), message.size()));
   };

@@ -1,6 +1,8 @@
 #include "tombola/runtime.hpp"
 
 #include "actors/actor_pool.hpp"
+#include "actors/actor_threads.hpp"
+#include "actors/callback_scope.hpp"
 #include "actors/failure.hpp"
 #include "protocol/request_checks.hpp"
 #include "runtime/cores.hpp"
@@ -30,7 +32,12 @@ Result<Runtime> Runtime::create(RuntimeOptions options) {
       return actors::invalid("trace_spans: must be from 0 to " + std::to_string(most_trace_spans));
     }
 
-    auto state = std::make_shared<State>();
+    const std::shared_ptr<State> state(new State, [](State* ending) {
+      if (ending->lineage.origin.forked()) return;
+      if (!actors::CallbackScope::any() && !actors::on_actor_thread())
+        ending->lineage.shutdowns->wait();
+      delete ending;
+    });
     state->executor =
         actors::make_executor({.workers = workers,
                                .scalar = options.isa == Isa::scalar,
@@ -38,7 +45,7 @@ Result<Runtime> Runtime::create(RuntimeOptions options) {
                                .trace_spans = static_cast<std::size_t>(options.trace_spans)});
     state->executor->log(actors::Severity::info,
                          "started with " + std::to_string(workers) + " workers");
-    return Runtime(std::move(state));
+    return Runtime(state);
   });
 }
 
@@ -46,10 +53,13 @@ Runtime::Runtime(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
 std::int32_t Runtime::workers() const { return state_->executor->workers(); }
 
-Stats Runtime::stats() const { return state_->executor->observer().stats(); }
+Stats Runtime::stats() const {
+  return state_->lineage.origin.forked() ? Stats{} : state_->executor->observer().stats();
+}
 
 Result<std::string> Runtime::trace_json() const {
   return actors::guarded([&]() -> Result<std::string> {
+    if (state_->lineage.origin.forked()) return Origin::refusal();
     const actors::Tracer& tracer = state_->executor->tracer();
     if (!tracer.keeps_spans()) return actors::invalid("trace_spans: is 0, so no trace was kept");
     return actors::trace_json(tracer.spans());

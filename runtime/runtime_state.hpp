@@ -3,11 +3,13 @@
 #include <memory>
 
 #include "actors/executor.hpp"
+#include "runtime/shutdown.hpp"
 #include "tombola/runtime.hpp"
 
 namespace tombola {
 
 struct Runtime::State {
+  Lineage lineage;
   std::shared_ptr<actors::Executor> executor;
 };
 

@@ -1,80 +1,117 @@
 #include "tombola/sampler.hpp"
 
+#include "actors/callback_scope.hpp"
 #include "actors/failure.hpp"
 #include "actors/step_loop.hpp"
 #include "runtime/runtime_state.hpp"
 
 namespace tombola {
 
+namespace {
+
+using actors::StepLoop;
+
+/// The state is copied, so that it outlives a call whose callback destroys the sampler.
+template <class State, class Call>
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
+std::invoke_result_t<Call, StepLoop&> serve(std::shared_ptr<State> state, Call call) {
+  if (state->lineage.origin.forked()) return Origin::refusal();
+  return call(*state->loop);
+}
+
+}  // namespace
+
 struct Sampler::State {
-  std::unique_ptr<actors::StepLoop> loop;
+  bool in_own_callback() const { return actors::CallbackScope::of(this); }
+
+  Lineage lineage;
+  std::unique_ptr<StepLoop> loop;
 };
 
 Result<Sampler> Sampler::create(const Runtime& runtime, SamplerOptions options) {
   return actors::guarded([&]() -> Result<Sampler> {
-    auto loop = actors::StepLoop::create(runtime.state_->executor,
-                                         {.vocabulary = std::move(options.vocabulary),
-                                          .max_sequences = options.max_sequences,
-                                          .cuda_device = options.cuda_device,
-                                          .max_device_rows = options.max_device_rows});
+    const Lineage& lineage = runtime.state_->lineage;
+    if (lineage.origin.forked()) return Origin::refusal();
+    auto loop =
+        StepLoop::create(runtime.state_->executor, {.vocabulary = std::move(options.vocabulary),
+                                                    .max_sequences = options.max_sequences,
+                                                    .cuda_device = options.cuda_device,
+                                                    .max_device_rows = options.max_device_rows});
     if (!loop.ok()) return loop.status();
-    return Sampler(std::make_unique<State>(State{std::move(*loop)}));
+    return Sampler(share_with_calls(std::make_unique<State>(State{lineage, std::move(*loop)})));
   });
 }
 
-Sampler::Sampler(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Sampler::Sampler(std::shared_ptr<State> state) : state_(std::move(state)) {}
 Sampler::Sampler(Sampler&&) noexcept = default;
 Sampler& Sampler::operator=(Sampler&&) noexcept = default;
 Sampler::~Sampler() = default;
 
-Result<Admission> Sampler::open(Request request) { return state_->loop->open(std::move(request)); }
+Result<Admission> Sampler::open(Request request) {
+  return serve(state_, [&](StepLoop& loop) { return loop.open(std::move(request)); });
+}
 
-Status Sampler::close(SequenceId sequence) { return state_->loop->close(sequence); }
+Status Sampler::close(SequenceId sequence) {
+  return serve(state_, [&](StepLoop& loop) { return loop.close(sequence); });
+}
 
-bool Sampler::ready(SequenceId sequence) { return state_->loop->ready(sequence); }
+bool Sampler::ready(SequenceId sequence) {
+  const std::shared_ptr<State> state = state_;
+  // In a forked child, a row would be refused with no wait.
+  return state->lineage.origin.forked() || state->loop->ready(sequence);
+}
 
 [[gnu::hot]] Status Sampler::sample(const Step& step, std::vector<Event>& events) {
-  return state_->loop->sample(step, events);
+  return serve(state_, [&](StepLoop& loop) { return loop.sample(step, events); });
 }
 
-Status Sampler::post(const Step& step) { return state_->loop->post(step); }
+Status Sampler::post(const Step& step) {
+  return serve(state_, [&](StepLoop& loop) { return loop.post(step); });
+}
 
 void Sampler::receive(std::vector<Event>& events, std::chrono::microseconds timeout) {
-  state_->loop->receive(events, timeout);
+  const std::shared_ptr<State> state = state_;
+  if (state->lineage.origin.forked()) return refuse_to_receive(events);
+  state->loop->receive(events, timeout);
 }
 
-int Sampler::descriptor() { return state_->loop->descriptor(); }
+int Sampler::descriptor() {
+  const std::shared_ptr<State> state = state_;
+  return state->lineage.origin.forked() ? -1 : state->loop->descriptor();
+}
 
 Result<Event> Sampler::commit(SequenceId sequence, Token token) {
-  return state_->loop->commit(sequence, token);
+  return serve(state_, [&](StepLoop& loop) { return loop.commit(sequence, token); });
 }
 
 Result<SequenceId> Sampler::fork(SequenceId sequence, std::optional<std::int32_t> sample) {
-  return state_->loop->fork(sequence, sample);
+  return serve(state_, [&](StepLoop& loop) { return loop.fork(sequence, sample); });
 }
 
 Status Sampler::roll_back(SequenceId sequence, std::int32_t count) {
-  return state_->loop->roll_back(sequence, count);
+  return serve(state_, [&](StepLoop& loop) { return loop.roll_back(sequence, count); });
 }
 
 Result<std::vector<std::byte>> Sampler::snapshot(SequenceId sequence) {
-  return state_->loop->snapshot(sequence);
+  return serve(state_, [&](StepLoop& loop) { return loop.snapshot(sequence); });
 }
 
 Result<Admission> Sampler::restore(std::span<const std::byte> bytes,
                                    std::shared_ptr<Processor> processor) {
-  return state_->loop->restore(bytes, std::move(processor));
+  return serve(state_, [&](StepLoop& loop) { return loop.restore(bytes, std::move(processor)); });
 }
 
 Status Sampler::score(const Logits& logits, std::span<const Token> tokens, std::int32_t top,
                       std::vector<Event>& events) {
-  return state_->loop->score(logits, tokens, top, events);
+  return serve(state_, [&](StepLoop& loop) { return loop.score(logits, tokens, top, events); });
 }
 
-Status Sampler::edit_in_place(const Step& step) { return state_->loop->edit_in_place(step); }
+Status Sampler::edit_in_place(const Step& step) {
+  return serve(state_, [&](StepLoop& loop) { return loop.edit_in_place(step); });
+}
 
 Status Sampler::record(std::int32_t rows, void* stream) {
-  return state_->loop->record(rows, stream);
+  return serve(state_, [&](StepLoop& loop) { return loop.record(rows, stream); });
 }
 
 }  // namespace tombola

@@ -13,14 +13,18 @@ namespace tombola::actors {
 /// system at all.
 class CallerMailbox final : public ForwardMailbox {
  public:
-  explicit CallerMailbox(ForwardLoop& loop) : loop_(loop) {}
-  ~CallerMailbox() override { loop_.end_all({Code::cancelled, "shut down"}); }
+  explicit CallerMailbox(ForwardLoop& loop) : ForwardMailbox(loop.steps()), loop_(loop) {}
+  ~CallerMailbox() override { shut_down(); }
 
   void submit(Submission submission) override { send(std::move(submission)); }
   void cancel(SequenceId sequence) override { send(sequence); }
 
   /// Reads the mail, then does as `ForwardLoop::advance`.
   bool advance() {
+    if (stopping()) {
+      shut_down();
+      return false;
+    }
     std::vector<Letter> letters;
     {
       const std::lock_guard lock(mutex_);
@@ -41,12 +45,14 @@ class CallerMailbox final : public ForwardMailbox {
  private:
   using Letter = std::variant<Submission, SequenceId>;
 
+  void shut_down() noexcept { loop_.end_all({Code::cancelled, "shut down"}); }
+
   void send(Letter letter) {
     {
       const std::lock_guard lock(mutex_);
       letters_.push_back(std::move(letter));
     }
-    loop_.steps().wake();
+    wake();
   }
 
   ForwardLoop& loop_;

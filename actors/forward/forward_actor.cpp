@@ -1,39 +1,57 @@
 #include "actors/forward/forward_actor.hpp"
 
 #include <atomic>
+#include <thread>
 #include <utility>
 
 #include "actors/actor_threads.hpp"
+#include "actors/callback_scope.hpp"
 #include "actors/messages.hpp"
 
 namespace tombola::actors {
 namespace {
 
-using ForwardHandle = ActorOf<Submit, Cancel, Advance, Stop>;
+using ForwardHandle = ActorOf<Submit, Cancel, Advance>;
+
+/// Without its `Advance` the actor would sleep for ever, so it waits until there is memory for one.
+void advance_again(ForwardHandle::pointer self, const ForwardMailbox& mailbox, ForwardLoop& loop) {
+  while (!mailbox.stopping()) {
+    try {
+      return tell(caf::actor_cast<ForwardHandle>(self), Advance{});
+    } catch (const std::bad_alloc&) {
+      std::this_thread::sleep_for(memory_retry_interval);
+    }
+  }
+  loop.end_all({Code::cancelled, "shut down"});
+  self->quit();
+}
 
 /// It keeps one `Advance` in its own mailbox, so other mail is read between any two steps. It idles
 /// in the step loop, where tokens and plans arrive, and whoever sends it mail wakes it there.
-ForwardHandle::behavior_type forward_behavior(ForwardHandle::pointer self, ForwardLoop* loop) {
+ForwardHandle::behavior_type forward_behavior(ForwardHandle::pointer self,
+                                              const ForwardMailbox* mailbox, ForwardLoop* loop) {
   static std::atomic<std::int32_t> actors_begun = 0;
   const Lane lane{Lane::Kind::forward, actors_begun++};
-  Tracer* const tracer = &loop->tracer();
   return {
-      [loop, tracer](const Submit& message) {
-        const Span span(*tracer, {"submit"}, message.arrow);
-        loop->admit(std::move(*message.submission));
+      [mailbox, loop](const Submit& message) {
+        const CallbackScope scope(loop);
+        const Span span(loop->tracer(), {"submit"}, message.arrow);
+        Submission submission = std::move(*message.submission);
+        if (!mailbox->stopping()) loop->admit(std::move(submission));
       },
-      [loop, tracer](const Cancel& message) {
-        const Span span(*tracer, {"cancel"}, message.arrow);
+      [loop](const Cancel& message) {
+        const CallbackScope scope(loop);
+        const Span span(loop->tracer(), {"cancel"}, message.arrow);
         loop->cancel(message.sequence);
       },
-      [loop, self, lane](const Advance&) {
+      [mailbox, loop, self, lane](const Advance&) {
+        const CallbackScope scope(loop);
         enter_lane(lane);
-        if (!loop->advance()) loop->steps().wait(std::chrono::hours(1));
-        tell(caf::actor_cast<ForwardHandle>(self), Advance{});
-      },
-      [loop, self](const Stop&) {
-        loop->end_all({Code::cancelled, "shut down"});
-        self->quit();
+        // A wait within `advance` may have used up the wake that came with the stop.
+        if (!mailbox->stopping() && !loop->advance() && !mailbox->stopping()) {
+          loop->steps().wait(std::chrono::hours(1));
+        }
+        advance_again(self, *mailbox, *loop);
       },
   };
 }
@@ -41,14 +59,15 @@ ForwardHandle::behavior_type forward_behavior(ForwardHandle::pointer self, Forwa
 class ForwardActor final : public ForwardMailbox {
  public:
   explicit ForwardActor(ForwardLoop& loop)
-      : steps_(loop.steps()),
+      : ForwardMailbox(loop.steps()),
         tracer_(loop.tracer()),
         thread_({.name = "tombola-forward"}),
-        actor_(thread_.system().spawn(forward_behavior, &loop)) {
+        actor_(thread_.system().spawn(forward_behavior, static_cast<const ForwardMailbox*>(this),
+                                      &loop)) {
     send(Advance{});
   }
 
-  ~ForwardActor() override { send(Stop{}); }
+  ~ForwardActor() override { stop(); }
 
   void submit(Submission submission) override {
     Span span(tracer_, {"send"});
@@ -64,10 +83,9 @@ class ForwardActor final : public ForwardMailbox {
   template <class Message>
   void send(Message message) {
     tell(actor_, std::move(message));
-    steps_.wake();
+    wake();
   }
 
-  StepLoop& steps_;
   Tracer& tracer_;
   ActorThreads thread_;
   ForwardHandle actor_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 
 #include "actors/forward/forward_loop.hpp"
@@ -10,10 +11,26 @@ namespace tombola::actors {
 /// Its destructor waits for the pass in progress and ends every sequence.
 class ForwardMailbox {
  public:
+  explicit ForwardMailbox(StepLoop& steps) : steps_(steps) {}
   virtual ~ForwardMailbox() = default;
 
   virtual void submit(Submission submission) = 0;
   virtual void cancel(SequenceId sequence) = 0;
+
+  /// The loop ends every sequence after the pass in progress. This is no message, so it needs no
+  /// memory and passes all that is queued.
+  void stop() noexcept {
+    stopping_.store(true);
+    wake();
+  }
+  bool stopping() const noexcept { return stopping_.load(); }
+
+ protected:
+  void wake() noexcept { steps_.wake(); }
+
+ private:
+  StepLoop& steps_;
+  std::atomic<bool> stopping_ = false;
 };
 
 /// Runs the loop, which must outlive it, as an actor with a thread to itself.

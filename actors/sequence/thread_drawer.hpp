@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "actors/per_thread.hpp"
 #include "kernels/cpu/cpu_draw.hpp"
 #include "tombola/limits.hpp"
 
@@ -15,12 +16,8 @@ struct ThreadDrawer {
   explicit ThreadDrawer(bool scalar) : kernels(scalar) {}
 
   static ThreadDrawer& get(bool scalar) {
-    if (scalar) {
-      thread_local ThreadDrawer plain(true);
-      return plain;
-    }
-    thread_local ThreadDrawer vectorised(false);
-    return vectorised;
+    return scalar ? per_thread<struct Plain, ThreadDrawer>(true)
+                  : per_thread<struct Vectorised, ThreadDrawer>(false);
   }
 
   kernels::CpuDrawer kernels;

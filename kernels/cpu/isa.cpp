@@ -17,14 +17,15 @@ std::string_view name(Isa isa) {
 }
 
 std::span<const Isa> supported_isas() {
-  static const std::vector<Isa> supported = [] {
+  // Never freed, since a thread may begin to draw while the process exits.
+  static const auto* const supported = new std::vector<Isa>([] {
     std::vector<Isa> found{Isa::scalar};
     for (const Isa isa : {Isa::neon, Isa::avx2, Isa::avx512}) {
       if (vector_routines(isa) != nullptr) found.push_back(isa);
     }
     return found;
-  }();
-  return supported;
+  }());
+  return *supported;
 }
 
 }  // namespace tombola::kernels

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "python/src/gil.hpp"
+#include "runtime/origin.hpp"
 #include "tombola/event.hpp"
 
 namespace tombola::python {
@@ -34,6 +35,11 @@ struct Events {
 
 inline void check(const Status& status) {
   if (!status.ok()) throw_error(status);
+}
+
+/// Comes before a `Turn`, which a thread of the parent may have had at the fork.
+inline void check(const Origin& origin) {
+  if (origin.forked()) throw_error(Origin::refusal());
 }
 
 template <class T>

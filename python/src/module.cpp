@@ -143,7 +143,6 @@ void bind_values(nb::module_& module) {
   nb::class_<Vocabulary>(module, "Vocabulary").doc() = "See make_vocabulary.";
   nb::class_<Request>(module, "Request").doc() = "Opening or submitting it empties it.";
   module.def("make_runtime", make_runtime, optional, any);
-  module.def("abandon", [](nb::handle object) { object.inc_ref(); });
   module.def("make_vocabulary", make_vocabulary);
   module.def("make_request", make_request, any, any, any, any, optional);
 

@@ -57,12 +57,5 @@ def default_runtime() -> Runtime:
     return Runtime()
 
 
-# A forked child has none of the threads, so it gets a runtime of its own. It must keep the old one
-# for ever, since freeing that would wait for them.
-def _forget_default_runtime() -> None:
-    if default_runtime.cache_info().currsize > 0:
-        _core.abandon(default_runtime())
-        default_runtime.cache_clear()
-
-
-os.register_at_fork(after_in_child=_forget_default_runtime)
+# A forked child has none of the threads, so it gets a runtime of its own.
+os.register_at_fork(after_in_child=default_runtime.cache_clear)

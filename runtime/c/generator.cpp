@@ -88,13 +88,13 @@ GeneratorOptions read_options(const tombola_generator_options* theirs) {
 }  // namespace
 
 struct tombola_generator {
-  std::unique_ptr<Model> model;
   Generator generator;
+  Origin origin;
 };
 
 namespace {
 
-Generator& of(tombola_generator* generator) { return required("generator", generator).generator; }
+Generator& of(tombola_generator* generator) { return usable("generator", generator).generator; }
 
 }  // namespace
 
@@ -103,10 +103,10 @@ tombola_code tombola_generator_create(const tombola_runtime* runtime, const tomb
                                       tombola_generator** generator) {
   return serve([&] {
     tombola_generator*& made = cleared("generator", generator);
-    auto calls = std::make_unique<CallbackModel>(read("model", model));
-    Generator ours = must(
-        Generator::create(required("runtime", runtime).runtime, *calls, read_options(options)));
-    made = new tombola_generator{std::move(calls), std::move(ours)};
+    auto calls = std::make_shared<CallbackModel>(read("model", model));
+    Generator ours = must(Generator::create(required("runtime", runtime).runtime, std::move(calls),
+                                            read_options(options)));
+    made = new tombola_generator{std::move(ours)};
   });
 }
 

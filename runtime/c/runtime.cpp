@@ -31,7 +31,7 @@ tombola_histogram copy_of(const Histogram& histogram) {
   return copy;
 }
 
-const Runtime& of(const tombola_runtime* runtime) { return required("runtime", runtime).runtime; }
+const Runtime& of(const tombola_runtime* runtime) { return usable("runtime", runtime).runtime; }
 
 }  // namespace
 

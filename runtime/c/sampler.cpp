@@ -7,12 +7,14 @@ using namespace tombola::c;
 
 struct tombola_sampler {
   Sampler sampler;
-  std::vector<Row> rows;  ///< Kept, so that a step allocates nothing.
+  Origin origin;
+  /// Kept, so that a step allocates nothing. Shared, since a callback may destroy the sampler.
+  std::shared_ptr<std::vector<Row>> rows = std::make_shared<std::vector<Row>>();
 };
 
 namespace {
 
-Sampler& of(tombola_sampler* sampler) { return required("sampler", sampler).sampler; }
+Sampler& of(tombola_sampler* sampler) { return usable("sampler", sampler).sampler; }
 
 /// The rows are as far apart as the caller's header makes them.
 void read_rows(const tombola_step& step, std::vector<Row>& rows) {
@@ -33,8 +35,13 @@ void read_rows(const tombola_step& step, std::vector<Row>& rows) {
   }
 }
 
-Step read_step(tombola_sampler* sampler, const tombola_step* theirs) {
-  std::vector<Row>& rows = required("sampler", sampler).rows;
+/// A step that keeps its rows alive.
+struct HeldStep : Step {
+  std::shared_ptr<std::vector<Row>> storage;
+};
+
+HeldStep read_step(tombola_sampler* sampler, const tombola_step* theirs) {
+  std::vector<Row>& rows = *required("sampler", sampler).rows;
   const tombola_step given = read("step", theirs);
   read_rows(given, rows);
   Step step{.logits = read_logits(given.logits),
@@ -49,7 +56,7 @@ Step read_step(tombola_sampler* sampler, const tombola_step* theirs) {
       must(call_back("launch_graph", launch, context));
     };
   }
-  return step;
+  return {std::move(step), sampler->rows};
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "runtime/c/values.hpp"
 
+#include "actors/per_thread.hpp"
 #include "protocol/request_checks.hpp"
 #include "tombola/limits.hpp"
 
@@ -154,10 +155,10 @@ std::shared_ptr<Processor> Admitting::read_processor(const tombola_processor* th
 
 void Admitting::accept(const Admission& admission) noexcept {
   if (processor_) processor_->take_context();
-  thread_local std::string lines;
   const char* warnings = "out of memory for the warnings\n";
   // The sequence is open by now, so the call may no longer fail.
   serve([&] {
+    std::string& lines = actors::per_thread<struct WarningLines, std::string>();
     lines.clear();
     for (const std::string& warning : warnings_) lines.append(warning).push_back('\n');
     for (const std::string& warning : admission.warnings) lines.append(warning).push_back('\n');

@@ -9,12 +9,14 @@
 #include <vector>
 
 #include "runtime/c/boundary.hpp"
+#include "runtime/origin.hpp"
 #include "tombola/event.hpp"
 #include "tombola/logits.hpp"
 #include "tombola/runtime.hpp"
 
 struct tombola_runtime {
   tombola::Runtime runtime;
+  tombola::Origin origin;
 };
 
 struct tombola_events {
@@ -26,6 +28,13 @@ struct tombola_buffer {
 };
 
 namespace tombola::c {
+
+/// A handle of this process. In C every call can say that it is not, even where C++ has no status.
+template <class Handle>
+Handle& usable(const char* field, Handle* handle) {
+  if (required(field, handle).origin.forked()) must(Origin::refusal());
+  return *handle;
+}
 
 Vocabulary read_vocabulary(const tombola_vocabulary* theirs);
 Logits read_logits(const tombola_logits* theirs);

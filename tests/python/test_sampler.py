@@ -320,13 +320,15 @@ def test_stats_and_traces() -> None:
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_gets_a_runtime_of_its_own() -> None:
-    parents = id(tombola.default_runtime())
+    parents = tombola.Sampler(V)
     child = os.fork()
     if child == 0:
         try:
+            with pytest.raises(tombola.Error, match="before fork"):
+                greedy(parents, 1)
             sampler = tombola.Sampler(V)
             token = sampler.sample(peaks(42), greedy(sampler, 1)).tokens[0]
-            os._exit(int(token) if id(sampler.runtime) != parents else 2)
+            os._exit(int(token) if sampler.runtime is not parents.runtime else 2)
         finally:
             os._exit(1)
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 42

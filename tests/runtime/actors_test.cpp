@@ -12,6 +12,7 @@
 #include "runtime/cores.hpp"
 #include "tests/runtime/toy.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/process.hpp"
 
 namespace tombola::testing {
 namespace {
@@ -26,16 +27,6 @@ struct ManualLoop {
   std::unique_ptr<actors::StepLoop> loop;
 };
 
-std::int32_t threads_named(const std::string& prefix) {
-  std::int32_t count = 0;
-  for (const fs::directory_entry& task : fs::directory_iterator("/proc/self/task")) {
-    std::string name;
-    std::ifstream(task.path() / "comm") >> name;
-    count += name.starts_with(prefix) ? 1 : 0;
-  }
-  return count;
-}
-
 TEST_CASE("the scheduler runs with the settings that it was given") {
   const bool sharing = GENERATE(true, false);
   const actors::ThreadOptions effective =
@@ -45,10 +36,6 @@ TEST_CASE("the scheduler runs with the settings that it was given") {
 }
 
 TEST_CASE("workers have named threads, and no workers means no threads") {
-  const auto comes_true = [](const auto& condition) {
-    for (int i = 0; i < 30'000 && !condition(); ++i) usleep(1000);
-    return condition();
-  };
   REQUIRE(comes_true([] { return threads_named("tombola-") == 0; }));
   const std::int32_t before = threads_named("");
   const Toy toy;

@@ -40,9 +40,13 @@ class Generator {
  public:
   /// The model must outlive the generator.
   static Result<Generator> create(const Runtime& runtime, Model& model, GeneratorOptions options);
+  /// Keeps the model until the shutdown is over.
+  static Result<Generator> create(const Runtime& runtime, std::shared_ptr<Model> model,
+                                  GeneratorOptions options);
   Generator(Generator&&) noexcept;
   Generator& operator=(Generator&&) noexcept;
-  /// Waits for the forward pass in progress, then releases every sequence.
+  /// Waits for the forward pass in progress, then releases every sequence. In a callback it may
+  /// return at once, and the shutdown then follows the callback.
   ~Generator();
 
   /// Each sequence of an accepted request gets exactly one event whose `finish` is not `none`.
@@ -61,8 +65,8 @@ class Generator {
 
  private:
   struct State;
-  explicit Generator(std::unique_ptr<State> state);
-  std::unique_ptr<State> state_;
+  explicit Generator(std::shared_ptr<State> state);
+  std::shared_ptr<State> state_;
 };
 
 }  // namespace tombola

@@ -31,6 +31,9 @@ struct RuntimeOptions {
 
 /// The actors and their threads, shared by any number of `Sampler`s and `Generator`s. Copies refer
 /// to the same threads, which stop when their last user is gone. Safe to use from any thread.
+///
+/// Destroying the last copy waits for the shutdowns that callbacks have begun. In a child of
+/// `fork`, a runtime and all that was made from it refuse every call, and can be destroyed.
 class Runtime {
  public:
   static Result<Runtime> create(RuntimeOptions options = {});

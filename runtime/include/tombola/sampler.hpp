@@ -31,7 +31,8 @@ class Sampler {
   static Result<Sampler> create(const Runtime& runtime, SamplerOptions options);
   Sampler(Sampler&&) noexcept;
   Sampler& operator=(Sampler&&) noexcept;
-  /// Returns once no thread or device reads borrowed memory any more.
+  /// Returns once no thread or device reads borrowed memory any more. In a callback it may return
+  /// at once, and the shutdown then follows the callback.
   ~Sampler();
 
   /// Checks the request and returns at once; a preprocessor reads the prompt meanwhile.
@@ -91,8 +92,8 @@ class Sampler {
 
  private:
   struct State;
-  explicit Sampler(std::unique_ptr<State> state);
-  std::unique_ptr<State> state_;
+  explicit Sampler(std::shared_ptr<State> state);
+  std::shared_ptr<State> state_;
 };
 
 }  // namespace tombola

@@ -1,0 +1,135 @@
+#include "runtime/generator_core.hpp"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "actors/admission.hpp"
+#include "actors/failure.hpp"
+
+namespace tombola {
+namespace {
+
+using actors::invalid;
+using std::chrono::microseconds;
+
+actors::ForwardOptions forward_options(const GeneratorOptions& options) {
+  const std::int32_t sequences =
+      std::min({options.max_sequences, options.max_batch_sequences, options.max_batch_tokens});
+  return {.batch = {sequences, options.max_batch_tokens, options.half_batches},
+          .max_context_tokens = options.max_context_tokens,
+          .device = options.cuda_device.has_value()};
+}
+
+}  // namespace
+
+GeneratorCore::GeneratorCore(std::shared_ptr<actors::Executor> executor,
+                             std::unique_ptr<actors::StepLoop> steps, Model& model,
+                             const GeneratorOptions& options, const Spawn& spawn)
+    : executor_(std::move(executor)),
+      max_sequences_(options.max_sequences),
+      limits_(forward_options(options)),
+      queue_(options.max_sequences, options.max_unread_events),
+      loop_(*executor_, std::move(steps), model, queue_, limits_) {
+  if (options.own_thread && executor_->workers() > 0) {
+    mailbox_ = spawn(loop_);
+  } else {
+    auto lent = std::make_unique<actors::CallerMailbox>(loop_);
+    on_caller_ = lent.get();
+    mailbox_ = std::move(lent);
+  }
+}
+
+Result<Admission> GeneratorCore::submit(Request request) noexcept {
+  Result<Admission> admission = actors::guarded([&] { return accept(std::move(request)); });
+  if (!admission.ok()) executor_->observer().count_refusal();
+  return admission;
+}
+
+Status GeneratorCore::cancel(SequenceId sequence) noexcept {
+  return actors::guarded([&]() -> Status {
+    const Result<bool> is_first = queue_.note_cancel(sequence);
+    if (!is_first.ok() || !*is_first) return is_first.status();
+    try {
+      mailbox_->cancel(sequence);
+    } catch (const std::bad_alloc&) {
+      queue_.forget_cancel(sequence);  // So that the host can try again.
+      throw;
+    }
+    return {};
+  });
+}
+
+void GeneratorCore::receive(std::vector<Event>& events, microseconds timeout) noexcept {
+  events.clear();
+  constexpr std::chrono::hours a_year{24 * 365};  // Keeps the deadline from overflowing.
+  const Clock::time_point deadline = Clock::now() + std::clamp<microseconds>(timeout, {}, a_year);
+  if (on_caller_ != nullptr) {
+    drive_and_receive(events, deadline);
+  } else {
+    receive_from_actor(events, deadline);
+  }
+}
+
+int GeneratorCore::descriptor() {
+  return on_caller_ != nullptr ? loop_.steps().descriptor() : queue_.wakeup().descriptor();
+}
+
+void GeneratorCore::stop() noexcept {
+  mailbox_->stop();
+  queue_.wakeup().raise();
+}
+
+Status GeneratorCore::check_fit(const Request& request) const {
+  if (request.prompt.empty()) return invalid("prompt: the model needs at least one token");
+  const std::size_t length = request.prompt.size() + request.output.size();
+  if (std::cmp_greater_equal(length, limits_.max_context_tokens)) {
+    return invalid("prompt: " + std::to_string(length) + " tokens leave no room in a context of " +
+                   std::to_string(limits_.max_context_tokens));
+  }
+  if (request.params.beam_width > limits_.batch.sequences) {
+    return invalid("beam_width: a batch holds " + std::to_string(limits_.batch.sequences));
+  }
+  if (request.params.n > max_sequences_) {
+    return invalid("n: max_sequences is " + std::to_string(max_sequences_));
+  }
+  return {};
+}
+
+Result<Admission> GeneratorCore::accept(Request request) {
+  Result<Admission> admission = actors::make_admission(request, loop_.steps().vocabulary());
+  if (!admission.ok()) return admission;
+  if (Status status = check_fit(request); !status.ok()) return status;
+  try {
+    if (Status status = queue_.reserve(admission->sequences); !status.ok()) return status;
+    mailbox_->submit({std::move(request), *admission});
+  } catch (const std::bad_alloc&) {
+    queue_.unreserve(admission->sequences);
+    return Status{Code::internal_error, "out of memory"};
+  }
+  return admission;
+}
+
+void GeneratorCore::receive_from_actor(std::vector<Event>& events, Clock::time_point deadline) {
+  for (queue_.take(events); events.empty(); queue_.take(events)) {
+    const Clock::duration left = deadline - Clock::now();
+    if (left.count() <= 0 || mailbox_->stopping()) return;
+    queue_.wakeup().wait(left);
+  }
+  loop_.steps().wake();  // It may have paused for want of room.
+}
+
+void GeneratorCore::drive_and_receive(std::vector<Event>& events, Clock::time_point deadline) {
+  for (;;) {
+    const bool progressed = on_caller_->advance();
+    queue_.take(events);
+    const auto left = std::chrono::ceil<microseconds>(deadline - Clock::now());
+    if (!events.empty() || left.count() <= 0 || mailbox_->stopping()) {
+      if (progressed || !events.empty()) loop_.steps().wake();  // There may be more to do.
+      return;
+    }
+    if (!progressed) loop_.steps().wait(left);
+  }
+}
+
+}  // namespace tombola

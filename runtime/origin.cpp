@@ -1,0 +1,34 @@
+#include "runtime/origin.hpp"
+
+#include <pthread.h>
+
+#include <atomic>
+#include <new>
+
+#include "actors/failure.hpp"
+
+namespace tombola {
+namespace {
+
+std::atomic<std::uint32_t> forks = 0;
+std::atomic<bool> counting = false;
+
+}  // namespace
+
+Origin::Origin() : forks_(forks.load()) {
+  // No lock, which a fork could leave taken. Two threads may both register, and that is harmless.
+  if (counting.load()) return;
+  if (pthread_atfork(nullptr, nullptr, [] { ++forks; }) != 0) throw std::bad_alloc();
+  counting.store(true);
+}
+
+[[gnu::hot]] bool Origin::forked() const noexcept {
+  return forks.load(std::memory_order_relaxed) != forks_;
+}
+
+Status Origin::refusal() noexcept {
+  return actors::status_of(Code::invalid_argument,
+                           "runtime: it was made before fork(); the child must make its own");
+}
+
+}  // namespace tombola
