@@ -47,7 +47,7 @@ class Team {
         };
     actors_.reserve(loads_.size());
     for (std::size_t index = 0; index < loads_.size(); ++index) {
-      actors_.push_back(threads_.system().spawn(behaviour, index));
+      actors_.push_back(threads_.system()->spawn(behaviour, index));
     }
   }
 

@@ -63,9 +63,12 @@ ActorThreads::ActorThreads(const ThreadOptions& options) : options_(options) {
     if (options.background) give_way_to_the_host();
   });
   system_ = std::make_unique<caf::actor_system>(*config_);
+  unpin_logger();
 }
 
 ActorThreads::~ActorThreads() = default;
+
+ActorThreads::Access::~Access() { unpin_logger(); }
 
 ThreadOptions ActorThreads::effective_options() {
   ThreadOptions effective = options_;

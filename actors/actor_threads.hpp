@@ -35,7 +35,18 @@ class ActorThreads {
   /// may not run on one of these threads.
   ~ActorThreads();
 
-  caf::actor_system& system() { return *system_; }
+  /// Lasts for one expression, and then leaves nothing of the system behind on this thread.
+  class Access {
+   public:
+    explicit Access(caf::actor_system& system) : system_(system) {}
+    ~Access();
+    caf::actor_system* operator->() const { return &system_; }
+
+   private:
+    caf::actor_system& system_;
+  };
+
+  Access system() { return Access(*system_); }
 
   /// What the scheduler is really running with. CAF does not refuse a setting that it does not
   /// know.

@@ -71,6 +71,8 @@ class ThreadStartHook final : public caf::thread_hook {
 
 #if CAF_MAJOR_VERSION >= 1
 
+inline void unpin_logger() {}
+
 /// The handle of an actor that takes these messages and answers none.
 template <class... Messages>
 using ActorOf = caf::typed_actor<caf::result<void>(Messages)...>;
@@ -95,6 +97,10 @@ inline bool scheduler_shares(caf::actor_system& system) {
 }
 
 #else
+
+/// Starting a system or an actor makes the calling thread an owner of the system's logger, and the
+/// system's destructor waits for every such owner. On another thread it would wait for ever.
+inline void unpin_logger() { caf::logger::set_current_actor_system(nullptr); }
 
 template <class... Messages>
 using ActorOf = caf::typed_actor<caf::reacts_to<Messages>...>;

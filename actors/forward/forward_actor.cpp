@@ -36,8 +36,7 @@ ForwardHandle::behavior_type forward_behavior(ForwardHandle::pointer self,
       [mailbox, loop](const Submit& message) {
         const CallbackScope scope(loop);
         const Span span(loop->tracer(), {"submit"}, message.arrow);
-        Submission submission = std::move(*message.submission);
-        if (!mailbox->stopping()) loop->admit(std::move(submission));
+        if (!mailbox->stopping()) loop->admit(std::move(*message.submission));
       },
       [loop](const Cancel& message) {
         const CallbackScope scope(loop);
@@ -62,8 +61,8 @@ class ForwardActor final : public ForwardMailbox {
       : ForwardMailbox(loop.steps()),
         tracer_(loop.tracer()),
         thread_({.name = "tombola-forward"}),
-        actor_(thread_.system().spawn(forward_behavior, static_cast<const ForwardMailbox*>(this),
-                                      &loop)) {
+        actor_(thread_.system()->spawn(forward_behavior, static_cast<const ForwardMailbox*>(this),
+                                       &loop)) {
     send(Advance{});
   }
 

@@ -44,6 +44,14 @@ TEST_CASE("a thousand starts and stops with work in flight leave no thread or de
   CHECK(open_descriptors() == descriptors);
 }
 
+TEST_CASE("a runtime and a generator may end on another thread than the one that made them") {
+  WatchedModel model;
+  Generator generator =
+      must(Generator::create(must(Runtime::create({.workers = 1})), model, model.options()));
+  std::thread([&] { const Generator last_owner = std::move(generator); }).join();
+  CHECK(no_thread_is_left());
+}
+
 TEST_CASE("two runtimes share no sequence and no count, and one outlives the other") {
   const Toy toy;
   const std::vector<Request> requests = mixed_requests(12, 8);
