@@ -12,9 +12,10 @@ Lexicon::TokenSet Lexicon::tokens_containing(const std::string& string) const {
   }
   lock.unlock();
 
-  auto tokens = std::make_shared<std::vector<bool>>(vocabulary_.text.size());
-  for (std::size_t token = 0; token < tokens->size(); ++token) {
-    if (vocabulary_.text[token].find(string) != std::string::npos) (*tokens)[token] = true;
+  auto tokens = std::make_shared<TokenBits>((vocabulary_.text.size() + 63) / 64);
+  for (std::size_t token = 0; token < vocabulary_.text.size(); ++token) {
+    if (vocabulary_.text[token].find(string) == std::string::npos) continue;
+    (*tokens)[token / 64] |= std::uint64_t{1} << token % 64;
   }
 
   lock.lock();

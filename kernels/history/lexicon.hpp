@@ -14,8 +14,9 @@ namespace tombola::kernels {
 /// A vocabulary with what has been worked out from its text. Safe to use from any thread.
 class Lexicon {
  public:
-  /// A flag for each token.
-  using TokenSet = std::shared_ptr<const std::vector<bool>>;
+  /// A bit for each token, from the lowest of the first word.
+  using TokenBits = std::vector<std::uint64_t>;
+  using TokenSet = std::shared_ptr<const TokenBits>;
 
   /// How many strings are remembered, at V / 8 bytes each.
   static constexpr std::size_t cache_capacity = 512;

@@ -74,6 +74,11 @@ Params random_params(Dice& dice, bool with_text) {
   if (with_text && dice.one_in(2)) {
     params.dry_sequence_breakers = {
         {dice.pick({"bab", "aab", "c"}), dice.pick({"bbbb", "ba", ":"})}};
+    // Many, which share their ends or are the ends of each other.
+    for (std::int32_t more = dice.pick({0, 0, 4, 12}); more > 0; --more) {
+      std::string& breaker = params.dry_sequence_breakers->emplace_back(3 + dice.below(5), 'a');
+      for (char& letter : breaker) letter = dice.pick({'a', 'b', 'b', 'c'});
+    }
   }
   if (dice.one_in(4)) params.no_repeat_ngram_size = 1 + dice.below(9);
   while (dice.one_in(3)) params.bad_words_ids.push_back(dice.tokens(1 + dice.below(4)));
@@ -234,7 +239,7 @@ TEST_CASE("a breaker is resolved once, from any thread, until newer ones push it
   std::thread thread([&] { other = lexicon.tokens_containing(":"); });
   const auto colon = lexicon.tokens_containing(":");
   thread.join();
-  CHECK(*colon == std::vector<bool>{false, true, true, false});
+  CHECK(*colon == kernels::Lexicon::TokenBits{0b0110});
   CHECK(other == colon);
 
   const auto stale = lexicon.tokens_containing("a");
