@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "protocol/request_checks.hpp"
+#include "protocol/utf8.hpp"
 #include "tombola/limits.hpp"
 
 namespace tombola::json {
@@ -14,7 +15,7 @@ namespace {
 /// Builds a document as the library's own parser would, but knows the key that it is under.
 class Builder final : public nlohmann::json_sax<Value> {
  public:
-  explicit Builder(Value& root) : root_(root) {}
+  Builder(Value& root, ValueLimit limit) : root_(root), limit_(limit) {}
 
   bool null() override { return add(nullptr); }
   bool boolean(bool value) override { return add(value); }
@@ -55,6 +56,9 @@ class Builder final : public nlohmann::json_sax<Value> {
   };
 
   Value& next_slot() {
+    if (++values_ > limit_.most) {
+      throw Refusal(past_limit("the number of values", limit_.name, limit_.most).message);
+    }
     if (levels_.empty()) return root_;
     const Level& level = levels_.back();
     return level.container->is_array() ? level.container->emplace_back()
@@ -88,6 +92,8 @@ class Builder final : public nlohmann::json_sax<Value> {
   }
 
   Value& root_;
+  ValueLimit limit_;
+  std::int32_t values_ = 0;
   std::vector<Level> levels_;
 };
 
@@ -155,10 +161,10 @@ std::string quoted(std::string_view text) {
   constexpr std::size_t most_bytes = 80;
   const Value start =
       std::string(text.substr(0, most_bytes)) + (text.size() > most_bytes ? "..." : "");
-  return start.dump(-1, ' ', false, Value::error_handler_t::replace);
+  return printable(start.dump(-1, ' ', false, Value::error_handler_t::replace));
 }
 
-Value parse_object(std::string_view text) {
+Value parse_object(std::string_view text, ValueLimit limit) {
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
     throw Refusal("the text is UTF-16; save it as UTF-8");
   }
@@ -172,7 +178,7 @@ Value parse_object(std::string_view text) {
     text = standard = with_non_finite_quoted(text);
   }
   Value root;
-  Builder builder(root);
+  Builder builder(root, limit);
   Value::sax_parse(text.begin(), text.end(), &builder);
   if (!root.is_object()) refuse_value("the top level", "a JSON object", root);
   return root;

@@ -31,9 +31,15 @@ struct Refusal : std::runtime_error {
 /// A user's text as it may stand in a message: quoted, escaped and short.
 std::string quoted(std::string_view text);
 
+/// A value can take thirty times the memory of its text, so the size of the text is no bound.
+struct ValueLimit {
+  std::string_view name;
+  std::int32_t most;
+};
+
 /// Accepts a byte-order mark, and Python's bare NaN and Infinity, which it reads as strings.
 /// Refuses duplicate keys and nesting past `limits::max_json_depth`.
-Value parse_object(std::string_view text);
+Value parse_object(std::string_view text, ValueLimit limit);
 
 /// These take a number or a string that spells one. A whole number may be written as `40.0`.
 double number(const Value& value, std::string_view field);

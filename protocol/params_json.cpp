@@ -68,12 +68,12 @@ void read_samplers(Given given, ParsedParams& parsed) {
   const bool is_aphrodite = given.key == "sampler_priority";
   if (is_aphrodite && list(given.value, given.key).empty()) return;
   std::vector<Stage>& order = parsed.params.samplers.emplace();
-  std::set<std::string_view> skipped;
+  std::set<std::string> skipped;
   const auto add = [&](std::string_view name, const Value& as_written) {
     const auto stages = stages_named(name);
     if (!stages) refuse_value(given.key, "names of samplers", as_written);
     order.insert(order.end(), stages->begin(), stages->end());
-    if (stages->empty() && skipped.insert(name).second) {
+    if (stages->empty() && skipped.insert(plain_spelling(name)).second) {
       parsed.warnings.push_back(std::string(given.key) + " lists " + std::string(name) +
                                 ", which has no place in the order of stages");
     }
@@ -219,9 +219,7 @@ class BodyReader {
     read_token_bans();
     read_temperature_last();
     check_ranges();
-    for (const auto& [key, value] : body_.get_ref<const Value::object_t&>()) {
-      if (!known_.contains(key)) parsed_.warnings.push_back(json::quoted(key) + " is not used");
-    }
+    warn_of_unused_keys();
     return std::move(parsed_);
   }
 
@@ -321,6 +319,17 @@ class BodyReader {
     params_.samplers = std::move(order);
   }
 
+  void warn_of_unused_keys() {
+    std::int32_t unused = 0;
+    for (const auto& [key, value] : body_.get_ref<const Value::object_t&>()) {
+      if (known_.contains(key) || ++unused > limits::max_unused_keys_named) continue;
+      parsed_.warnings.push_back(json::quoted(key) + " is not used");
+    }
+    if (unused <= limits::max_unused_keys_named) return;
+    parsed_.warnings.push_back("unused keys past limits::max_unused_keys_named: " +
+                               std::to_string(unused - limits::max_unused_keys_named));
+  }
+
   /// A refusal names the key that the client wrote as well as ours.
   void check_ranges() const {
     const Status status = validate_ranges(params_);
@@ -350,7 +359,7 @@ Result<ParsedParams> parse_params(std::string_view json) {
     return past_limit("the body", "max_json_bytes", limits::max_json_bytes);
   }
   try {
-    return json::params(json::parse_object(json));
+    return json::params(json::parse_object(json, {"max_json_values", limits::max_json_values}));
   } catch (const json::Refusal& refusal) {
     return refusal.status();
   }

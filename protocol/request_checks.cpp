@@ -93,7 +93,7 @@ class Checker {
   }
 
   template <class Amount>
-  void limit(std::string_view field, Amount amount, std::string_view name, std::int32_t most) {
+  void limit(std::string_view field, Amount amount, std::string_view name, std::int64_t most) {
     if (status_.ok() && std::cmp_greater(amount, most)) status_ = past_limit(field, name, most);
   }
 
@@ -249,6 +249,36 @@ Status past_limit(std::string_view field, std::string_view limit_name, std::int6
                                       std::string(limit_name) + " (" + std::to_string(limit) + ")"};
 }
 
+std::int64_t state_bytes(const Params& params, std::size_t history_tokens,
+                         std::int32_t vocabulary_size) {
+  constexpr std::size_t fixed_bytes = 4096;
+  constexpr std::size_t token_bytes = 32;
+  constexpr std::size_t list_overhead_tokens = 2;
+  std::size_t tokens = history_tokens + params.logit_bias.size() + params.stop_token_ids.size();
+  if (params.allowed_token_ids) tokens += params.allowed_token_ids->size();
+  if (params.dry_sequence_breaker_ids) tokens += params.dry_sequence_breaker_ids->size();
+  const auto add_each = [&](const auto& lists) {
+    for (const auto& list : lists) tokens += list.size() + list_overhead_tokens;
+  };
+  add_each(params.bad_words_ids);
+  add_each(params.stop_sequences);
+  add_each(params.stop);
+  if (params.dry_sequence_breakers) add_each(*params.dry_sequence_breakers);
+  return static_cast<std::int64_t>(fixed_bytes + token_bytes * tokens) + vocabulary_size / 2;
+}
+
+std::int64_t state_bytes(const Request& request, std::int32_t vocabulary_size) {
+  return state_bytes(request.params, request.prompt.size() + request.output.size(),
+                     vocabulary_size);
+}
+
+Status room_for_state(std::int64_t bytes) {
+  if (bytes <= limits::max_state_bytes) return {};
+  return {
+      Code::busy,
+      past_limit("the state of all sequences", "max_state_bytes", limits::max_state_bytes).message};
+}
+
 Status validate_ranges(const Params& params) {
   Checker check;
   check_ranges(params, check);
@@ -278,6 +308,10 @@ Status validate(const Request& request, const Vocabulary& vocabulary) {
   Checker check;
   check.limit("prompt plus output", request.prompt.size() + request.output.size(), "max_history",
               limits::max_history);
+  check.limit(
+      "n or beam_width, times the state of a sequence,",
+      std::max(request.params.n, request.params.beam_width) * state_bytes(request, vocabulary.size),
+      "max_request_state_bytes", limits::max_request_state_bytes);
   check.ids("prompt", request.prompt, vocabulary.size);
   check.ids("output", request.output, vocabulary.size);
   check.range("sample", request.sample, 0,

@@ -16,6 +16,14 @@ Status validate(const Vocabulary& vocabulary);
 /// The parameters, the tokens and the sample index. Quick enough for the host's thread.
 Status validate(const Request& request, const Vocabulary& vocabulary);
 
+/// What one sequence counts towards `limits::max_state_bytes`, with all that it shares.
+std::int64_t state_bytes(const Params& params, std::size_t history_tokens,
+                         std::int32_t vocabulary_size);
+std::int64_t state_bytes(const Request& request, std::int32_t vocabulary_size);
+
+/// `busy` if that much state is past the limit.
+Status room_for_state(std::int64_t bytes);
+
 /// One for each parameter that is set but has no effect, or not the one that it asks for.
 std::vector<std::string> warnings_for(const Params& params);
 

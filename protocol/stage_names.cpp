@@ -51,13 +51,17 @@ constexpr auto spellings = std::to_array<Spelling>({
 
 std::string_view name(Stage stage) { return spellings.at(static_cast<std::size_t>(stage)).name; }
 
-std::optional<std::span<const Stage>> stages_named(std::string_view name) {
+std::string plain_spelling(std::string_view name) {
   std::string plain(name);
   for (char& letter : plain) {
     if (letter == '-') letter = '_';
     if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
   }
-  const auto* const found = std::ranges::find(spellings, plain, &Spelling::name);
+  return plain;
+}
+
+std::optional<std::span<const Stage>> stages_named(std::string_view name) {
+  const auto* const found = std::ranges::find(spellings, plain_spelling(name), &Spelling::name);
   if (found == spellings.end()) return {};
   return std::span(found->stages).first(found->count);
 }

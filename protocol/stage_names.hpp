@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "tombola/params.hpp"
@@ -10,6 +11,9 @@ namespace tombola {
 
 /// The enumerator's own spelling.
 std::string_view name(Stage stage);
+
+/// In lower case, and with `_` for `-`.
+std::string plain_spelling(std::string_view name);
 
 /// The stages that an entry of an engine's list stands for, whatever its case, and with `-` or `_`.
 /// Empty for a sampler that has no place in our order; nothing for an unknown name.

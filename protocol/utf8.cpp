@@ -34,6 +34,20 @@ Character first_character(std::string_view bytes) {
   return character;
 }
 
+char32_t code_point(std::string_view character) {
+  const auto lead = static_cast<unsigned char>(character.front());
+  char32_t point = character.size() == 1 ? lead : lead & (0x7FU >> character.size());
+  for (const char byte : character.substr(1)) point = point << 6 | (byte & 0x3FU);
+  return point;
+}
+
+bool is_control(char32_t point) {
+  const auto within = [point](char32_t first, char32_t last) {
+    return point >= first && point <= last;
+  };
+  return point < ' ' || within(0x7F, 0x9F) || within(0x2028, 0x202E) || within(0x2066, 0x2069);
+}
+
 }  // namespace
 
 bool is_utf8(std::string_view bytes) {
@@ -59,6 +73,23 @@ std::string repaired_utf8(std::string_view bytes) {
     const Character character = first_character(bytes);
     text += character.whole() ? bytes.substr(0, character.found) : "\xEF\xBF\xBD";
     bytes.remove_prefix(character.found);
+  }
+  return text;
+}
+
+std::string printable(std::string_view bytes) {
+  const std::string repaired = repaired_utf8(bytes);
+  std::string text;
+  for (std::string_view rest = repaired; !rest.empty();) {
+    const std::string_view character = rest.substr(0, first_character(rest).found);
+    rest.remove_prefix(character.size());
+    const char32_t point = code_point(character);
+    if (!is_control(point)) {
+      text += character;
+      continue;
+    }
+    text += "\\u";
+    for (const int shift : {12, 8, 4, 0}) text += "0123456789abcdef"[point >> shift & 0xF];
   }
   return text;
 }

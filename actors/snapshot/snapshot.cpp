@@ -125,6 +125,10 @@ Bytes records_of(Bytes bytes) {
   if (bytes.size() < size) refuse(have + " of " + std::to_string(size) + " bytes");
   if (bytes.size() > size) refuse("damaged: it is longer than its header says");
 
+  if (size > limits::max_snapshot_bytes) {
+    throw Failure(past_limit("snapshot: it", "max_snapshot_bytes", limits::max_snapshot_bytes));
+  }
+
   const Bytes covered = bytes.first(bytes.size() - crc_bytes);
   wire::Reader trailer(bytes.last(crc_bytes), "the checksum");
   if (trailer.read<std::uint32_t>() != crc_of(covered)) refuse("damaged: its checksum is wrong");

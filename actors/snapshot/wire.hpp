@@ -9,6 +9,7 @@
 
 #include "actors/failure.hpp"
 #include "actors/snapshot/snapshot.hpp"
+#include "protocol/request_checks.hpp"
 #include "protocol/stage_names.hpp"
 #include "tombola/limits.hpp"
 
@@ -153,7 +154,9 @@ class Reader {
     const auto count = read<std::uint32_t>();
     constexpr std::size_t least_item_bytes = 4;
     require(count <= rest_.size() / least_item_bytes);
-    require(std::is_trivially_copyable_v<T> || count <= limits::max_phrases);
+    if (!std::is_trivially_copyable_v<T> && count > limits::max_phrases) {
+      refuse(past_limit(what_, "max_phrases", limits::max_phrases).message);
+    }
     list.resize(count);
     for (T& item : list) get(item);
   }

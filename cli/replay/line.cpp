@@ -102,9 +102,11 @@ void read_fields(const Value& object, Line& line) {
     line.steps = json::saturated_integer(*steps, "steps");
     if (line.steps < 1) json::refuse_value("steps", "at least 1", *steps);
   }
-  check_limit(request.params.n == 1 ? "steps" : "steps times n",
-              std::int64_t{line.steps} * request.params.n, "max_replay_steps",
-              limits::max_replay_steps);
+  const std::int64_t draws = std::int64_t{line.steps} * request.params.n;
+  const std::string field = request.params.n == 1 ? "steps" : "steps times n";
+  check_limit(field, draws, "max_replay_steps", limits::max_replay_steps);
+  check_limit(field + " times logprobs", draws * request.params.logprobs.value_or(0),
+              "max_replay_values", limits::max_replay_values);
 }
 
 // The answer is put together here, not by the JSON library, which would print a float with the
@@ -167,7 +169,7 @@ Line read_line(std::string_view text) {
   try {
     check_limit("the line", std::ssize(text), "max_replay_line_bytes",
                 limits::max_replay_line_bytes);
-    read_fields(json::parse_object(text), line);
+    read_fields(json::parse_object(text, {"max_replay_values", limits::max_replay_values}), line);
   } catch (const json::Refusal& refusal) {
     line.status = refusal.status();
   }

@@ -17,6 +17,13 @@ inline constexpr std::int32_t max_top_logprobs = 128;
 /// Sequences open at once in one `Sampler` or `Generator`, which reserves room for them up front.
 inline constexpr std::int32_t max_sequences = 1 << 16;
 
+/// What one request may hold when it opens, over all its samples or beams. Each is reckoned at 32
+/// bytes for a token of history or of a list, and half a byte for a token of the vocabulary.
+inline constexpr std::int64_t max_request_state_bytes = std::int64_t{4} << 30;
+
+/// The same, for all that are open in one `Sampler` or `Generator`. Past it, the answer is `busy`.
+inline constexpr std::int64_t max_state_bytes = std::int64_t{16} << 30;
+
 /// Sampler threads of one `Runtime`.
 inline constexpr std::int32_t max_workers = 1024;
 
@@ -45,11 +52,23 @@ inline constexpr std::int32_t max_string_bytes = 256;
 /// A request body: room for a bias on every token of the largest vocabulary.
 inline constexpr std::int32_t max_json_bytes = 32 << 20;
 
+/// Numbers, strings, lists and objects in a body. A bias on every token takes three each.
+inline constexpr std::int32_t max_json_values = 1 << 22;
+
+/// Keys of a body that get a warning each for not being used. One more warning counts the rest.
+inline constexpr std::int32_t max_unused_keys_named = 64;
+
 /// Nesting in a request body or a replay line. Tool schemas ride along in bodies, and nest deeply.
 inline constexpr std::int32_t max_json_depth = 64;
 
+/// More than a sequence takes with its history and every list at the limit.
+inline constexpr std::int32_t max_snapshot_bytes = 128 << 20;
+
 /// One line of a replay file: a dozen rows of the largest vocabulary.
 inline constexpr std::int32_t max_replay_line_bytes = 256 << 20;
+
+/// Values in a replay line, and entries of `top` in its answer.
+inline constexpr std::int32_t max_replay_values = 1 << 24;
 
 /// `steps` of a replay line, whose results are all held until it ends.
 inline constexpr std::int32_t max_replay_steps = 1 << 20;
