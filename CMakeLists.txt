@@ -19,6 +19,7 @@ cmake_dependent_option(TOMBOLA_INSTALL "Install the libraries, the headers and t
   ${PROJECT_IS_TOP_LEVEL} "NOT SKBUILD" OFF)
 option(TOMBOLA_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(TOMBOLA_WERROR "Treat compiler warnings as errors" OFF)
+set(TOMBOLA_SANITIZE "" CACHE STRING "Build with a sanitizer: thread or address")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -28,6 +29,7 @@ if(NOT PROJECT_IS_TOP_LEVEL)
   include(subproject)
 endif()
 include(compile_options)
+include(sanitizers)
 include(package)
 
 # Optional. Point Llama_ROOT at an installation, and use it under `if(Llama_FOUND)`.

@@ -15,13 +15,26 @@ function(tombola_test name)
   target_link_libraries(test-${name} PRIVATE tombola_test_main tombola_protocol ${test_LIBRARIES})
   target_compile_definitions(test-${name} PRIVATE
     TOMBOLA_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")
+  if(TOMBOLA_SANITIZE)
+    target_compile_options(test-${name} PRIVATE -O0)  # Optimising would take longer than the test.
+  endif()
   add_test(NAME ${name} COMMAND test-${name})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
 endfunction()
 
 # Catch2's macros take several times as long to compile when optimised harder.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-O1>")
+if(libfuzzer_found)
+  add_compile_options(-fno-sanitize=fuzzer-no-link)  # Reaching more of a test is no progress.
+endif()
 set_source_files_properties(support/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+if(TOMBOLA_SANITIZE STREQUAL thread)
+  target_sources(tombola_actors PRIVATE support/caf_mailbox_order.cpp)
+  target_link_options(tombola_actors INTERFACE
+    LINKER:--wrap=_ZN3caf15scheduled_actor7enqueueESt10unique_ptrINS_15mailbox_elementENS_6detail8disposerEEPNS_14execution_unitE
+    LINKER:--wrap=_ZN3caf6detail9try_matchERKNS_17type_erased_tupleEPKNS0_12meta_elementEm)
+endif()
 
 add_library(tombola_random_cases STATIC support/random_cases.cpp)
 target_link_libraries(tombola_random_cases PUBLIC tombola_cpu)
@@ -32,20 +45,20 @@ add_subdirectory(golden)
 add_subdirectory(history)
 add_subdirectory(layers)
 add_subdirectory(lifecycle)
-add_subdirectory(package)
 add_subdirectory(protocol)
 add_subdirectory(reference)
 add_subdirectory(kernels)
 add_subdirectory(runtime)
 add_subdirectory(observe)
+if(NOT TOMBOLA_SANITIZE)
+  add_subdirectory(package)
+endif()
 if(TOMBOLA_CUDA)
   add_subdirectory(cuda)
 endif()
 if(TOMBOLA_PROGRAMS)
   add_subdirectory(bench)
-endif()
-
-if(TOMBOLA_PROGRAMS)
+  add_subdirectory(fuzz)
   add_subdirectory(replay)
 endif()
 add_subdirectory(llama)
