@@ -6,12 +6,14 @@ add_library(tombola_actors STATIC
   actor_pool.cpp
   actor_threads.cpp
   admission.cpp
+  processor_threads.cpp
   step_checks.cpp
   step_loop.cpp
   wakeup.cpp
   device/device_rows.cpp
   device/device_steps.cpp
   device/device_watcher.cpp
+  device/roll_call.cpp
   loop/beam_group.cpp
   loop/courier.cpp
   loop/event_buffer.cpp
@@ -20,6 +22,7 @@ add_library(tombola_actors STATIC
   loop/step_entries.cpp
   loop/waiter.cpp
   loop/work_board.cpp
+  sequence/beam_choice.cpp
   sequence/beam_search.cpp
   sequence/constraint.cpp
   sequence/cpu_rows.cpp

@@ -8,6 +8,7 @@
 #include "actors/aside.hpp"
 #include "actors/callback_scope.hpp"
 #include "actors/messages.hpp"
+#include "actors/processor_threads.hpp"
 
 namespace tombola::actors {
 namespace {
@@ -117,6 +118,8 @@ class InlineExecutor final : public BasicExecutor {
   void send_samplers(const std::shared_ptr<Job>& job, std::int32_t visits) override {
     for (std::int32_t i = 0; i < visits; ++i) job->sample();
   }
+
+  void send_processor(const std::shared_ptr<Job>& job) override { job->process(); }
 };
 
 class ActorPool final : public BasicExecutor {
@@ -132,7 +135,8 @@ class ActorPool final : public BasicExecutor {
                        [](const Prepare& message) { message.job->prepare(); }),
         samplers_({.name = "tombola-sample", .count = options.workers, .sharing = options.sharing},
                   tracer(), Lane::Kind::sampler,
-                  [this](const Sample& message) { on_sample(message); }) {}
+                  [this](const Sample& message) { on_sample(message); }),
+        processors_(options.workers, tracer()) {}
 
   void send_preprocessor(const std::shared_ptr<Job>& job) override { preprocessors_.send({job}); }
 
@@ -140,6 +144,8 @@ class ActorPool final : public BasicExecutor {
   void send_samplers(const std::shared_ptr<Job>& job, std::int32_t visits) override {
     samplers_.send({job, visits - 1});
   }
+
+  void send_processor(const std::shared_ptr<Job>& job) override { processors_.send(job); }
 
  private:
   static constexpr std::int32_t fan_out = 3;
@@ -160,6 +166,7 @@ class ActorPool final : public BasicExecutor {
 
   Team<PreprocessorActor, Prepare> preprocessors_;
   Team<SamplerActor, Sample> samplers_;
+  ProcessorThreads processors_;
 };
 
 }  // namespace

@@ -18,15 +18,6 @@ namespace {
 /// About a third of a contended core: enough that admission goes on beside a busy model.
 constexpr int background_niceness = 5;
 
-/// Best effort: a sandbox may refuse either call, and the threads then merely compete as equals.
-void give_way_to_the_host() {
-  // A batch thread that is woken does not take the core of the thread that woke it.
-  const sched_param no_priority{};
-  pthread_setschedparam(pthread_self(), SCHED_BATCH, &no_priority);
-  const auto thread = static_cast<id_t>(gettid());
-  setpriority(PRIO_PROCESS, thread, getpriority(PRIO_PROCESS, thread) + background_niceness);
-}
-
 /// CAF ends the process if it can start only some of its threads, so they are tried first.
 void try_threads(std::int32_t count) {
   constexpr std::int32_t of_cafs_own = 2;
@@ -48,6 +39,19 @@ thread_local bool is_actor_thread = false;
 
 bool on_actor_thread() noexcept { return is_actor_thread; }
 
+void begin_pool_thread(const char* name) noexcept {
+  is_actor_thread = true;
+  pthread_setname_np(pthread_self(), name);
+}
+
+void give_way_to_the_host(pid_t thread) noexcept {
+  // A batch thread that is woken does not take the core of the thread that woke it.
+  const sched_param no_priority{};
+  sched_setscheduler(thread, SCHED_BATCH, &no_priority);
+  const auto id = static_cast<id_t>(thread);
+  setpriority(PRIO_PROCESS, id, getpriority(PRIO_PROCESS, id) + background_niceness);
+}
+
 ActorThreads::ActorThreads(const ThreadOptions& options) : options_(options) {
   static std::once_flag registered;
   std::call_once(registered, register_messages);
@@ -58,9 +62,8 @@ ActorThreads::ActorThreads(const ThreadOptions& options) : options_(options) {
   config_ = std::make_unique<caf::actor_system_config>();
   set_scheduler(*config_, static_cast<std::size_t>(options.count), options.sharing);
   config_->add_thread_hook<ThreadStartHook>([options] {
-    is_actor_thread = true;
-    pthread_setname_np(pthread_self(), options.name);
-    if (options.background) give_way_to_the_host();
+    begin_pool_thread(options.name);
+    if (options.background) give_way_to_the_host(gettid());
   });
   system_ = std::make_unique<caf::actor_system>(*config_);
   unpin_logger();

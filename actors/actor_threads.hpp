@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstdint>
 #include <memory>
 
@@ -21,8 +23,12 @@ struct ThreadOptions {
   bool sharing = true;
 };
 
-/// Whether this thread belongs to any `ActorThreads`.
+/// Whether this thread belongs to any `ActorThreads`, or has called `begin_pool_thread`.
 bool on_actor_thread() noexcept;
+void begin_pool_thread(const char* name) noexcept;
+
+/// Lowers a thread's priority for good. A sandbox may refuse, and it then competes as an equal.
+void give_way_to_the_host(pid_t thread) noexcept;
 
 /// An actor system with threads of its own. An actor that needs a thread to itself gets a system
 /// of one thread, since CAF 0.17.6 has a race in the shutdown of detached actors.

@@ -18,6 +18,9 @@ class Job {
 
   /// A sampler's visit.
   virtual void sample() noexcept = 0;
+
+  /// A visit that may call a host's processor, and so take any time. It takes one piece of work.
+  virtual void process() noexcept {}
 };
 
 enum class Severity : std::uint8_t { debug, info, warning, error };
@@ -41,6 +44,7 @@ class Executor {
   /// These promise the visits at some time, in any order. If they throw, none will be made.
   virtual void send_preprocessor(const std::shared_ptr<Job>& job) = 0;
   virtual void send_samplers(const std::shared_ptr<Job>& job, std::int32_t visits) = 0;
+  virtual void send_processor(const std::shared_ptr<Job>& job) = 0;
 
   virtual void log(Severity /*severity*/, std::string_view /*message*/) noexcept {}
 

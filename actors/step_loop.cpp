@@ -1,6 +1,7 @@
 #include "actors/step_loop.hpp"
 
 #include "actors/admission.hpp"
+#include "actors/device/roll_call.hpp"
 #include "actors/failure.hpp"
 #include "actors/loop/beam_group.hpp"
 #include "actors/loop/sequences.hpp"
@@ -23,6 +24,7 @@ Status check(const LoopOptions& options) {
     return past_limit("max_sequences", "max_sequences", limits::max_sequences);
   }
   if (options.max_device_rows < 0) return invalid("max_device_rows: is negative");
+  if (options.processor_timeout.count() < 0) return invalid("processor_timeout: is negative");
   return {};
 }
 
@@ -61,6 +63,7 @@ Status no_device(const char* field) {
 struct StepLoop::Parts {
   Parts(std::shared_ptr<Executor> executor, LoopOptions options)
       : vocabulary_size(options.vocabulary.size),
+        processor_timeout(options.processor_timeout),
         lexicon(std::make_shared<const kernels::Lexicon>(std::move(options.vocabulary))),
         courier(std::move(executor), options.max_sequences),
         device(make_device_steps(options, vocabulary_size, courier)),
@@ -127,13 +130,13 @@ struct StepLoop::Parts {
     if (!posted) sampled->reserve(entries.max_events());
     courier.outbox().make_room(entries.max_events());
     if (step.logits.memory == Memory::device) {
-      // The launch must be in stream order now, so a row cannot be parked. Every plan that
-      // nobody has begun is made before any is waited for.
-      for (const Entry& entry : entries.entries()) {
-        if (entry.slot != nullptr) courier.claim(*entry.slot);
-      }
-      for (const Entry& entry : entries.entries()) {
-        if (entry.slot != nullptr) waiter.for_parcel(*entry.slot);
+      RollCall roll_call(courier, waiter, entries.entries());
+      if (!posted) {
+        roll_call.await_all();
+      } else if (step.device_tokens == nullptr && !step.launch_graph) {
+        roll_call.await_ready();
+      } else {
+        roll_call.await_or_refuse(processor_timeout);
       }
       return device->launch(step, entries, posted);
     }
@@ -181,6 +184,7 @@ struct StepLoop::Parts {
   }
 
   std::int32_t vocabulary_size;
+  std::chrono::microseconds processor_timeout;
   std::shared_ptr<const kernels::Lexicon> lexicon;
   Courier courier;
   std::unique_ptr<DeviceSteps> device;
@@ -336,6 +340,14 @@ Status StepLoop::edit_in_place(const Step& step) {
       edit_on_cpu(*entry.slot->parcel, parts_->courier.executor().scalar());
     }
     return Status{};
+  });
+}
+
+Result<const void*> StepLoop::copy_device_row(std::int32_t place, const void* row, DType dtype,
+                                              void* stream) {
+  return parts_->serve({"copy row"}, [&]() -> Result<const void*> {
+    if (!parts_->device) return no_device("logits.memory");
+    return parts_->device->drawer().copy_row(place, row, dtype, stream);
   });
 }
 

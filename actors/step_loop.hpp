@@ -26,6 +26,7 @@ struct LoopOptions {
   std::optional<std::int32_t> cuda_device;
   /// The most logits rows in a device step, drafts included. 0 is twice `max_sequences`.
   std::int32_t max_device_rows = 0;
+  std::chrono::microseconds processor_timeout = std::chrono::seconds(1);
   /// Stands in for `DeviceDrawer::create`.
   std::function<Result<std::unique_ptr<kernels::DeviceDrawer>>(const kernels::DeviceOptions&)>
       make_device;
@@ -72,6 +73,10 @@ class StepLoop {
                std::vector<Event>& events);
   Status edit_in_place(const Step& step);
   Status record(std::int32_t rows, void* stream);
+
+  /// See `DeviceDrawer::copy_row`.
+  Result<const void*> copy_device_row(std::int32_t place, const void* row, DType dtype,
+                                      void* stream);
 
  private:
   struct Parts;

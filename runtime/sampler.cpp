@@ -32,11 +32,12 @@ Result<Sampler> Sampler::create(const Runtime& runtime, SamplerOptions options) 
   return actors::guarded([&]() -> Result<Sampler> {
     const Lineage& lineage = runtime.state_->lineage;
     if (lineage.origin.forked()) return Origin::refusal();
-    auto loop =
-        StepLoop::create(runtime.state_->executor, {.vocabulary = std::move(options.vocabulary),
-                                                    .max_sequences = options.max_sequences,
-                                                    .cuda_device = options.cuda_device,
-                                                    .max_device_rows = options.max_device_rows});
+    auto loop = StepLoop::create(runtime.state_->executor,
+                                 {.vocabulary = std::move(options.vocabulary),
+                                  .max_sequences = options.max_sequences,
+                                  .cuda_device = options.cuda_device,
+                                  .max_device_rows = options.max_device_rows,
+                                  .processor_timeout = options.processor_timeout});
     if (!loop.ok()) return loop.status();
     return Sampler(share_with_calls(std::make_unique<State>(State{lineage, std::move(*loop)})));
   });

@@ -58,8 +58,8 @@ void DeviceRows::add_chain(Slot& slot, Token* tokens_out) {
 
 void DeviceRows::add_link(Slot& slot, std::size_t link, Token* token_out) {
   Parcel& parcel = *slot.parcel;
-  parcel.sequence.plan();
   kernels::History& history = parcel.sequence.history();
+  history.plan();
   kernels::DeviceRow row{.input = link_input(parcel, link),
                          .logits = parcel.order.logits[link],
                          .mask = link_mask(parcel, link),
@@ -76,7 +76,7 @@ void DeviceRows::add_link(Slot& slot, std::size_t link, Token* token_out) {
   if (const Constraint* constraint = parcel.sequence.constraint(); constraint != nullptr) {
     extent.mask = std::ssize(masks_);
     masks_.resize(masks_.size() + mask_words(vocabulary_size_));
-    constraint->intersect(row.mask, std::span(masks_).last(mask_words(vocabulary_size_)));
+    constraint->intersect(link, row.mask, std::span(masks_).last(mask_words(vocabulary_size_)));
   }
   rows_.push_back(row);
   extents_.push_back(extent);

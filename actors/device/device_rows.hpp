@@ -17,8 +17,9 @@ class DeviceRows {
   void clear();
   std::size_t size() const { return rows_.size(); }
 
-  /// Adds a chain with a row for each link of the parcel's order. The sequence is live; it is left
-  /// with the tokens that it had. If this throws, nothing is added.
+  /// Adds a chain with a row for each link of the parcel's order. The sequence is live, and its
+  /// processor has made the masks. It is left with the tokens that it had. If this throws, nothing
+  /// is added.
   void add(Slot& slot, Token* tokens_out);
 
   /// Adds a row that bans every token, so that the device writes its 0 in stream order.

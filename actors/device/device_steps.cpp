@@ -25,6 +25,22 @@ kernels::DeviceStep device_step(const Step& step) {
           .launch_graph = step.launch_graph ? &step.launch_graph : nullptr};
 }
 
+Status check_processor(const Parcel& parcel, Memory mask_memory) {
+  const Constraint* constraint = parcel.sequence.constraint();
+  if (constraint == nullptr) return {};
+  if (mask_memory == Memory::device) {
+    return invalid("mask_memory: a processor's mask cannot share a step with masks on the device");
+  }
+  if (!parcel.order.row.draft.empty() && !constraint->can_roll_back()) {
+    return invalid("draft: on a device it needs a processor that can roll back");
+  }
+  return {};
+}
+
+bool can_share_a_launch(const RowOrder& a, const RowOrder& b) {
+  return a.stream == b.stream && a.dtype == b.dtype && a.mask_memory == b.mask_memory;
+}
+
 void fail_on_device(Parcel& parcel, const Status& status) noexcept {
   parcel.sequence.history().forget_device_copy();
   fail_row(parcel, copy_of(status));
@@ -37,20 +53,21 @@ DeviceSteps::DeviceSteps(std::unique_ptr<kernels::DeviceDrawer> drawer,
     : drawer_(std::move(drawer)),
       options_(options),
       courier_(courier),
-      rows_(options.vocabulary_size) {}
+      rows_(options.vocabulary_size) {
+  chains_.reserve(static_cast<std::size_t>(options.slots));
+  for (Flight& flight : flights_) flight.chains.reserve(chains_.capacity());
+}
 
 DeviceSteps::~DeviceSteps() = default;
 
 Status DeviceSteps::launch(const Step& step, StepEntries& entries, bool posted) {
   if (Status status = check_size(step); !status.ok()) return status;
-  if (flight_count_ == max_flights) land_oldest();
-  rows_.clear();
-  chains_.clear();
-  chains_.reserve(step.rows.size());
+  begin_flight();
+  const kernels::DeviceStep format = device_step(step);
   const Result<Ticket> ticket = guarded([&] {
     Token* tokens_out = step.device_tokens;
     for (Entry& entry : entries.entries()) {
-      add_entry(step, entry, tokens_out);
+      add_entry(step, format.mask_memory, entry, tokens_out);
       if (tokens_out != nullptr) tokens_out += entry.row->draft.size() + 1;
     }
     // A graph may hold the host's forward pass too, so it is launched even with nothing to draw.
@@ -58,47 +75,90 @@ Status DeviceSteps::launch(const Step& step, StepEntries& entries, bool posted) 
     if (rows_.size() == 0 && !step.rows.empty()) {
       rows_.add_failing(first_logits(step, step.rows.front()), nullptr);
     }
-    return launch_rows(device_step(step));
+    return launch_rows(format);
   });
 
   if (is_refusal(ticket.status().code)) {
     for (const Chain& chain : chains_) chain.slot->parcel->sequence.history().forget_device_copy();
     for (const Entry& entry : entries.entries()) {
-      if (entry.slot != nullptr) entry.slot->parcel->events.clear();
+      if (entry.slot != nullptr && entry.slot->parcel) entry.slot->parcel->events.clear();
     }
     return ticket.status();
   }
 
   entries.book(courier_.outbox(), posted);
-  for (const Chain& chain : chains_) {
-    if (ticket.ok()) {
-      chain.slot->row_state = RowState::on_device;
-    } else {
-      fail_on_device(*chain.slot->parcel, ticket.status());
-    }
-  }
+  take_off(ticket, posted);
   for (const Entry& entry : entries.entries()) {
-    if (entry.slot == nullptr || entry.slot->row_state != RowState::parked) continue;
-    // Only an exception that cut the step short leaves a row with no event.
-    if (entry.slot->parcel->events.empty()) {
-      fail_row(*entry.slot->parcel, copy_of(ticket.status()));
+    if (entry.slot != nullptr && entry.slot->row_state == RowState::parked && entry.slot->parcel) {
+      finish_unlaunched(*entry.slot, ticket.status());
     }
-    courier_.finish_row(*entry.slot);
   }
-  if (!ticket.ok()) return {};
+  return {};
+}
 
+void DeviceSteps::launch_parked() noexcept {
+  while (!courier_.queued_for_device().empty()) launch_first_parked();
+}
+
+/// With as many of the others as can go with it.
+void DeviceSteps::launch_first_parked() noexcept {
+  begin_flight();
+  std::vector<Slot*>& queued = courier_.queued_for_device();
+  const RowOrder& first = queued.front()->order;
+  const kernels::DeviceStep format{
+      .dtype = first.dtype, .mask_memory = first.mask_memory, .stream = first.stream};
+  std::size_t count = 0;
+  for (std::size_t links = 0; count < queued.size(); ++count) {
+    links += queued[count]->order.logits.size();
+    if (!can_share_a_launch(first, queued[count]->order)) break;
+    if (std::cmp_greater(links, options_.max_rows)) break;
+  }
+  const std::span slots = std::span(queued).first(count);
+  const Result<Ticket> ticket = guarded([&] {
+    for (Slot* slot : slots) {
+      if (slot->open) add_row(*slot, format.mask_memory, nullptr);
+    }
+    return rows_.size() == 0 ? Result<Ticket>(Status{}) : launch_rows(format);
+  });
+  take_off(ticket, true);
+  for (Slot* slot : slots) {
+    if (slot->row_state == RowState::queued) finish_unlaunched(*slot, ticket.status());
+  }
+  queued.erase(queued.begin(), queued.begin() + std::ssize(slots));
+}
+
+void DeviceSteps::begin_flight() {
+  if (flight_count_ == max_flights) land_oldest();
+  rows_.clear();
+  chains_.clear();
+}
+
+void DeviceSteps::take_off(const Result<Ticket>& ticket, bool posted) noexcept {
+  if (!ticket.ok()) {
+    for (const Chain& chain : chains_) fail_on_device(*chain.slot->parcel, ticket.status());
+    return;
+  }
+  for (const Chain& chain : chains_) chain.slot->row_state = RowState::on_device;
   Flight& flight = flights_[(oldest_ + flight_count_++) % max_flights];
   flight.ticket = *ticket;
   flight.launched_ns = now_ns();
   flight.chains.swap(chains_);
   if (posted && watcher_) watcher_->watch(flight.ticket);
-  return {};
+}
+
+void DeviceSteps::finish_unlaunched(Slot& slot, const Status& status) noexcept {
+  // Only an exception that cut the step short leaves an open row with no event.
+  if (slot.open && slot.parcel->events.empty()) fail_row(*slot.parcel, copy_of(status));
+  courier_.finish_row(slot);
 }
 
 Status DeviceSteps::edit_in_place(const Step& step, std::span<Entry> entries) {
   if (Status status = check_size(step); !status.ok()) return status;
+  kernels::DeviceStep edits = device_step(step);
+  edits.edit_in_place = true;
   for (const Entry& entry : entries) {
-    if (Status status = check_processor(step, *entry.slot); !status.ok()) return status;
+    Status status = check_processor(*entry.slot->parcel, edits.mask_memory);
+    if (!status.ok()) return status;
   }
   rows_.clear();
   const Result<Ticket> ticket = guarded([&] {
@@ -106,8 +166,6 @@ Status DeviceSteps::edit_in_place(const Step& step, std::span<Entry> entries) {
       reserve_table(*entry.slot);
       rows_.add(*entry.slot, nullptr);
     }
-    kernels::DeviceStep edits = device_step(step);
-    edits.edit_in_place = true;
     return launch_rows(edits);
   });
   if (ticket.ok()) {
@@ -193,18 +251,6 @@ Status DeviceSteps::check_size(const Step& step) const {
                  std::to_string(options_.max_rows));
 }
 
-Status DeviceSteps::check_processor(const Step& step, const Slot& slot) const {
-  const Constraint* constraint = slot.parcel->sequence.constraint();
-  if (constraint == nullptr) return {};
-  if (has_device_masks(step)) {
-    return invalid("mask_memory: a processor's mask cannot share a step with masks on the device");
-  }
-  if (!slot.parcel->order.row.draft.empty() && !constraint->can_roll_back()) {
-    return invalid("draft: on a device it needs a processor that can roll back");
-  }
-  return {};
-}
-
 const void* DeviceSteps::first_logits(const Step& step, const Row& row) const {
   return row_address(step.logits, static_cast<std::size_t>(row.index), options_.vocabulary_size);
 }
@@ -217,26 +263,36 @@ void DeviceSteps::reserve_table(Slot& slot) {
 }
 
 /// A row that cannot go to the device is given its event here.
-void DeviceSteps::add_entry(const Step& step, Entry& entry, Token* tokens_out) {
+bool DeviceSteps::add_row(Slot& slot, Memory mask_memory, Token* tokens_out) {
+  Parcel& parcel = *slot.parcel;
+  std::swap(slot.order, parcel.order);
+  if (!parcel.sequence.live()) {
+    parcel.events.push_back(parcel.sequence.refusal());
+    return false;
+  }
+  if (Status refusal = check_processor(parcel, mask_memory); !refusal.ok()) {
+    refuse_row(parcel, std::move(refusal));
+    return false;
+  }
+  const auto first_row = static_cast<std::int32_t>(rows_.size());
+  const Status status = guarded([&] {
+    parcel.events.reserve(parcel.order.logits.size());
+    reserve_table(slot);
+    rows_.add(slot, tokens_out);
+    return Status{};
+  });
+  if (status.ok()) {
+    chains_.push_back({&slot, first_row});
+  } else {
+    fail_on_device(parcel, status);
+  }
+  return status.ok();
+}
+
+void DeviceSteps::add_entry(const Step& step, Memory mask_memory, Entry& entry, Token* tokens_out) {
   if (entry.slot != nullptr) {
-    Slot& slot = *entry.slot;
-    Parcel& parcel = *slot.parcel;
-    std::swap(slot.order, parcel.order);
-    if (!parcel.sequence.live()) {
-      parcel.events.push_back(parcel.sequence.refusal());
-    } else if (Status refusal = check_processor(step, slot); !refusal.ok()) {
-      refuse_row(parcel, std::move(refusal));
-    } else {
-      const auto first_row = static_cast<std::int32_t>(rows_.size());
-      const Status status = guarded([&] {
-        parcel.events.reserve(parcel.order.logits.size());
-        reserve_table(slot);
-        rows_.add(slot, tokens_out);
-        return Status{};
-      });
-      if (status.ok()) return chains_.push_back({&slot, first_row});
-      fail_on_device(parcel, status);
-    }
+    entry.slot->order.mask_memory = mask_memory;
+    if (!entry.slot->parcel || add_row(*entry.slot, mask_memory, tokens_out)) return;
   }
   if (tokens_out == nullptr) return;
   for (std::size_t link = 0; link <= entry.row->draft.size(); ++link) {

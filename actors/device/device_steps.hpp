@@ -25,12 +25,17 @@ class DeviceSteps {
   DeviceSteps& operator=(const DeviceSteps&) = delete;
   ~DeviceSteps();
 
-  /// The sequences of these entries are at home. After a failure, no row is booked.
+  /// An entry whose sequence is away is parked. After a failure, no row is booked.
   Status launch(const Step& step, StepEntries& entries, bool posted);
+
+  /// Launches the parked rows whose sequences have come back, each on its step's stream.
+  void launch_parked() noexcept;
+
   Status edit_in_place(const Step& step, std::span<Entry> entries);
 
   Status score(const ScoreOrder& order, std::span<Event> events);
   Status record(std::int32_t rows, void* stream) { return drawer_->record(rows, stream); }
+  kernels::DeviceDrawer& drawer() { return *drawer_; }
 
   bool in_flight() const { return flight_count_ > 0; }
   bool oldest_finished();
@@ -58,10 +63,14 @@ class DeviceSteps {
   };
 
   Status check_size(const Step& step) const;
-  Status check_processor(const Step& step, const Slot& slot) const;
   const void* first_logits(const Step& step, const Row& row) const;
   void reserve_table(Slot& slot);
-  void add_entry(const Step& step, Entry& entry, Token* tokens_out);
+  void begin_flight();
+  void add_entry(const Step& step, Memory mask_memory, Entry& entry, Token* tokens_out);
+  bool add_row(Slot& slot, Memory mask_memory, Token* tokens_out);
+  void launch_first_parked() noexcept;
+  void take_off(const Result<Ticket>& ticket, bool posted) noexcept;
+  void finish_unlaunched(Slot& slot, const Status& status) noexcept;
   Result<Ticket> launch_rows(const kernels::DeviceStep& step);
   void take_results(const Chain& chain, Ticket ticket);
 

@@ -140,7 +140,7 @@ void BatchFormer::add(Member& member, const Chunk& chunk) {
   member.device_token = nullptr;
   if (!chunk.wants_logits) return;
   ++member.rows_due;
-  member.held_tokens = std::max(member.held_tokens - 1, 0);
+  member.awaits_admission = false;
   batch_.rows.push_back(member.id);
 }
 
@@ -165,7 +165,7 @@ bool BatchFormer::has_row_room() const {
 }
 
 bool BatchFormer::is_held(const Member& member) const {
-  return member.held_tokens > 0 && (member.rows_due > 0 || !ready_(member.id));
+  return member.awaits_admission && !ready_(member.id);
 }
 
 bool BatchFormer::can_decode(const Member& member) const {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <string>
 
+#include "actors/failure.hpp"
+
 namespace tombola::actors {
 namespace {
 
@@ -13,12 +15,6 @@ constexpr std::int64_t copied_bytes_per_ns = 8;
 
 /// Several times what a sleeping actor takes to start, so that only a slow plan counts as late.
 constexpr microseconds least_device_patience{500};
-constexpr microseconds most_device_patience{50'000};
-constexpr std::int32_t most_hold_doublings = 12;
-
-/// A processor's time is counted in many waits, so that a pause of the whole process is only one.
-constexpr microseconds stall_wait{20'000};
-constexpr std::int32_t stall_waits = 100;
 
 void fail(const RowSet& set, const Status& status, std::vector<Event>& events) {
   for (const Row& row : set.rows) {
@@ -65,20 +61,22 @@ void DrawStarter::draw(std::vector<Event>& events) {
   } else {
     draw_on_device(events);
   }
+  park_late_rows(events);
 }
 
 void DrawStarter::landed(SequenceId sequence) {
-  if (borrowing_.erase(sequence) == 0) parked_.free(sequence);
+  if (borrowing_.erase(sequence) == 0) return parked_.free(sequence);
+  if (borrowing_.empty()) device_busy_since_ = Clock::now();
 }
 
 /// Leaves in `late_` the sequences that it gave up on.
-void DrawStarter::await_plans(Clock::duration patience, Clock::duration patience_per_row) {
+void DrawStarter::await_plans(Clock::time_point deadline, Clock::duration patience_per_row) {
   late_.clear();
   if (!options_.has_workers) return;
   for (const Row& row : held_.rows) late_.push_back(row.sequence);
-  for (const Clock::time_point start = Clock::now();;) {
+  for (;;) {
     std::erase_if(late_, [&](SequenceId sequence) { return steps_.ready(sequence); });
-    const auto left = start + patience + patience_per_row * std::ssize(late_) - Clock::now();
+    const auto left = deadline + patience_per_row * std::ssize(late_) - Clock::now();
     if (late_.empty() || left < microseconds(1)) return;
     steps_.wait(std::chrono::duration_cast<microseconds>(left));
   }
@@ -87,79 +85,68 @@ void DrawStarter::await_plans(Clock::duration patience, Clock::duration patience
 void DrawStarter::draw_on_host(std::vector<Event>& events) {
   const std::int64_t bytes =
       steps_.vocabulary().size * static_cast<std::int64_t>(size_in_bytes(held_.format.dtype));
-  await_plans({}, std::chrono::nanoseconds(bytes / copied_bytes_per_ns));
+  await_plans(Clock::now(), std::chrono::nanoseconds(bytes / copied_bytes_per_ns));
   split_off_late();
   if (options_.overlap) {
     post(held_, nullptr, events);
   } else {
     sample(held_, events);
   }
-  if (aside_.rows.empty()) return;
-
-  for (const Row& row : aside_.rows) {
-    aside_.logits[row.index] = parked_.park(row.sequence, aside_.logits_of(row), bytes);
-  }
-  if (const Status status = steps_.post(aside_.step()); !status.ok()) {
-    for (const Row& row : aside_.rows) parked_.free(row.sequence);
-    fail(aside_, status, events);
-  }
 }
 
 void DrawStarter::draw_on_device(std::vector<Event>& events) {
-  const Clock::time_point start = Clock::now();
+  // One pause between requests must not make a pass look long.
+  const Clock::time_point now = Clock::now();
+  const Clock::duration longest =
+      2 * std::max<Clock::duration>(device_period_, least_device_patience);
+  device_period_ = std::min(now - std::exchange(last_device_draw_, now), longest);
+  // The launch would only queue up behind the pass, so during its first half waiting is free.
   await_plans(
-      std::clamp<Clock::duration>(device_period_ / 2, least_device_patience, most_device_patience),
+      device_busy_since_ + std::max<Clock::duration>(device_period_ / 2, least_device_patience),
       {});
-  for (const SequenceId sequence : late_) {
-    Member& member = *roster_.find(sequence);
-    member.times_late = std::min(member.times_late + 1, most_hold_doublings);
-    member.held_tokens = 2 << member.times_late;
-  }
-  if (last_device_draw_ != Clock::time_point{}) device_period_ = start - last_device_draw_;
-  last_device_draw_ = late_.empty() ? start : Clock::time_point{};
-
-  if (late_.empty()) return start_on_device(events);
-  std::vector<Event> stalled;
-  end_stalled(stalled);
-  start_on_device(events);
-  events.insert(events.end(), stalled.begin(), stalled.end());
-}
-
-/// Waits for the late processors, and takes out the rows of those that do not finish.
-void DrawStarter::end_stalled(std::vector<Event>& events) {
-  for (std::int32_t wait = 0; wait < stall_waits && !late_.empty(); ++wait) {
-    await_plans(stall_wait, {});
-    std::erase_if(late_, [&](SequenceId late) { return !roster_.find(late)->has_processor; });
-  }
   split_off_late();
-  fail(aside_, {Code::host_error, "processor: it held up a step on the device for 2 s"}, events);
-}
-
-void DrawStarter::start_on_device(std::vector<Event>& events) {
   if (device_tokens_ == nullptr && !options_.overlap) return sample(held_, events);
   // Beams are chosen on the host, so they have no token to run ahead with.
-  split_off([](const Member& member) { return member.cohort->beams; });
+  split_off(beams_, [](const Member& member) { return member.cohort->beams; });
   post(held_, device_tokens_, events);
-  post(aside_, nullptr, events);
+  post(beams_, nullptr, events);
 }
 
-/// Moves the rows that pass the test from `held_` to `aside_`.
+void DrawStarter::park_late_rows(std::vector<Event>& events) {
+  if (late_rows_.rows.empty()) return;
+  const Status status = guarded([&] {
+    for (const Row& row : late_rows_.rows) {
+      const void*& logits = late_rows_.logits[row.index];
+      const Result<const void*> copy = parked_.park(row.sequence, logits, late_rows_.format);
+      if (!copy.ok()) return copy.status();
+      logits = *copy;
+    }
+    return steps_.post(late_rows_.step());
+  });
+  if (status.ok()) return;
+  for (const Row& row : late_rows_.rows) parked_.free(row.sequence);
+  fail(late_rows_, status, events);
+}
+
+/// Moves the rows that pass the test from `held_` to `aside`.
 template <class Test>
-void DrawStarter::split_off(Test test) {
-  aside_.reset(held_.format);
+void DrawStarter::split_off(RowSet& aside, Test test) {
+  aside.reset(held_.format);
   std::erase_if(held_.rows, [&](const Row& row) {
     if (!test(*roster_.find(row.sequence))) return false;
-    aside_.add(row.sequence, held_.logits_of(row));
+    aside.add(row.sequence, held_.logits_of(row));
     return true;
   });
 }
 
-/// The beams of a search are drawn together, so one late beam takes the others with it.
+/// The beams of a search are drawn together, so one late beam takes the others with it. A search
+/// with a processor always counts as late, since its choice calls the processor.
 void DrawStarter::split_off_late() {
-  split_off([&](const Member& member) {
+  split_off(late_rows_, [&](const Member& member) {
+    const bool beams = member.cohort->beams;
+    if (beams && member.has_processor && options_.has_workers) return true;
     return std::ranges::any_of(late_, [&](SequenceId late) {
-      return late == member.id ||
-             (member.cohort->beams && roster_.find(late)->cohort == member.cohort);
+      return late == member.id || (beams && roster_.find(late)->cohort == member.cohort);
     });
   });
 }

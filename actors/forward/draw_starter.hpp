@@ -19,15 +19,15 @@ struct StarterOptions {
 
 /// Takes a pass's logits to the step loop, in such a way that a late plan delays no other row.
 ///
-/// A late host row is copied and drawn when its plan comes. A late device row has to be waited for,
-/// since the next pass overwrites it; its sequence is then held out of passes until its plan is
-/// ready, for twice as many tokens each time. A processor that stalls loses its sequence.
+/// A late row is copied, in the memory that it is in, and drawn when its plan comes.
 class DrawStarter {
  public:
   DrawStarter(StepLoop& steps, Roster& roster, StarterOptions options)
-      : steps_(steps), roster_(roster), options_(options) {}
+      : steps_(steps), roster_(roster), options_(options), parked_(steps) {}
 
   void run_ahead_through(Token* device_tokens) { device_tokens_ = device_tokens; }
+
+  void pass_begins() { device_busy_since_ = Clock::now(); }
 
   /// Keeps a pass's rows for `draw`, or says why the model's answer is no use.
   Status hold(const Logits& logits, std::span<const SequenceId> rows);
@@ -45,15 +45,14 @@ class DrawStarter {
  private:
   using Clock = std::chrono::steady_clock;
 
-  void await_plans(Clock::duration patience, Clock::duration patience_per_row);
+  void await_plans(Clock::time_point deadline, Clock::duration patience_per_row);
   void draw_on_host(std::vector<Event>& events);
   void draw_on_device(std::vector<Event>& events);
-  void end_stalled(std::vector<Event>& events);
-  void start_on_device(std::vector<Event>& events);
+  void park_late_rows(std::vector<Event>& events);
   void sample(const RowSet& set, std::vector<Event>& events);
   void post(const RowSet& set, Token* device_tokens, std::vector<Event>& events);
   template <class Test>
-  void split_off(Test test);
+  void split_off(RowSet& aside, Test test);
   void split_off_late();
 
   StepLoop& steps_;
@@ -63,13 +62,15 @@ class DrawStarter {
 
   bool holds_rows_ = false;
   RowSet held_;
-  RowSet aside_;
+  RowSet late_rows_;
+  RowSet beams_;
   std::vector<SequenceId> late_;
   std::unordered_set<SequenceId> borrowing_;
   ParkedRows parked_;
 
+  Clock::time_point device_busy_since_;  ///< With the held rows' pass, as far as the host can tell.
   Clock::time_point last_device_draw_;
-  Clock::duration device_period_{};  ///< Between the last two device draws that nothing delayed.
+  Clock::duration device_period_{};  ///< Between two device draws.
 };
 
 }  // namespace tombola::actors

@@ -84,7 +84,7 @@ std::shared_ptr<PromptCopy> ForwardLoop::enrol(Submission& submission, bool hold
                        .length = static_cast<std::int32_t>(prompt->size()),
                        .max_length = prompt_length + max_tokens,
                        .has_processor = request.processor != nullptr,
-                       .held_tokens = hold_first_row ? 1 : 0};
+                       .awaits_admission = hold_first_row};
 
   const bool beams = request.params.beam_width > 1;
   for (std::span<const SequenceId> rest = submission.admission.sequences; !rest.empty();) {
@@ -167,6 +167,7 @@ bool ForwardLoop::run_pass() {
   if (std::exchange(wants_device_tokens_, false)) {
     starter_.run_ahead_through(model_.device_tokens(options_.batch.sequences));
   }
+  starter_.pass_begins();
   const Result<Logits> logits = model_.forward({batch.chunks});
   const Status status = logits.ok() ? starter_.hold(*logits, batch.rows) : logits.status();
   if (!logits.ok() || !status.ok()) {

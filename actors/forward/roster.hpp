@@ -40,9 +40,7 @@ struct Member {
   std::int32_t rows_due = 0;    ///< Rows that the model was asked for and that have no event yet.
 
   bool has_processor = false;
-  /// For this many more tokens, it is given a row only once its plan is ready.
-  std::int32_t held_tokens = 0;
-  std::int32_t times_late = 0;
+  bool awaits_admission = false;   ///< It gets its first row only once its plan is ready.
   std::int64_t last_batch = 0;     ///< The number of the latest batch that it had a row in.
   std::int64_t refused_batch = 0;  ///< That of the latest for which the model had no room.
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "actors/costs.hpp"
+#include "actors/failure.hpp"
 #include "actors/loop/beam_group.hpp"
 #include "actors/loop/work_board.hpp"
 #include "actors/stopwatch.hpp"
@@ -18,17 +19,26 @@ void relax_core() {
 #endif
 }
 
-std::int64_t expected_row_ns(Slot& slot) {
-  const Sequence& sequence = slot.parcel->sequence;
-  if (slot.draw_ns == 0) {
-    const kernels::Program& program = sequence.program();
-    const bool weighs_all = program.opening.mass_scale != 0 || program.top_logprobs >= 0;
-    slot.draw_ns = costs::first_draw_ns(program.vocabulary_size, weighs_all);
-  }
-  return slot.draw_ns * slot.receipt.events + sequence.plan_cost_ns();
+void guess_draw_ns(Slot& slot) {
+  if (slot.draw_ns != 0) return;
+  const kernels::Program& program = slot.parcel->sequence.program();
+  const bool weighs_all = program.opening.mass_scale != 0 || program.top_logprobs >= 0;
+  slot.draw_ns = costs::first_draw_ns(program.vocabulary_size, weighs_all) *
+                 (std::ssize(slot.parcel->siblings) + 1);
 }
 
-std::int32_t samplers_for(std::span<Slot* const> rows, std::int32_t free_workers) {
+std::int64_t expected_row_ns(Slot& slot) {
+  guess_draw_ns(slot);
+  return slot.draw_ns * slot.receipt.events + slot.parcel->sequence.plan_cost_ns();
+}
+
+/// Whether the slot is away for a plan that is sooner made than waited for.
+bool claimable(const Slot& slot) {
+  return slot.away_for == Chore::plan && slot.desk == Desk::plans &&
+         slot.plan_ns <= costs::claimable_plan_ns;
+}
+
+std::int32_t samplers_for(std::span<Slot* const> rows, std::int32_t workers) {
   std::int64_t total_ns = 0;
   std::int64_t longest_ns = 0;
   for (Slot* slot : rows) {
@@ -36,7 +46,7 @@ std::int32_t samplers_for(std::span<Slot* const> rows, std::int32_t free_workers
     total_ns += row_ns;
     longest_ns = std::max(longest_ns, row_ns);
   }
-  return costs::samplers_for(total_ns, longest_ns, rows.size(), free_workers);
+  return costs::samplers_for(total_ns, longest_ns, rows.size(), workers);
 }
 
 /// A slow row that is begun last keeps the whole step waiting while the other threads are idle.
@@ -53,6 +63,7 @@ bool is_unexpected(Code code) {
 
 Courier::Courier(std::shared_ptr<Executor> executor, std::int32_t max_sequences)
     : executor_(std::move(executor)),
+      workers_(executor_->workers()),
       scalar_(executor_->scalar()),
       meter_(executor_->observer()),
       table_(max_sequences) {
@@ -60,12 +71,13 @@ Courier::Courier(std::shared_ptr<Executor> executor, std::int32_t max_sequences)
   board_ =
       std::make_shared<WorkBoard>(static_cast<std::int32_t>(slots), scalar_, executor_->tracer());
   queued_.reserve(slots);
+  queued_for_device_.reserve(slots);
   plans_wanted_.reserve(slots);
 }
 
 Courier::~Courier() {
   for (const Slot& slot : table_.slots()) {
-    if (slot.away_for != Chore::none) note_return(board_->take_back(slot.index, slot.away_for));
+    if (slot.away_for != Chore::none) take_back(slot);
   }
   while (parcels_away_ > 0) {
     wakeup().lower();
@@ -80,9 +92,8 @@ void Courier::admit(Slot& slot, bool here) noexcept {
     table_[sibling->slot].away_for = Chore::admit;
     table_[sibling->slot].carrier = slot.index;
   }
-  if (here || executor_->workers() == 0) return run_here(slot, Chore::admit);
-  send(slot, Chore::admit);
-  board_->call_preprocessors(*executor_);
+  if (here || workers_ == 0) return run_here(slot, Chore::admit);
+  send_to_prepare(slot, Chore::admit);
 }
 
 void Courier::close(Slot& slot) noexcept {
@@ -94,19 +105,19 @@ void Courier::close(Slot& slot) noexcept {
   if (slot.carrier != slot.index) return;
 
   // Work that nobody has begun is dropped, unless other samples need the same prompt.
-  std::unique_ptr<Parcel> parcel = note_return(board_->take_back(slot.index, slot.away_for));
-  if (parcel && parcel->siblings.empty()) return take_in(std::move(parcel));
+  std::unique_ptr<Parcel> parcel = take_back(slot);
+  if (parcel && (slot.group || parcel->siblings.empty())) return take_in(std::move(parcel));
   if (parcel) {
     slot.parcel = std::move(parcel);
-    send(slot, Chore::admit);
-    board_->call_preprocessors(*executor_);
+    send_to_prepare(slot, Chore::admit);
   }
   // A parked row has borrowed nothing yet, so it need not wait for the actor.
   if (slot.row_state == RowState::parked && !slot.group) deliver(slot);
 }
 
 bool Courier::ready(const Slot& slot) const noexcept {
-  return slot.row_state == RowState::none && (slot.parcel || claimable(slot));
+  if (slot.row_state != RowState::none) return false;
+  return slot.parcel ? !keeps_apart(slot) || slot.parcel->sequence.planned() : claimable(slot);
 }
 
 void Courier::add_row(Slot& slot) noexcept {
@@ -114,18 +125,36 @@ void Courier::add_row(Slot& slot) noexcept {
   if (slot.parcel || (claimable(slot) && recall(slot))) queue_row(slot);
 }
 
+bool Courier::seek_masks(Slot& slot) noexcept {
+  if (!slot.parcel || !slot.has_processor) return slot.parcel != nullptr;
+  Sequence& sequence = slot.parcel->sequence;
+  if (slot.order.memory == Memory::device && sequence.live()) {
+    Status status = guarded([&] {
+      sequence.foresee(slot.order.row.draft);
+      return Status{};
+    });
+    if (!status.ok()) sequence.fail(std::move(status));
+  }
+  if (sequence.planned()) return true;
+  if (workers_ > 0) {
+    send_to_processor(slot, Chore::plan);
+    return false;
+  }
+  plan_here(*slot.parcel);
+  return true;
+}
+
 void Courier::start_rows() noexcept {
   // After a forward pass every cache is cold, so a row that cannot be shared out is not weighed.
-  const bool has_choice = queued_.size() > 1 && executor_->workers() > 0;
-  const std::int32_t samplers = has_choice ? samplers_for(queued_, free_workers()) : 0;
+  const bool has_choice = queued_.size() > 1 && workers_ > 0;
+  const std::int32_t samplers = has_choice ? samplers_for(queued_, workers_) : 0;
   if (samplers > 0) put_longest_first(queued_);
   for (Slot* slot : queued_) {
-    std::swap(slot->order, slot->parcel->order);
     slot->parcel->order.timed = has_choice;
     slot->row_state = RowState::drawing;
     ++rows_away_;
     if (samplers > 0) {
-      send(*slot, Chore::draw);
+      send(*slot, Chore::draw, Desk::rows);
     } else {
       run_here(*slot, Chore::draw);
     }
@@ -155,15 +184,7 @@ bool Courier::help() noexcept {
   return true;
 }
 
-void Courier::finish_row(Slot& slot) noexcept {
-  if (!slot.group) return deliver(slot);
-  slot.row_state = RowState::gathered;
-  if (!slot.group->complete()) return;
-  // Delivering may recycle the last slot that holds the group.
-  const std::shared_ptr<BeamGroup> group = slot.group;
-  group->advance();
-  for (Slot* member : group->members()) deliver(*member);
-}
+void Courier::finish_row(Slot& slot) noexcept { slot.group ? gather(slot) : deliver(slot); }
 
 [[gnu::hot]] void Courier::want_plan(Slot& slot) noexcept {
   if (slot.plan_wanted || slot.parcel->sequence.planned()) return;
@@ -180,25 +201,23 @@ void Courier::finish_row(Slot& slot) noexcept {
   std::int64_t total_ns = 0;
   for (Slot* slot : plans_wanted_) {
     slot->plan_ns = slot->parcel->sequence.plan_cost_ns();
-    total_ns += slot->plan_ns;
+    if (!keeps_apart(*slot)) total_ns += slot->plan_ns;
   }
-  const std::int32_t workers = executor_->workers();
-  std::int64_t processors = 0;
   std::int64_t sent = 0;
   for (Slot* slot : plans_wanted_) {
-    if (workers == 0 || (!slot->has_processor && total_ns <= costs::inline_plans_ns)) {
+    if (keeps_apart(*slot)) {
+      if (!slot->parcel->sequence.planned()) send_to_processor(*slot, Chore::plan);
+    } else if (workers_ == 0 || total_ns <= costs::inline_plans_ns) {
       plan_here(*slot->parcel);
-      continue;
+    } else {
+      send(*slot, Chore::plan, Desk::plans);
+      ++sent;
     }
-    send(*slot, Chore::plan);
-    ++sent;
-    if (slot->has_processor) ++processors;
   }
   plans_wanted_.clear();
   if (sent == 0) return;
-  // A processor may take any time, so each is counted as a sampler's worth of work.
-  const std::int64_t wanted = processors + 1 + total_ns / costs::work_per_sampler_ns;
-  const std::int64_t samplers = std::min({wanted, sent, std::int64_t{workers}});
+  const std::int64_t wanted = 1 + total_ns / costs::work_per_sampler_ns;
+  const std::int64_t samplers = std::min({wanted, sent, std::int64_t{workers_}});
   board_->call_samplers(*executor_, static_cast<std::int32_t>(samplers));
 }
 
@@ -221,7 +240,7 @@ void Courier::plan_here(Parcel& parcel) noexcept {
 
 bool Courier::claim(Slot& slot) noexcept {
   if (slot.away_for == Chore::none) return false;
-  std::unique_ptr<Parcel> parcel = note_return(board_->take_back(slot.carrier, slot.away_for));
+  std::unique_ptr<Parcel> parcel = take_back(slot);
   if (!parcel) return false;
   run_chore(*parcel, scalar_, executor_->tracer());
   take_in(std::move(parcel));
@@ -235,31 +254,37 @@ void Courier::pause(std::chrono::nanoseconds timeout, bool spin) noexcept {
   wakeup().wait(timeout - std::chrono::nanoseconds(spin_ns));
 }
 
-std::int32_t Courier::free_workers() const {
-  return executor_->workers() - board_->samplers_in_host_code();
-}
-
-/// A host's processor is never taken on unasked: it could hold up every other row.
-bool Courier::claimable(const Slot& slot) const {
-  return slot.away_for == Chore::plan && !slot.has_processor &&
-         (slot.plan_ns <= costs::claimable_plan_ns || free_workers() <= 0);
-}
-
 /// Takes back a plan that nobody has begun. The draw will make it first.
 bool Courier::recall(Slot& slot) noexcept {
-  slot.parcel = note_return(board_->take_back(slot.index, Chore::plan));
+  slot.parcel = take_back(slot);
   if (!slot.parcel) return false;
   slot.away_for = Chore::none;
   slot.parcel->times = {};
   return true;
 }
 
-void Courier::send(Slot& slot, Chore chore) noexcept {
+void Courier::send(Slot& slot, Chore chore, Desk desk) noexcept {
   slot.parcel->chore = slot.away_for = chore;
+  slot.desk = desk;
   slot.carrier = slot.index;
-  slot.parcel->times.offered_ns = now_ns();
+  slot.parcel->times.offered_ns = slot.sent_ns = now_ns();
   ++parcels_away_;
-  board_->offer(std::move(slot.parcel));
+  board_->offer(std::move(slot.parcel), desk);
+}
+
+void Courier::send_to_prepare(Slot& slot, Chore chore) noexcept {
+  if (slot.has_processor) return send_to_processor(slot, chore);
+  send(slot, chore, Desk::preparations);
+  board_->call_preprocessors(*executor_);
+}
+
+void Courier::send_to_processor(Slot& slot, Chore chore) noexcept {
+  send(slot, chore, Desk::processors);
+  board_->call_processor(*executor_);
+}
+
+std::unique_ptr<Parcel> Courier::take_back(const Slot& slot) noexcept {
+  return note_return(board_->take_back(slot.carrier, table_[slot.carrier].desk));
 }
 
 std::unique_ptr<Parcel> Courier::note_return(std::unique_ptr<Parcel> parcel) noexcept {
@@ -285,8 +310,10 @@ void Courier::run_here(Slot& slot, Chore chore) noexcept {
 
 // NOLINTNEXTLINE(misc-no-recursion): siblings have no siblings.
 void Courier::take_in(std::unique_ptr<Parcel> parcel) noexcept {
-  for (std::unique_ptr<Parcel>& sibling : parcel->siblings) take_in(std::move(sibling));
-  parcel->siblings.clear();
+  if (!parcel->search) {
+    for (std::unique_ptr<Parcel>& sibling : parcel->siblings) take_in(std::move(sibling));
+    parcel->siblings.clear();
+  }
   const std::int64_t chore_ns = parcel->times.own_ns();
   note_times(*parcel);
   Slot& slot = table_[parcel->slot];
@@ -301,7 +328,7 @@ void Courier::take_in(std::unique_ptr<Parcel> parcel) noexcept {
       const std::int64_t links = std::max<std::int64_t>(std::ssize(slot.parcel->events), 1);
       slot.draw_ns = std::min(chore_ns / links, 2 * slot.draw_ns);
     }
-    finish_row(slot);
+    slot.group ? deliver_group(slot) : deliver(slot);
   } else if (slot.row_state == RowState::parked) {
     queue_row(slot);
   } else {
@@ -311,8 +338,41 @@ void Courier::take_in(std::unique_ptr<Parcel> parcel) noexcept {
 
 void Courier::queue_row(Slot& slot) noexcept {
   if (!slot.open) return finish_row(slot);
+  if (!seek_masks(slot)) return;
+  if (slot.order.memory == Memory::device) {
+    slot.row_state = RowState::queued;
+    return queued_for_device_.push_back(&slot);
+  }
+  std::swap(slot.order, slot.parcel->order);
+  slot.group ? gather(slot) : queue_draw(slot);
+}
+
+void Courier::queue_draw(Slot& slot) noexcept {
+  // A processor is called between the tokens of a draft, and when a beam forks or drops.
+  if (keeps_apart(slot) && (slot.group || !slot.parcel->order.row.draft.empty())) {
+    slot.parcel->order.timed = false;
+    slot.row_state = RowState::drawing;
+    ++rows_away_;
+    return send_to_processor(slot, Chore::draw);
+  }
   slot.row_state = RowState::queued;
   queued_.push_back(&slot);
+}
+
+void Courier::gather(Slot& beam) noexcept {
+  beam.row_state = RowState::gathered;
+  if (!beam.group->complete()) return;
+  Slot& first = beam.group->pack();
+  if (first.group->ended()) return deliver_group(first);
+  guess_draw_ns(first);  // At a later step the first beam may be idle, and tell nothing.
+  queue_draw(first);
+}
+
+void Courier::deliver_group(Slot& first) noexcept {
+  // Delivering may recycle the last slot that holds the group.
+  const std::shared_ptr<BeamGroup> group = first.group;
+  group->unpack();
+  for (Slot* member : group->members()) deliver(*member);
 }
 
 void Courier::deliver(Slot& slot) noexcept {
@@ -338,10 +398,9 @@ void Courier::retire(Slot& slot) noexcept {
   if (slot.open || !slot.parcel || slot.row_state != RowState::none) return;
   if (std::exchange(slot.plan_wanted, false)) std::erase(plans_wanted_, &slot);
   const bool heavy = slot.parcel->admittance || slot.parcel->sequence.heavy();
-  if (!heavy || executor_->workers() == 0) return table_.recycle(slot);
+  if (!heavy || workers_ == 0) return table_.recycle(slot);
   table_.release_device_slot(slot);
-  send(slot, Chore::dispose);
-  board_->call_preprocessors(*executor_);
+  send_to_prepare(slot, Chore::dispose);
 }
 
 }  // namespace tombola::actors

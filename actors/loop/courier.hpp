@@ -16,7 +16,11 @@ class Wakeup;
 class WorkBoard;
 
 /// Decides where each chore runs, sends parcels away, and takes them in again. It is used on the
-/// loop's thread. Its lists have room for every slot, so it neither allocates nor throws.
+/// loop's thread. Its lists have room for every slot, so it does not throw.
+///
+/// If there are workers, a chore that calls a host's processor goes to the processor threads. This
+/// thread runs one only through `claim`, `plan_here` and `draw_alone`, for a call that has to wait
+/// for that sequence in any case.
 class Courier {
  public:
   Courier(std::shared_ptr<Executor> executor, std::int32_t max_sequences);
@@ -42,9 +46,16 @@ class Courier {
   /// The slot has its order and its receipt. The row is parked if its sequence is away.
   void add_row(Slot& slot) noexcept;
 
+  /// Whether the parcel is at home, with the masks that the slot's order needs of its processor.
+  /// Those that are missing are sent for.
+  bool seek_masks(Slot& slot) noexcept;
+
   /// Draws the rows whose sequences are at hand, or offers them to the samplers.
   void start_rows() noexcept;
-  bool has_rows_to_start() const { return !queued_.empty(); }
+  bool has_rows_to_start() const { return !queued_.empty() || !queued_for_device_.empty(); }
+
+  /// Parked device rows whose sequences have come back. Whoever launches one takes it out.
+  std::vector<Slot*>& queued_for_device() { return queued_for_device_; }
 
   /// Draws the row that is ordered in the slot's parcel, with none of a step's bookkeeping. The
   /// slot has no group and no other row, the row has no draft, and `events` is empty, with room for
@@ -79,26 +90,33 @@ class Courier {
   void pause(std::chrono::nanoseconds timeout, bool spin) noexcept;
 
  private:
-  std::int32_t free_workers() const;
-  bool claimable(const Slot& slot) const;
+  bool keeps_apart(const Slot& slot) const { return slot.has_processor && workers_ > 0; }
   bool recall(Slot& slot) noexcept;
-  void send(Slot& slot, Chore chore) noexcept;
+  void send(Slot& slot, Chore chore, Desk desk) noexcept;
+  void send_to_prepare(Slot& slot, Chore chore) noexcept;
+  void send_to_processor(Slot& slot, Chore chore) noexcept;
+  std::unique_ptr<Parcel> take_back(const Slot& slot) noexcept;
   void run_here(Slot& slot, Chore chore) noexcept;
   std::unique_ptr<Parcel> note_return(std::unique_ptr<Parcel> parcel) noexcept;
   void note_times(Parcel& parcel) noexcept;
   void take_in(std::unique_ptr<Parcel> parcel) noexcept;
   void queue_row(Slot& slot) noexcept;
+  void queue_draw(Slot& slot) noexcept;
+  void gather(Slot& beam) noexcept;
+  void deliver_group(Slot& first) noexcept;
   void deliver(Slot& slot) noexcept;
   void log_if_unexpected(const Status& status) noexcept;
   void retire(Slot& slot) noexcept;
 
   std::shared_ptr<Executor> executor_;
+  std::int32_t workers_;
   bool scalar_;
   LoopMeter meter_;
   std::shared_ptr<WorkBoard> board_;
   SequenceTable table_;
   EventBuffer outbox_;
   std::vector<Slot*> queued_;
+  std::vector<Slot*> queued_for_device_;
   std::vector<Slot*> plans_wanted_;
   std::int32_t parcels_away_ = 0;  ///< On the board or with an actor; siblings do not count.
   std::int32_t rows_away_ = 0;

@@ -13,13 +13,16 @@ namespace tombola::actors {
 
 class BeamGroup;
 
+/// Where on the board a parcel is left, which says who takes it.
+enum class Desk : std::uint8_t { preparations, plans, rows, processors };
+
 enum class RowState : std::uint8_t {
   none,
   parked,     ///< Posted, and waiting for its sequence to come back.
-  queued,     ///< About to be drawn here or offered to the samplers.
+  queued,     ///< About to be drawn here, offered to the samplers, or launched.
   drawing,    ///< Its sequence is away with it.
   on_device,  ///< Its sequence stays at home.
-  gathered,   ///< A beam's, waiting for the rest of its group.
+  gathered,   ///< A beam's, waiting for the rest of its group, or away with it.
 };
 
 /// What the loop knows of a sequence, wherever that is.
@@ -32,6 +35,8 @@ struct Slot {
 
   std::unique_ptr<Parcel> parcel;  ///< Null while it is away.
   Chore away_for = Chore::none;
+  Desk desk = Desk::preparations;
+  std::int64_t sent_ns = 0;
   std::int32_t carrier = none;  ///< The slot with whose parcel it travels: mostly its own.
   bool has_processor = false;
   bool plan_wanted = false;

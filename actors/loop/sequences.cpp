@@ -33,7 +33,7 @@ Status Sequences::admit(Request&& request, const Admission& admission, Progress 
   std::shared_ptr<BeamGroup> group;
   try {
     if (beams) group = std::make_shared<BeamGroup>(request.params, slots);
-    first.siblings.reserve(beams ? 0 : slots.size() - 1);
+    first.siblings.reserve(slots.size() - 1);
     // Built in place, since a request is slow to move.
     // NOLINTNEXTLINE(modernize-make-unique): older Clang cannot make an aggregate that way.
     first.admittance = std::unique_ptr<Parcel::Admittance>(
@@ -162,7 +162,7 @@ Status Sequences::make_room(std::size_t count) {
   if (table.free_slots() < count) courier_.collect();
   for (Slot& slot : table.slots()) {
     if (table.free_slots() >= count) return {};
-    if (slot.away_for == Chore::dispose) courier_.claim(slot);
+    if (slot.away_for == Chore::dispose && !slot.has_processor) courier_.claim(slot);
   }
   if (table.free_slots() >= count) return {};
   return {Code::busy, "too many closed sequences still have work in flight"};

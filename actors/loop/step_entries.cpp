@@ -69,7 +69,9 @@ Status StepEntries::match_beams(const Step& step, Entry& entry) {
 [[gnu::hot]] void StepEntries::write_order(const Step& step, const Row& row, const Slot& slot,
                                            RowOrder& order) const {
   order.row = row;
+  order.stream = step.logits.stream;
   order.dtype = step.logits.dtype;
+  order.memory = step.logits.memory;
   order.commit = step.commit && !slot.group;
   order.proposal = step.proposal;
   order.attempt = step.attempt;

@@ -27,7 +27,7 @@ template <class Done, class Claim>
 void Waiter::work_until(Done done, Claim claim) noexcept {
   while (!done()) {
     courier_.collect();
-    courier_.start_rows();
+    start_rows();
     if (done() || courier_.help() || claim()) continue;
     courier_.wakeup().lower();
     if (!courier_.collect()) courier_.pause(longest_wait, true);
@@ -64,6 +64,19 @@ void Waiter::for_row(Slot& slot) noexcept {
 void Waiter::for_parcel(Slot& slot) noexcept {
   work_until([&] { return slot.row_state == RowState::none && slot.parcel; },
              [&] { return claim_for(slot); });
+}
+
+bool Waiter::for_masks(Slot& slot, microseconds timeout) noexcept {
+  const nanoseconds limit = std::clamp<microseconds>(timeout, {}, longest_wait);
+  while (!courier_.seek_masks(slot)) {
+    courier_.wakeup().lower();
+    courier_.collect();
+    if (slot.parcel) continue;
+    const nanoseconds spent(now_ns() - courier_.table()[slot.carrier].sent_ns);
+    if (spent >= limit) return false;
+    courier_.pause(limit - spent, true);
+  }
+  return true;
 }
 
 void Waiter::for_sampled(std::span<const Entry> entries) noexcept {
@@ -109,10 +122,15 @@ void Waiter::wake() noexcept {
   }
 }
 
+void Waiter::start_rows() noexcept {
+  if (device_ != nullptr) device_->launch_parked();
+  courier_.start_rows();
+}
+
 void Waiter::catch_up() noexcept {
   courier_.collect();
-  courier_.start_rows();
   while (device_ != nullptr && device_->oldest_finished()) device_->land_oldest();
+  start_rows();
 }
 
 bool Waiter::claim_for(Slot& slot) noexcept {

@@ -22,6 +22,10 @@ class Waiter {
   /// Until the slot's row is over and its parcel is at home.
   void for_parcel(Slot& slot) noexcept;
 
+  /// Until `Courier::seek_masks` holds for a slot with a processor, which is not run here. False if
+  /// that has been at one piece of work for `timeout`, the time before this call included.
+  bool for_masks(Slot& slot, std::chrono::microseconds timeout) noexcept;
+
   /// Until the rows that `sample` has booked are over.
   void for_sampled(std::span<const Entry> entries) noexcept;
 
@@ -42,6 +46,7 @@ class Waiter {
   template <class Done>
   void poll_until(Done done, std::chrono::microseconds timeout) noexcept;
 
+  void start_rows() noexcept;
   void catch_up() noexcept;
   bool claim_for(Slot& slot) noexcept;
   bool device_busy() const { return device_ != nullptr && device_->in_flight(); }

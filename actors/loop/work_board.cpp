@@ -54,11 +54,12 @@ class WorkBoard::Lane {
 
 struct WorkBoard::Queues {
   explicit Queues(std::size_t slots)
-      : preparations(slots), plans(slots), rows(slots), returned(slots) {}
+      : preparations(slots), plans(slots), rows(slots), processors(slots), returned(slots) {}
 
   Lane preparations;
   Lane plans;
   Lane rows;
+  Lane processors;
   Lane returned;
 };
 
@@ -82,17 +83,21 @@ void WorkBoard::sample() noexcept {
     std::unique_ptr<Parcel> parcel = queues_->rows.take_next();
     if (!parcel) parcel = queues_->plans.take_next();
     if (!parcel) return;
-    const bool in_host_code =
-        parcel->sequence.constraint() != nullptr && parcel->chore == Chore::plan;
-    if (in_host_code) ++samplers_in_host_code_;
     run_and_return(std::move(parcel));
-    if (in_host_code) --samplers_in_host_code_;
   }
 }
 
-void WorkBoard::offer(std::unique_ptr<Parcel> parcel) noexcept {
-  Lane& lane = lane_of(parcel->chore);
-  lane.put(std::move(parcel));
+void WorkBoard::process() noexcept {
+  --processors_called_;
+  if (std::unique_ptr<Parcel> parcel = queues_->processors.take_next()) {
+    --left_for_processors_;
+    run_and_return(std::move(parcel));
+  }
+}
+
+void WorkBoard::offer(std::unique_ptr<Parcel> parcel, Desk desk) noexcept {
+  if (desk == Desk::processors) ++left_for_processors_;
+  lane_of(desk).put(std::move(parcel));
 }
 
 void WorkBoard::call_preprocessors(Executor& executor) noexcept {
@@ -117,8 +122,22 @@ void WorkBoard::call_samplers(Executor& executor, std::int32_t count) noexcept {
   }
 }
 
-std::unique_ptr<Parcel> WorkBoard::take_back(std::int32_t slot, Chore chore) noexcept {
-  return lane_of(chore).take(slot);
+void WorkBoard::call_processor(Executor& executor) noexcept {
+  // In this order, a visit that begins meanwhile can only cause one call too many.
+  const std::int32_t wanted = left_for_processors_.load();
+  if (processors_called_.load() >= wanted) return;
+  ++processors_called_;
+  try {
+    executor.send_processor(shared_from_this());
+  } catch (...) {
+    process();
+  }
+}
+
+std::unique_ptr<Parcel> WorkBoard::take_back(std::int32_t slot, Desk desk) noexcept {
+  std::unique_ptr<Parcel> parcel = lane_of(desk).take(slot);
+  if (parcel && desk == Desk::processors) --left_for_processors_;
+  return parcel;
 }
 
 std::unique_ptr<Parcel> WorkBoard::take_any_row() noexcept { return queues_->rows.take_next(); }
@@ -127,9 +146,10 @@ std::unique_ptr<Parcel> WorkBoard::take_returned() noexcept {
   return queues_->returned.take_next();
 }
 
-WorkBoard::Lane& WorkBoard::lane_of(Chore chore) {
-  if (chore == Chore::draw) return queues_->rows;
-  return chore == Chore::plan ? queues_->plans : queues_->preparations;
+WorkBoard::Lane& WorkBoard::lane_of(Desk desk) {
+  if (desk == Desk::rows) return queues_->rows;
+  if (desk == Desk::plans) return queues_->plans;
+  return desk == Desk::processors ? queues_->processors : queues_->preparations;
 }
 
 void WorkBoard::run_and_return(std::unique_ptr<Parcel> parcel) noexcept {

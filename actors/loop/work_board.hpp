@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "actors/executor.hpp"
-#include "actors/sequence/parcel.hpp"
+#include "actors/loop/sequence_table.hpp"
 #include "actors/wakeup.hpp"
 
 namespace tombola::actors {
@@ -24,22 +24,23 @@ class WorkBoard final : public Job, public std::enable_shared_from_this<WorkBoar
 
   /// Rows come before plans, since the host is waiting for them.
   void sample() noexcept override;
+  void process() noexcept override;
 
   /// Leaves a parcel for its chore. Somebody must then be called.
-  void offer(std::unique_ptr<Parcel> parcel) noexcept;
+  void offer(std::unique_ptr<Parcel> parcel, Desk desk) noexcept;
 
   /// These see to it that so many visits are still to begin, which bounds the actors' mailboxes. If
   /// no message can be sent, the work is done here.
   void call_preprocessors(Executor& executor) noexcept;
   void call_samplers(Executor& executor, std::int32_t count) noexcept;
 
+  /// For each parcel that is left for a processor.
+  void call_processor(Executor& executor) noexcept;
+
   /// These return null if there is nothing to take.
-  std::unique_ptr<Parcel> take_back(std::int32_t slot, Chore chore) noexcept;
+  std::unique_ptr<Parcel> take_back(std::int32_t slot, Desk desk) noexcept;
   std::unique_ptr<Parcel> take_any_row() noexcept;
   std::unique_ptr<Parcel> take_returned() noexcept;
-
-  /// Samplers that are inside a host's processor, for who knows how long.
-  std::int32_t samplers_in_host_code() const { return samplers_in_host_code_.load(); }
 
   Wakeup& wakeup() { return wakeup_; }
 
@@ -47,7 +48,7 @@ class WorkBoard final : public Job, public std::enable_shared_from_this<WorkBoar
   class Lane;
   struct Queues;
 
-  Lane& lane_of(Chore chore);
+  Lane& lane_of(Desk desk);
   void run_and_return(std::unique_ptr<Parcel> parcel) noexcept;
 
   std::unique_ptr<Queues> queues_;
@@ -56,7 +57,8 @@ class WorkBoard final : public Job, public std::enable_shared_from_this<WorkBoar
   Tracer& tracer_;
   std::atomic<std::int32_t> preprocessors_called_ = 0;
   std::atomic<std::int32_t> samplers_called_ = 0;
-  std::atomic<std::int32_t> samplers_in_host_code_ = 0;
+  std::atomic<std::int32_t> processors_called_ = 0;
+  std::atomic<std::int32_t> left_for_processors_ = 0;
 };
 
 }  // namespace tombola::actors

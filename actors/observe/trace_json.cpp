@@ -10,7 +10,7 @@
 namespace tombola::actors {
 namespace {
 
-constexpr std::array<const char*, 4> kind_names = {"host", "forward", "sampler", "preprocessor"};
+constexpr std::array kind_names = {"host", "forward", "sampler", "preprocessor", "processor"};
 
 /// Without floating point, so that no digit is lost and the host's locale has no say.
 std::string microseconds(std::int64_t ns) {

@@ -10,7 +10,7 @@ namespace tombola::actors {
 
 /// Who is running: an actor, or a thread of the host's.
 struct Lane {
-  enum class Kind : std::uint8_t { host, forward, sampler, preprocessor };
+  enum class Kind : std::uint8_t { host, forward, sampler, preprocessor, processor };
 
   Kind kind = Kind::host;
   std::int32_t number = 0;

@@ -27,16 +27,24 @@ class Constraint {
   /// The output has grown or shrunk to this length.
   void note_length(std::size_t length);
 
-  bool current() const { return current_; }
-  void update(std::span<const Token> output);
+  /// Asks for the masks within this draft too, until the output changes. A device needs them all
+  /// before it verifies any token.
+  void foresee(std::span<const Token> draft);
+  std::span<const Token> foreseen() const { return draft_; }
 
-  /// Writes its mask, less what `other` forbids if that is set.
-  void intersect(const std::int32_t* other, std::span<std::int32_t> out) const;
-  const std::int32_t* mask() const { return mask_.data(); }
+  bool current() const { return current_; }
+
+  /// The sequence would go on after the first `drafts` foreseen tokens.
+  void update(std::span<const Token> output, std::size_t drafts);
+
+  /// Writes the mask after that many drafts, less what `other` forbids if that is set.
+  void intersect(std::size_t drafts, const std::int32_t* other, std::span<std::int32_t> out) const;
 
  private:
   std::shared_ptr<Processor> processor_;
-  std::vector<std::int32_t> mask_;
+  std::size_t words_;
+  std::vector<Token> draft_;
+  std::vector<std::int32_t> masks_;
   std::size_t accepted_ = 0;  ///< Tokens that the processor has been told.
   std::size_t standing_ = 0;  ///< How many of those are still in the output.
   bool current_ = false;

@@ -16,7 +16,7 @@ kernels::CpuRow cpu_row(Parcel& parcel, std::size_t link, ThreadDrawer& drawer) 
   const std::int32_t* mask = link_mask(parcel, link);
   if (const Constraint* constraint = sequence.constraint(); constraint != nullptr) {
     drawer.mask.resize(mask_words(vocabulary_size));
-    constraint->intersect(mask, drawer.mask);
+    constraint->intersect(0, mask, drawer.mask);
     mask = drawer.mask.data();
   }
   return {.logits = parcel.order.logits[link],

@@ -4,6 +4,7 @@
 
 #include "actors/costs.hpp"
 #include "actors/failure.hpp"
+#include "actors/sequence/beam_choice.hpp"
 #include "actors/sequence/cpu_rows.hpp"
 #include "actors/stopwatch.hpp"
 
@@ -38,6 +39,12 @@ void admit(Parcel& parcel) noexcept {
   or_fail(sequence, [&] { sequence.plan(); });
 }
 
+[[gnu::hot]] void plan_if_trivial(Sequence& sequence) noexcept {
+  if (sequence.constraint() == nullptr && sequence.plan_cost_ns() <= costs::trivial_plan_ns) {
+    plan(sequence);
+  }
+}
+
 [[gnu::hot]] void draw(Parcel& parcel, bool scalar, Tracer& tracer) noexcept {
   Sequence& sequence = parcel.sequence;
   if (!sequence.planned()) {
@@ -53,12 +60,21 @@ void admit(Parcel& parcel) noexcept {
     draw_on_cpu(parcel, scalar);
     return Status{};
   });
-  if (!status.ok()) {
-    fail_row(parcel, std::move(status));
-  } else if (sequence.constraint() == nullptr &&
-             sequence.plan_cost_ns() <= costs::trivial_plan_ns) {
-    plan(sequence);
+  if (!status.ok()) return fail_row(parcel, std::move(status));
+  plan_if_trivial(sequence);
+}
+
+/// A row that has its event already was drawn on a device.
+void step_beams(Parcel& first, bool scalar, Tracer& tracer) noexcept {
+  const std::size_t width = first.siblings.size() + 1;
+  for (std::size_t beam = 0; beam < width; ++beam) {
+    Parcel& parcel = beam_of(first, beam);
+    if (first.search->live(beam) && parcel.events.empty()) draw(parcel, scalar, tracer);
+    if (beam > 0) parcel.times = {};
   }
+  choose_beams(first);
+  if (first.events.front().finish != Finish::none) return;
+  for (std::size_t beam = 0; beam < width; ++beam) plan_if_trivial(beam_of(first, beam).sequence);
 }
 
 void append_event(Parcel& parcel, Event&& event) {
@@ -76,7 +92,7 @@ void append_event(Parcel& parcel, Event&& event) {
     case Chore::none: break;
     case Chore::admit: admit(parcel); break;
     case Chore::plan: plan(parcel.sequence); break;
-    case Chore::draw: draw(parcel, scalar, tracer); break;
+    case Chore::draw: (parcel.search ? step_beams : draw)(parcel, scalar, tracer); break;
     case Chore::dispose:
       parcel.sequence = {};
       parcel.admittance.reset();

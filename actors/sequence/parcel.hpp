@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "actors/observe/tracer.hpp"
+#include "actors/sequence/beam_search.hpp"
 #include "actors/sequence/sequence.hpp"
 #include "tombola/step.hpp"
 
@@ -18,7 +19,10 @@ enum class Chore : std::uint8_t { none, admit, plan, draw, dispose };
 struct RowOrder {
   Row row;
   std::vector<const void*> logits;  ///< One more than there are draft tokens.
+  void* stream = nullptr;
   DType dtype = DType::f32;
+  Memory memory = Memory::host;
+  Memory mask_memory = Memory::host;  ///< Of a device row's whole step.
   bool commit = true;
   bool proposal = false;
   std::uint32_t attempt = 0;
@@ -54,7 +58,9 @@ struct Parcel {
   Sequence sequence;
 
   std::unique_ptr<Admittance> admittance;
-  std::vector<std::unique_ptr<Parcel>> siblings;  ///< The request's other samples, at admission.
+  /// The request's other samples, at admission; or its other beams, with `search`, for a step.
+  std::vector<std::unique_ptr<Parcel>> siblings;
+  std::unique_ptr<BeamSearch> search;
 
   RowOrder order;
   std::vector<Event> events;  ///< Of the row.

@@ -24,6 +24,14 @@ bool leaves_state_intact(Code code) {
          code == Code::device_error;
 }
 
+std::size_t tokens_before_end(const kernels::History& history, std::span<const Token> draft) {
+  if (draft.empty()) return 0;
+  kernels::History trial = history;
+  std::size_t count = 0;
+  while (count < draft.size() && trial.append(draft[count]).finish == Finish::none) ++count;
+  return count;
+}
+
 kernels::Feedback feedback_of(const Steering& steering) {
   return {steering.mirostat_mu, steering.adaptive_mean};
 }
@@ -108,7 +116,9 @@ Event Sequence::refusal() noexcept {
 [[gnu::hot]] void Sequence::plan() {
   if (!live()) return;
   history_->plan();
-  if (constraint_) constraint_->update(history_->output());
+  if (constraint_ && !constraint_->current()) {
+    constraint_->update(history_->output(), tokens_before_end(*history_, constraint_->foreseen()));
+  }
 }
 
 [[gnu::hot]] kernels::DrawInput Sequence::draw_input(bool proposal, std::uint32_t attempt) const {

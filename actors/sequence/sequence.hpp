@@ -52,6 +52,11 @@ class Sequence {
   std::int64_t plan_cost_ns() const { return live() ? history_->plan_cost_ns() : 0; }
   void plan();
 
+  /// See `Constraint::foresee`.
+  void foresee(std::span<const Token> draft) {
+    if (constraint_) constraint_->foresee(draft);
+  }
+
   const kernels::Program& program() const { return program_; }
   kernels::DrawInput draw_input(bool proposal, std::uint32_t attempt) const;
   kernels::History& history() { return *history_; }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <vector>
 
 #include "kernels/cuda/staging.hpp"
 #include "kernels/cuda/step_checks.hpp"
@@ -75,6 +76,22 @@ class CudaDrawer final : public DeviceDrawer {
   }
 
   void release(Ticket ticket) override { flights_.at(static_cast<int>(ticket)).held = false; }
+
+  Result<const void*> copy_row(std::int32_t place, const void* row, DType dtype,
+                               void* stream) override {
+    const DeviceScope scope(options_.device);
+    if (Status status = scope.status(); !status.ok()) return status;
+    if (place >= std::ssize(row_copies_)) row_copies_.resize(place + 1);
+    DeviceMemory& copy = row_copies_[place];
+    const auto size = static_cast<std::size_t>(options_.vocabulary_size);
+    cudaError_t error = copy ? cudaSuccess : allocate(copy, size * sizeof(float));
+    if (error == cudaSuccess) {
+      error = cudaMemcpyAsync(copy.get(), row, size * size_in_bytes(dtype), cudaMemcpyDefault,
+                              static_cast<cudaStream_t>(stream));
+    }
+    if (error != cudaSuccess) return status_of(error, "copying a late row");
+    return static_cast<const void*>(copy.get());
+  }
 
   Status record(std::int32_t rows, void* stream) override {
     if (rows < 1) return {Code::invalid_argument, "rows: must be at least 1"};
@@ -197,6 +214,7 @@ class CudaDrawer final : public DeviceDrawer {
   StreamEvent uploaded_;
   DeviceArrays arrays_;
   std::array<Flight, max_steps_in_flight> flights_;
+  std::vector<DeviceMemory> row_copies_;
   std::uint64_t launches_ = 0;
 };
 

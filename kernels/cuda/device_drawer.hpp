@@ -50,8 +50,8 @@ struct DeviceOptions {
   std::int32_t max_cluster = 16;
 };
 
-/// The CUDA back end. All of its memory is allocated when it is made. One thread uses it at a
-/// time, except as `wait` says. In a build without CUDA, `create` fails.
+/// The CUDA back end. Its memory is allocated when it is made, but for `copy_row`'s. One thread
+/// uses it at a time, except as `wait` says. In a build without CUDA, `create` fails.
 class DeviceDrawer {
  public:
   /// A step in flight.
@@ -81,6 +81,11 @@ class DeviceDrawer {
 
   /// Frees the ticket. The step need not have finished: its buffers are reused only once it has.
   virtual void release(Ticket ticket) = 0;
+
+  /// Copies a row of logits, in the stream's order, to a buffer that is allocated when `place` is
+  /// first used. Places count from 0.
+  virtual Result<const void*> copy_row(std::int32_t place, const void* row, DType dtype,
+                                       void* stream) = 0;
 
   /// See `Sampler::record`.
   virtual Status record(std::int32_t rows, void* stream) = 0;

@@ -71,6 +71,9 @@ tombola_code tombola_sampler_create(const tombola_runtime* runtime,
                         .cuda_device = read_device(given.use_cuda, given.cuda_device),
                         .max_device_rows = given.max_device_rows};
     if (given.max_sequences != 0) ours.max_sequences = given.max_sequences;
+    if (given.processor_timeout_us != 0) {
+      ours.processor_timeout = std::chrono::microseconds(given.processor_timeout_us);
+    }
     made = new tombola_sampler{
         must(Sampler::create(required("runtime", runtime).runtime, std::move(ours)))};
   });

@@ -1,5 +1,7 @@
 // The whole pipeline on a GPU: the simulated model's CUDA form, running ahead of the host.
 
+#include <thread>
+
 #include "tests/cuda/gpu.hpp"
 #include "tests/generator/support.hpp"
 #include "tests/support/catch.hpp"
@@ -60,6 +62,21 @@ TEST_CASE("the GPU gives the CPU's tokens with penalties and DRY, running ahead"
   }
   const std::size_t first_beam = expected.size() - 4;
   CHECK(found[first_beam].hypotheses.at(0).tokens == expected[first_beam].hypotheses.at(0).tokens);
+}
+
+TEST_CASE("on the GPU, a row whose plan is late is drawn from a copy") {
+  const SimulatedOptions shape{.vocabulary_size = 128256};
+  std::vector<Request> requests{short_request(0, 12), short_request(1, 12), short_request(2, 3000)};
+  const std::vector<Outcome> expected = run(shape, requests, {}, 0);
+  for (const int slow : {0, 1}) {
+    requests[slow].processor = std::make_shared<HookProcessor>(
+        [] { std::this_thread::sleep_for(std::chrono::milliseconds(5)); });
+  }
+  const std::vector<Outcome> found = run(on_gpu(shape), requests, {}, 1);
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    CAPTURE(i, found[i].status.message);
+    CHECK(found[i].same_as(expected[i]));
+  }
 }
 
 TEST_CASE("the GPU's passes are timed on its own clock, in order") {

@@ -166,38 +166,49 @@ TEST_CASE("a device error ends the sequences that it touched, and the loop goes 
   CHECK(rig.model.released_each_once());
 }
 
-TEST_CASE("on a device, a sequence whose plan was late is not waited for the next time") {
-  std::promise<void> go;
-  Request slow = short_request(1, 10);
-  slow.processor =
-      std::make_shared<HookProcessor>([plans = 0, gate = go.get_future().share()]() mutable {
-        ++plans;
-        if (plans == 2) std::this_thread::sleep_for(std::chrono::milliseconds(400));
-        if (plans == 3) gate.wait_for(std::chrono::minutes(2));
+/// Stalls in the plan with that number, until `go` is set.
+Request stalling(Request request, int plan, std::shared_future<void> go) {
+  request.processor =
+      std::make_shared<HookProcessor>([plans = 0, plan, go = std::move(go)]() mutable {
+        if (++plans == plan) go.wait_for(std::chrono::minutes(2));
       });
-  Rig rig(2, {});
-  const SequenceId slow_id = rig.submit(slow);
-  while (rig.outcomes[slow_id].tokens.size() < 2) rig.step();
-  CHECK(rig.finish(rig.submit(short_request(2, 50))).same_as(run_alone(short_request(2, 50))));
-  CHECK(rig.outcomes[slow_id].tokens.size() == 2);
-  go.set_value();
-  CHECK(rig.finish(slow_id).same_as(run_alone(short_request(1, 10))));
+  return request;
 }
 
-TEST_CASE("on a device, a processor that stalls ends its own sequence and no other") {
+TEST_CASE("on a device, rows whose plans are late are left out, and drawn later from copies") {
   std::promise<void> go;
-  Request stuck = short_request(1, 10);
-  stuck.processor =
-      std::make_shared<HookProcessor>([plans = 0, gate = go.get_future().share()]() mutable {
-        if (++plans == 2) gate.wait_for(std::chrono::minutes(2));
-      });
-  Rig rig(2, {});
-  const SequenceId stuck_id = rig.submit(stuck);
-  const SequenceId other = rig.submit(short_request(2, 50));
-  CHECK(rig.finish(stuck_id).status.message.starts_with("processor"));
-  CHECK(rig.finish(other).same_as(run_alone(short_request(2, 50))));
+  const std::shared_future<void> gate = go.get_future().share();
+  Rig rig(1, {.halves = GENERATE(false, true)});
+  rig.model.lends_tokens = GENERATE(true, false);
+  std::vector<SequenceId> stalled;
+  stalled.reserve(4);
+  for (int i = 0; i < 4; ++i) {
+    stalled.push_back(rig.submit(stalling(short_request(i, 10), 1 + i, gate)));
+  }
+  for (int i = 0; i < 4; ++i) {
+    while (std::ssize(rig.outcomes[stalled[i]].tokens) < i) rig.step();
+  }
+  const Request other = stalling(short_request(9, 50), 0, gate);
+  CHECK(rig.finish(rig.submit(other)).same_as(run_alone(short_request(9, 50))));
+  for (int i = 0; i < 4; ++i) CHECK(std::ssize(rig.outcomes[stalled[i]].tokens) == i);
+
+  rig.loop->cancel(stalled[1]);
   go.set_value();
+  CHECK(rig.finish(stalled[1]).status.code == Code::cancelled);
+  for (const int i : {0, 2, 3})
+    CHECK(rig.finish(stalled[i]).same_as(run_alone(short_request(i, 10))));
   CHECK(rig.model.released_each_once());
+}
+
+TEST_CASE("on a device, a late row that cannot be copied ends its own sequence") {
+  std::promise<void> go;
+  Rig rig(1, {});
+  rig.model.device->next_copy = {Code::device_error, "out of memory"};
+  const SequenceId late = rig.submit(stalling(short_request(1, 10), 2, go.get_future().share()));
+  const SequenceId other = rig.submit({.params = {.seed = 1, .max_tokens = 50}, .prompt = {1}});
+  CHECK(rig.finish(late).status.code == Code::device_error);
+  CHECK(rig.finish(other).finish == Finish::length);
+  go.set_value();
 }
 
 }  // namespace

@@ -156,7 +156,7 @@ TEST_CASE("a trace keeps only the latest spans, and only when asked") {
   CHECK(span_names() == "sample draw close ");
 }
 
-TEST_CASE("admissions and plans run on named threads") {
+TEST_CASE("processors run on named threads") {
   struct Witness final : Processor {
     void accept(Token /*token*/) override {}
     void fill_mask(std::span<std::int32_t> /*mask*/) override {
@@ -169,10 +169,10 @@ TEST_CASE("admissions and plans run on named threads") {
   const auto witness = std::make_shared<Witness>();
   const Row row{open(sampler, {.processor = witness})};
   while (!sampler.ready(row.sequence)) std::this_thread::yield();
-  CHECK(std::string(witness->thread.data()) == "tombola-prepare");
+  CHECK(std::string(witness->thread.data()) == "tombola-process");
   draw(sampler, row, flat);
   while (!sampler.ready(row.sequence)) std::this_thread::yield();
-  CHECK(std::string(witness->thread.data()) == "tombola-sample");
+  CHECK(std::string(witness->thread.data()) == "tombola-process");
 }
 
 TEST_CASE("a generator is counted and traced, and no token shows in stats, trace or log") {

@@ -7,6 +7,7 @@ tombola_test(runtime
     beams_test.cpp
     device_test.cpp
     modes_test.cpp
+    stalls_test.cpp
     steps_test.cpp
     tokens_test.cpp
   LIBRARIES tombola_fake_device)

@@ -105,7 +105,9 @@ TEST_CASE("sample never waits for an actor that has not begun, and mailboxes sta
   const std::vector<Request> requests = mixed_requests(36, 8);
   const ManualLoop rig(toy.vocabulary());
   CHECK(decode(*rig.loop, toy, requests) == decode_alone(toy, requests));
-  CHECK(rig.executor->waiting() <= 12);
+  const auto processors = std::ranges::count_if(
+      requests, [](const Request& each) { return each.processor != nullptr; });
+  CHECK(std::cmp_less_equal(rig.executor->waiting(), 12 + processors));
 }
 
 TEST_CASE("a row that comes before its admission or its plan is parked, and holds up no other") {

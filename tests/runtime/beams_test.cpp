@@ -185,6 +185,32 @@ TEST_CASE("a group is stepped whole, fails whole and closes whole") {
   CHECK(events.at(1).status.code == ending);
 }
 
+TEST_CASE("a group's rows and its choice are one piece of work, which an actor takes whole") {
+  const Toy toy(128'000);
+  const auto executor = std::make_shared<ManualExecutor>();
+  const auto loop = must(actors::StepLoop::create(executor, {.vocabulary = toy.vocabulary()}));
+  std::vector<Row> rows;
+  for (int group = 0; group < 3; ++group) {
+    for (const SequenceId id : must(loop->open({{.beam_width = 4}})).sequences)
+      rows.push_back({id});
+  }
+  must(loop->post({logits_of(toy.logits({})), rows}));
+  CHECK(executor->waiting() == 2);  // The caller would take the third group.
+
+  // A group that is closed before any actor has begun it is not drawn at all.
+  const bool closes = GENERATE(false, true);
+  if (closes) must(loop->close(rows[0].sequence));
+  executor->run_all();
+  std::vector<Event> events;
+  loop->receive(events);
+  REQUIRE(events.size() == rows.size());
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    CHECK(events[i].sequence == rows[i].sequence);
+    CHECK(events[i].status.code == (closes && i < 4 ? Code::cancelled : Code::ok));
+  }
+  CHECK(executor->observer().stats().draw.count == (closes ? 2 : 3));
+}
+
 TEST_CASE("what a beam search cannot do is refused") {
   Sampler sampler = make_sampler({.size = 2}, 0);
   for (const Request& request :

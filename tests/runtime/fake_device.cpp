@@ -110,6 +110,14 @@ void FakeDevice::release(Ticket ticket) {
   runs_.at(static_cast<std::size_t>(ticket)).taken = false;
 }
 
+Result<const void*> FakeDevice::copy_row(std::int32_t place, const void* row, DType dtype,
+                                         void* /*stream*/) {
+  if (!next_copy.ok()) return std::exchange(next_copy, {});
+  const auto* first = static_cast<const std::byte*>(row);
+  row_copies_[place].assign(first, first + options_.vocabulary_size * size_in_bytes(dtype));
+  return static_cast<const void*>(row_copies_[place].data());
+}
+
 Status FakeDevice::record(std::int32_t /*rows*/, void* /*stream*/) {
   return {Code::device_error, "the fake device has no graphs"};
 }
@@ -121,7 +129,8 @@ void FakeDevice::hold(bool held) {
 }
 
 DeviceLoop::DeviceLoop(const Vocabulary& vocabulary, std::int32_t workers,
-                       std::int32_t max_sequences, kernels::Isa isa) {
+                       std::int32_t max_sequences, kernels::Isa isa,
+                       std::chrono::microseconds processor_timeout) {
   const auto make_device = [this, isa](const kernels::DeviceOptions& options) {
     auto fake = std::make_unique<FakeDevice>(options, isa);
     device = fake.get();
@@ -132,6 +141,7 @@ DeviceLoop::DeviceLoop(const Vocabulary& vocabulary, std::int32_t workers,
                                         .max_sequences = max_sequences,
                                         .cuda_device = 0,
                                         .max_device_rows = 5 * max_sequences,
+                                        .processor_timeout = processor_timeout,
                                         .make_device = make_device}));
 }
 

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <condition_variable>
+#include <map>
 #include <mutex>
 #include <vector>
 
@@ -24,6 +25,8 @@ class FakeDevice final : public kernels::DeviceDrawer {
   const kernels::DrawResult& result(Ticket ticket, std::int32_t row) const override;
   const TokenLogprob* top_logprobs(Ticket ticket, std::int32_t row) const override;
   void release(Ticket ticket) override;
+  Result<const void*> copy_row(std::int32_t place, const void* row, DType dtype,
+                               void* stream) override;
   Status record(std::int32_t rows, void* stream) override;
 
   /// While it is held, no step finishes. Safe on any thread.
@@ -31,6 +34,7 @@ class FakeDevice final : public kernels::DeviceDrawer {
 
   Status next_launch;  ///< A failure here, or below, is reported once.
   Status next_wait;
+  Status next_copy;
   std::size_t last_change_count = 0;
   std::int32_t launches = 0;
 
@@ -48,6 +52,7 @@ class FakeDevice final : public kernels::DeviceDrawer {
   kernels::CpuDrawer drawer_;
   std::vector<kernels::EditTable> tables_;
   std::array<Run, max_steps_in_flight> runs_;
+  std::map<std::int32_t, std::vector<std::byte>> row_copies_;
   std::mutex mutex_;
   std::condition_variable released_;
   bool held_ = false;
@@ -55,7 +60,8 @@ class FakeDevice final : public kernels::DeviceDrawer {
 
 struct DeviceLoop {
   DeviceLoop(const Vocabulary& vocabulary, std::int32_t workers, std::int32_t max_sequences = 64,
-             kernels::Isa isa = kernels::supported_isas().back());
+             kernels::Isa isa = kernels::supported_isas().back(),
+             std::chrono::microseconds processor_timeout = std::chrono::minutes(1));
 
   FakeDevice* device = nullptr;
   std::unique_ptr<actors::StepLoop> loop;

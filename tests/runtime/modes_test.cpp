@@ -3,7 +3,6 @@
 #include <array>
 #include <cmath>
 #include <limits>
-#include <semaphore>
 
 #include "tests/runtime/toy.hpp"
 #include "tests/support/catch.hpp"
@@ -269,28 +268,6 @@ TEST_CASE("a processor that throws fails its own sequence") {
   CHECK(events[0].status.code == Code::host_error);
   CHECK(events[0].status.message == "processor: no parse");
   CHECK(events[1].token == 1);
-}
-
-TEST_CASE("a processor that stalls the only worker holds up its own row") {
-  const Toy toy(30'000);
-  std::binary_semaphore entered(0);
-  std::counting_semaphore<> may_leave(0);
-  Sampler sampler = make_sampler(toy.vocabulary(), 1);
-  const auto staller = std::make_shared<Scripted>([&] {
-    entered.release();
-    may_leave.acquire();
-  });
-  const Row slow{open(sampler, {.params = {.max_tokens = 2}, .processor = staller})};
-  draw(sampler, slow, toy.logits({}));
-  entered.acquire();
-  must(sampler.post({logits_of(toy.logits({})), {&slow, 1}}));
-
-  std::vector<Request> others = mixed_requests(12, 6);
-  for (Request& request : others) request.processor = nullptr;
-  CHECK(decode(sampler, toy, others, {.posted = true}) == decode_alone(toy, others));
-  CHECK_FALSE(sampler.ready(slow.sequence));
-  may_leave.release();
-  CHECK(receive_rows(sampler, 1).at(0).finish == Finish::length);
 }
 
 }  // namespace

@@ -247,6 +247,10 @@ void ManualExecutor::send_samplers(const std::shared_ptr<actors::Job>& job, std:
   visits_.insert(visits_.end(), visits, [job] { job->sample(); });
 }
 
+void ManualExecutor::send_processor(const std::shared_ptr<actors::Job>& job) {
+  visits_.emplace_back([job] { job->process(); });
+}
+
 void ManualExecutor::run_all() {
   for (; !visits_.empty(); visits_.pop_front()) visits_.front()();
 }

@@ -126,6 +126,7 @@ class ManualExecutor final : public actors::Executor {
   bool scalar() const override { return false; }
   void send_preprocessor(const std::shared_ptr<actors::Job>& job) override;
   void send_samplers(const std::shared_ptr<actors::Job>& job, std::int32_t visits) override;
+  void send_processor(const std::shared_ptr<actors::Job>& job) override;
 
   std::size_t waiting() const { return visits_.size(); }
   void run_all();

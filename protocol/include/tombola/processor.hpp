@@ -9,8 +9,9 @@
 namespace tombola {
 
 /// The host's own constraint on one sequence, such as a grammar matcher. It is called on any
-/// thread, one call at a time, usually by a sampler actor while the model runs. It may not call its
-/// `Sampler`. If it throws, its sequence fails with `host_error`.
+/// thread, one call at a time, usually on one of the runtime's while the model runs. It may not
+/// call its `Sampler`. If it throws, its sequence fails with `host_error`; if it is slow, its row
+/// waits.
 class Processor {
  public:
   virtual ~Processor() = default;

@@ -22,6 +22,9 @@ struct SamplerOptions {
   std::optional<std::int32_t> cuda_device;
   /// The most rows of logits in one device step, drafts included. 0 is twice `max_sequences`.
   std::int32_t max_device_rows = 0;
+  /// How long a `Processor` may take before `post` goes on without its row, which gets `busy`. It
+  /// applies to steps with `device_tokens` or `launch_graph`; others do not wait for one at all.
+  std::chrono::microseconds processor_timeout = std::chrono::seconds(1);
 };
 
 /// Sampling for a host that runs its own decode loop. One thread may use it at a time; give each

@@ -284,6 +284,7 @@ typedef struct tombola_sampler_options {
   int32_t max_device_rows;  ///< 0 is twice `max_sequences`.
   int32_t use_cuda;         ///< Accepts device logits.
   int32_t cuda_device;
+  int64_t processor_timeout_us;  ///< 0 is one second.
 } tombola_sampler_options;
 
 tombola_code tombola_sampler_create(const tombola_runtime* runtime,
