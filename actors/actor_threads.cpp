@@ -18,6 +18,12 @@ namespace {
 /// About a third of a contended core: enough that admission goes on beside a busy model.
 constexpr int background_niceness = 5;
 
+/// A batch thread that is woken does not take the core of the thread that woke it.
+bool set_policy(pid_t thread, int policy) {
+  const sched_param no_priority{};
+  return sched_setscheduler(thread, policy, &no_priority) == 0;
+}
+
 /// CAF ends the process if it can start only some of its threads, so they are tried first.
 void try_threads(std::int32_t count) {
   constexpr std::int32_t of_cafs_own = 2;
@@ -45,11 +51,17 @@ void begin_pool_thread(const char* name) noexcept {
 }
 
 void give_way_to_the_host(pid_t thread) noexcept {
-  // A batch thread that is woken does not take the core of the thread that woke it.
-  const sched_param no_priority{};
-  sched_setscheduler(thread, SCHED_BATCH, &no_priority);
+  set_policy(thread, SCHED_BATCH);
   const auto id = static_cast<id_t>(thread);
   setpriority(PRIO_PROCESS, id, getpriority(PRIO_PROCESS, id) + background_niceness);
+}
+
+// Any other policy is the host's choice, and stays.
+GentleWaking::GentleWaking() noexcept
+    : changed_(sched_getscheduler(0) == SCHED_OTHER && set_policy(0, SCHED_BATCH)) {}
+
+GentleWaking::~GentleWaking() {
+  if (changed_) set_policy(0, SCHED_OTHER);
 }
 
 ActorThreads::ActorThreads(const ThreadOptions& options) : options_(options) {

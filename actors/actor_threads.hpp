@@ -30,6 +30,18 @@ void begin_pool_thread(const char* name) noexcept;
 /// Lowers a thread's priority for good. A sandbox may refuse, and it then competes as an equal.
 void give_way_to_the_host(pid_t thread) noexcept;
 
+/// While it lives, this thread does not take the core of a thread that wakes it.
+class GentleWaking {
+ public:
+  GentleWaking() noexcept;
+  GentleWaking(const GentleWaking&) = delete;
+  GentleWaking& operator=(const GentleWaking&) = delete;
+  ~GentleWaking();
+
+ private:
+  bool changed_;
+};
+
 /// An actor system with threads of its own. An actor that needs a thread to itself gets a system
 /// of one thread, since CAF 0.17.6 has a race in the shutdown of detached actors.
 class ActorThreads {

@@ -1,6 +1,7 @@
 #include "actors/forward/forward_actor.hpp"
 
 #include <atomic>
+#include <optional>
 #include <thread>
 #include <utility>
 
@@ -26,6 +27,13 @@ void advance_again(ForwardHandle::pointer self, const ForwardMailbox& mailbox, F
   self->quit();
 }
 
+/// With no core to spare, `submit` would otherwise lose its own to the pass that it starts.
+void await_work(ForwardLoop& loop) {
+  std::optional<GentleWaking> gentle;
+  if (loop.idle()) gentle.emplace();
+  loop.steps().wait(std::chrono::hours(1));
+}
+
 /// It keeps one `Advance` in its own mailbox, so other mail is read between any two steps. It idles
 /// in the step loop, where tokens and plans arrive, and whoever sends it mail wakes it there.
 ForwardHandle::behavior_type forward_behavior(ForwardHandle::pointer self,
@@ -47,9 +55,7 @@ ForwardHandle::behavior_type forward_behavior(ForwardHandle::pointer self,
         const CallbackScope scope(loop);
         enter_lane(lane);
         // A wait within `advance` may have used up the wake that came with the stop.
-        if (!mailbox->stopping() && !loop->advance() && !mailbox->stopping()) {
-          loop->steps().wait(std::chrono::hours(1));
-        }
+        if (!mailbox->stopping() && !loop->advance() && !mailbox->stopping()) await_work(*loop);
         advance_again(self, *mailbox, *loop);
       },
   };

@@ -56,6 +56,9 @@ class ForwardLoop {
   /// until `StepLoop::wait` returns.
   bool advance() noexcept;
 
+  /// Whether it has no sequence.
+  bool idle() { return roster_.any() == nullptr; }
+
   /// Ends and releases every sequence.
   void end_all(const Status& status) noexcept;
 
