@@ -24,6 +24,9 @@ Status check(const LoopOptions& options) {
     return past_limit("max_sequences", "max_sequences", limits::max_sequences);
   }
   if (options.max_device_rows < 0) return invalid("max_device_rows: is negative");
+  if (options.max_device_rows > limits::max_device_rows) {
+    return past_limit("max_device_rows", "max_device_rows", limits::max_device_rows);
+  }
   if (options.processor_timeout.count() < 0) return invalid("processor_timeout: is negative");
   return {};
 }

@@ -3,41 +3,50 @@
 #include <string>
 #include <utility>
 
+#include "protocol/request_checks.hpp"
+
 namespace tombola {
 
 EventQueue::EventQueue(std::int32_t max_sequences, std::int32_t max_unread_events)
     : max_sequences_(max_sequences),
       max_unread_events_(max_unread_events),
       queue_(static_cast<std::size_t>(max_sequences) + max_unread_events) {
-  cancelled_.reserve(max_sequences);
+  places_.reserve(max_sequences);
 }
 
-Status EventQueue::reserve(std::span<const SequenceId> sequences) {
+Status EventQueue::reserve(std::span<const SequenceId> sequences, std::int64_t state_bytes_each) {
   const std::lock_guard lock(mutex_);
-  if (std::ssize(cancelled_) + std::ssize(sequences) > max_sequences_) {
-    return {Code::busy, "max_sequences: " + std::to_string(cancelled_.size()) + " of " +
+  if (std::ssize(places_) + std::ssize(sequences) > max_sequences_) {
+    return {Code::busy, "max_sequences: " + std::to_string(places_.size()) + " of " +
                             std::to_string(max_sequences_) + " are running or unread"};
   }
-  for (const SequenceId sequence : sequences) cancelled_.emplace(sequence, false);
+  Status room = room_for_state(state_bytes_ + state_bytes_each * std::ssize(sequences));
+  if (!room.ok()) return room;
+  for (const SequenceId sequence : sequences) {
+    places_.emplace(sequence, Place{state_bytes_each});
+    state_bytes_ += state_bytes_each;
+  }
   return {};
 }
 
 void EventQueue::unreserve(std::span<const SequenceId> sequences) {
   const std::lock_guard lock(mutex_);
-  for (const SequenceId sequence : sequences) cancelled_.erase(sequence);
+  for (const SequenceId sequence : sequences) {
+    if (const auto place = places_.extract(sequence)) state_bytes_ -= place.mapped().state_bytes;
+  }
 }
 
 Result<bool> EventQueue::note_cancel(SequenceId sequence) {
   const std::lock_guard lock(mutex_);
-  const auto found = cancelled_.find(sequence);
-  if (found == cancelled_.end()) return Status{Code::not_found, "sequence: unknown, or ended"};
-  return !std::exchange(found->second, true);
+  const auto found = places_.find(sequence);
+  if (found == places_.end()) return Status{Code::not_found, "sequence: unknown, or ended"};
+  return !std::exchange(found->second.cancelled, true);
 }
 
 void EventQueue::forget_cancel(SequenceId sequence) {
   const std::lock_guard lock(mutex_);
-  if (const auto found = cancelled_.find(sequence); found != cancelled_.end()) {
-    found->second = false;
+  if (const auto found = places_.find(sequence); found != places_.end()) {
+    found->second.cancelled = false;
   }
 }
 

@@ -19,8 +19,8 @@ class EventQueue final : public actors::EventSink {
  public:
   EventQueue(std::int32_t max_sequences, std::int32_t max_unread_events);
 
-  /// Any thread. `reserve` takes all or none.
-  Status reserve(std::span<const SequenceId> sequences);
+  /// Any thread. `reserve` takes all or none, and counts their state.
+  Status reserve(std::span<const SequenceId> sequences, std::int64_t state_bytes_each);
   void unreserve(std::span<const SequenceId> sequences);
 
   /// Any thread. Whether this is the first cancel of a sequence: the others need not be sent.
@@ -37,6 +37,11 @@ class EventQueue final : public actors::EventSink {
   actors::Wakeup& wakeup() { return wakeup_; }
 
  private:
+  struct Place {
+    std::int64_t state_bytes = 0;
+    bool cancelled = false;
+  };
+
   std::int32_t max_sequences_;
   std::int32_t max_unread_events_;
   boost::lockfree::spsc_queue<Event> queue_;
@@ -45,7 +50,8 @@ class EventQueue final : public actors::EventSink {
   actors::Wakeup wakeup_;
 
   std::mutex mutex_;
-  std::unordered_map<SequenceId, bool> cancelled_;  ///< Has every sequence with a place.
+  std::unordered_map<SequenceId, Place> places_;
+  std::int64_t state_bytes_ = 0;
 };
 
 }  // namespace tombola

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "actors/failure.hpp"
+#include "protocol/request_checks.hpp"
 #include "runtime/generator_core.hpp"
 #include "runtime/runtime_state.hpp"
 
@@ -12,17 +13,16 @@ namespace {
 
 using actors::invalid;
 
-/// The event queue is allocated up front, and this many take about a gigabyte.
-constexpr std::int32_t most_unread_events = 1 << 22;
-
 Status check(const GeneratorOptions& options, const Model& model) {
   if (options.max_batch_sequences < 1) return invalid("max_batch_sequences: must be at least 1");
   if (options.max_batch_tokens < 1) return invalid("max_batch_tokens: must be at least 1");
-  if (options.max_context_tokens < 2 || options.max_context_tokens > limits::max_history) {
-    return invalid("max_context_tokens: must be from 2 to " + std::to_string(limits::max_history));
+  if (options.max_context_tokens < 2) return invalid("max_context_tokens: must be at least 2");
+  if (options.max_context_tokens > limits::max_history) {
+    return past_limit("max_context_tokens", "max_history", limits::max_history);
   }
-  if (options.max_unread_events < 1 || options.max_unread_events > most_unread_events) {
-    return invalid("max_unread_events: must be from 1 to " + std::to_string(most_unread_events));
+  if (options.max_unread_events < 1) return invalid("max_unread_events: must be at least 1");
+  if (options.max_unread_events > limits::max_unread_events) {
+    return past_limit("max_unread_events", "max_unread_events", limits::max_unread_events);
   }
   if (options.half_batches && !model.keeps_previous_logits()) {
     return invalid("half_batches: the model does not keep its previous logits");

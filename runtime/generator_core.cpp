@@ -6,6 +6,7 @@
 
 #include "actors/admission.hpp"
 #include "actors/failure.hpp"
+#include "protocol/request_checks.hpp"
 
 namespace tombola {
 namespace {
@@ -100,8 +101,10 @@ Result<Admission> GeneratorCore::accept(Request request) {
   Result<Admission> admission = actors::make_admission(request, loop_.steps().vocabulary());
   if (!admission.ok()) return admission;
   if (Status status = check_fit(request); !status.ok()) return status;
+  const std::int64_t bytes_each = state_bytes(request, loop_.steps().vocabulary().size);
   try {
-    if (Status status = queue_.reserve(admission->sequences); !status.ok()) return status;
+    if (Status status = queue_.reserve(admission->sequences, bytes_each); !status.ok())
+      return status;
     mailbox_->submit({std::move(request), *admission});
   } catch (const std::bad_alloc&) {
     queue_.unreserve(admission->sequences);

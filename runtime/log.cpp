@@ -9,6 +9,7 @@
 #include <mutex>
 
 #include "actors/callback_scope.hpp"
+#include "protocol/utf8.hpp"
 
 namespace tombola {
 namespace {
@@ -27,7 +28,9 @@ class HostSink final : public spdlog::sinks::base_sink<std::mutex> {
   void sink_it_(const spdlog::details::log_msg& message) override {
     const auto level = std::ranges::find(levels, message.level) - levels.begin();
     try {
-      sink_(static_cast<LogLevel>(level), {message.payload.data(), message.payload.size()});
+      // The message of a host's exception may quote a user.
+      sink_(static_cast<LogLevel>(level),
+            printable({message.payload.data(), message.payload.size()}));
     } catch (...) {
       return;  // spdlog would print it, and there is nobody else to tell.
     }

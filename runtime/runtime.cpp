@@ -11,12 +11,6 @@
 #include "tombola/limits.hpp"
 
 namespace tombola {
-namespace {
-
-/// A quarter of a gigabyte, and more than that again as JSON.
-constexpr std::int32_t most_trace_spans = 1 << 22;
-
-}  // namespace
 
 Result<Runtime> Runtime::create(RuntimeOptions options) {
   return actors::guarded([&]() -> Result<Runtime> {
@@ -28,8 +22,9 @@ Result<Runtime> Runtime::create(RuntimeOptions options) {
     }
     if (options.isa > Isa::scalar) return actors::invalid("isa: unknown instruction set");
     if (options.log_level > LogLevel::error) return actors::invalid("log_level: unknown level");
-    if (options.trace_spans < 0 || options.trace_spans > most_trace_spans) {
-      return actors::invalid("trace_spans: must be from 0 to " + std::to_string(most_trace_spans));
+    if (options.trace_spans < 0) return actors::invalid("trace_spans: is negative");
+    if (options.trace_spans > limits::max_trace_spans) {
+      return past_limit("trace_spans", "max_trace_spans", limits::max_trace_spans);
     }
 
     const std::shared_ptr<State> state(new State, [](State* ending) {

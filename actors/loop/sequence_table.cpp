@@ -1,6 +1,7 @@
 #include "actors/loop/sequence_table.hpp"
 
 #include <numeric>
+#include <utility>
 
 namespace tombola::actors {
 namespace {
@@ -26,7 +27,8 @@ SequenceTable::SequenceTable(std::int32_t max_sequences)
   return found == by_id_.end() ? nullptr : found->second;
 }
 
-std::vector<Slot*> SequenceTable::open(std::span<const SequenceId> ids) {
+std::vector<Slot*> SequenceTable::open(std::span<const SequenceId> ids,
+                                       std::int64_t state_bytes_each) {
   std::vector<Slot*> opened;
   opened.reserve(ids.size());
   try {
@@ -36,6 +38,8 @@ std::vector<Slot*> SequenceTable::open(std::span<const SequenceId> ids) {
       opened.push_back(&slot);
       slot.id = id;
       slot.open = true;
+      slot.state_bytes = state_bytes_each;
+      state_bytes_ += state_bytes_each;
       slot.parcel = std::make_unique<Parcel>();
       slot.parcel->slot = slot.index;
       by_id_.emplace(id, &slot);
@@ -53,6 +57,7 @@ std::vector<Slot*> SequenceTable::open(std::span<const SequenceId> ids) {
 void SequenceTable::close(Slot& slot) noexcept {
   by_id_.erase(slot.id);
   slot.open = false;
+  state_bytes_ -= std::exchange(slot.state_bytes, 0);
 }
 
 void SequenceTable::recycle(Slot& slot) noexcept {

@@ -32,6 +32,7 @@ struct Slot {
   std::int32_t index = 0;
   SequenceId id{};
   bool open = false;  ///< A closed slot is kept until its parcel is back and its row is over.
+  std::int64_t state_bytes = 0;  ///< As reckoned when it opened.
 
   std::unique_ptr<Parcel> parcel;  ///< Null while it is away.
   Chore away_for = Chore::none;
@@ -66,10 +67,11 @@ class SequenceTable {
 
   std::size_t max_sequences() const { return max_sequences_; }
   std::size_t open_count() const { return by_id_.size(); }
+  std::int64_t state_bytes() const { return state_bytes_; }  ///< Of the open slots.
   std::size_t free_slots() const { return free_.size(); }
 
   /// Gives each id a slot with an empty parcel, or throws and gives none. There must be room.
-  std::vector<Slot*> open(std::span<const SequenceId> ids);
+  std::vector<Slot*> open(std::span<const SequenceId> ids, std::int64_t state_bytes_each);
 
   /// Makes the id stale.
   void close(Slot& slot) noexcept;
@@ -83,6 +85,7 @@ class SequenceTable {
 
  private:
   std::size_t max_sequences_;
+  std::int64_t state_bytes_ = 0;
   std::vector<Slot> slots_;
   std::vector<std::int32_t> free_;
   std::vector<std::int32_t> free_on_device_;

@@ -6,6 +6,7 @@
 #include "actors/loop/beam_group.hpp"
 #include "actors/step_checks.hpp"
 #include "protocol/effects.hpp"
+#include "protocol/request_checks.hpp"
 
 namespace tombola::actors {
 namespace {
@@ -24,11 +25,13 @@ bool is_quick_to_admit(const Request& request) {
 }  // namespace
 
 Status Sequences::admit(Request&& request, const Admission& admission, Progress progress) {
-  if (Status status = make_room(admission.sequences.size()); !status.ok()) return status;
+  const std::int64_t bytes_each = state_bytes(request, lexicon_->vocabulary().size);
+  if (Status status = make_room(admission.sequences.size(), bytes_each); !status.ok())
+    return status;
   const bool here = is_quick_to_admit(request);
   const bool beams = request.params.beam_width > 1;
   const bool has_processor = request.processor != nullptr;
-  const std::vector<Slot*> slots = courier_.table().open(admission.sequences);
+  const std::vector<Slot*> slots = courier_.table().open(admission.sequences, bytes_each);
   Parcel& first = *slots.front()->parcel;
   std::shared_ptr<BeamGroup> group;
   try {
@@ -88,11 +91,12 @@ Result<SequenceId> Sequences::fork(SequenceId id, std::optional<std::int32_t> sa
   if (!parent.ok()) return parent.status();
   const Sequence& original = (*parent)->parcel->sequence;
   if (!original.failure().ok()) return original.failure();
-  if (Status status = make_room(1); !status.ok()) return status;
+  const std::int64_t bytes = original.state_bytes();
+  if (Status status = make_room(1, bytes); !status.ok()) return status;
 
   Sequence copy = original.fork(sample.value_or(original.sample()));
   const SequenceId child_id = fresh_ids(1);
-  Slot& child = *courier_.table().open({&child_id, 1}).front();
+  Slot& child = *courier_.table().open({&child_id, 1}, bytes).front();
   child.parcel->sequence = std::move(copy);
   child.has_processor = (*parent)->has_processor;
   courier_.want_plan(child);
@@ -148,7 +152,7 @@ Result<Slot*> Sequences::fetch(SequenceId id) {
   return slot;
 }
 
-Status Sequences::make_room(std::size_t count) {
+Status Sequences::make_room(std::size_t count, std::int64_t state_bytes_each) {
   SequenceTable& table = courier_.table();
   if (count > table.max_sequences()) {
     return invalid("n or beam_width: " + std::to_string(count) +
@@ -159,6 +163,9 @@ Status Sequences::make_room(std::size_t count) {
     return {Code::busy, "max_sequences: " + std::to_string(table.open_count()) + " of " +
                             std::to_string(table.max_sequences()) + " are open"};
   }
+  const std::int64_t bytes =
+      table.state_bytes() + static_cast<std::int64_t>(count) * state_bytes_each;
+  if (Status status = room_for_state(bytes); !status.ok()) return status;
   if (table.free_slots() < count) courier_.collect();
   for (Slot& slot : table.slots()) {
     if (table.free_slots() >= count) return {};

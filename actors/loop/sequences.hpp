@@ -26,7 +26,7 @@ class Sequences {
   Result<Slot*> fetch(SequenceId id);
 
  private:
-  Status make_room(std::size_t count);
+  Status make_room(std::size_t count, std::int64_t state_bytes_each);
   const VocabularyPrint& vocabulary_print();
 
   std::shared_ptr<const kernels::Lexicon> lexicon_;

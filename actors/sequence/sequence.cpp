@@ -3,6 +3,7 @@
 #include "actors/admission.hpp"
 #include "actors/failure.hpp"
 #include "actors/sequence/beam_search.hpp"
+#include "protocol/request_checks.hpp"
 
 namespace tombola::actors {
 namespace {
@@ -171,6 +172,11 @@ Status Sequence::roll_back(std::int32_t count) {
   });
   if (constraint_) constraint_->note_length(history_->output().size());
   return failure_;
+}
+
+std::int64_t Sequence::state_bytes() const {
+  return tombola::state_bytes(*params_, history_->prompt().size() + history_->output().size(),
+                              program_.vocabulary_size);
 }
 
 bool Sequence::heavy() const {

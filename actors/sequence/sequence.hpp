@@ -73,6 +73,9 @@ class Sequence {
   /// Nothing changes unless it succeeds. It also undoes a failure that came from the logits.
   Status roll_back(std::int32_t count);
 
+  /// What a fork would count towards `limits::max_state_bytes`. It must not have failed.
+  std::int64_t state_bytes() const;
+
   /// Whether freeing it could take long.
   bool heavy() const;
 

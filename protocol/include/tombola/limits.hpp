@@ -24,6 +24,15 @@ inline constexpr std::int64_t max_request_state_bytes = std::int64_t{4} << 30;
 /// The same, for all that are open in one `Sampler` or `Generator`. Past it, the answer is `busy`.
 inline constexpr std::int64_t max_state_bytes = std::int64_t{16} << 30;
 
+/// Rows of logits in one device step: every sequence with a draft of 15 tokens.
+inline constexpr std::int32_t max_device_rows = 16 * max_sequences;
+
+/// A `Generator`'s queue is allocated up front, and this many events take about a gigabyte.
+inline constexpr std::int32_t max_unread_events = 1 << 22;
+
+/// A quarter of a gigabyte, and more than that again as JSON.
+inline constexpr std::int32_t max_trace_spans = 1 << 22;
+
 /// Sampler threads of one `Runtime`.
 inline constexpr std::int32_t max_workers = 1024;
 
