@@ -1,6 +1,6 @@
 if(TOMBOLA_CUDA)
   add_library(tombola_cuda STATIC
-    cuda_drawer.cpp draw_kernel.cu edit_kernels.cu shortcut_plan.cpp staging.cpp step_checks.cpp)
+    cuda_drawer.cpp draw_kernel.cu edit_kernels.cu head_start.cpp staging.cpp step_checks.cpp)
   # Static, so that a CUDA build starts on a machine without CUDA.
   target_link_libraries(tombola_cuda PRIVATE CUDA::cudart_static)
 else()

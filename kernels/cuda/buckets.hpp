@@ -8,17 +8,18 @@ namespace tombola::kernels::cuda {
 /// in everything beyond, so a poor guess of the keys' extent costs time and not correctness.
 class Buckets {
  public:
-  static constexpr int count = 960;
+  static constexpr int most = 960;
 
   Buckets() = default;
 
   /// If the extent's ends differ, they fall in different buckets.
-  TOMBOLA_SHARED explicit Buckets(KeyRange extent) : first_(extent.first) {
+  TOMBOLA_SHARED explicit Buckets(KeyRange extent, int count = most)
+      : first_(extent.first), count_(count) {
     // Steps of equal value spread logits well. A power of two keeps the edges exact.
     const float high = value_of(extent.first);
     const float low = value_of(extent.last);
     if (high > low) {
-      const auto steps = same_bits<std::uint32_t>((count - 2) / (high - low));
+      const auto steps = same_bits<std::uint32_t>(static_cast<float>(count - 2) / (high - low));
       const float inverse = larger(same_bits<float>(steps & 0x7F800000U), 1.0F);
       if (inverse <= 0x1p100F && larger(std::fabs(high), std::fabs(low)) * inverse < 0x1p22F) {
         inverse_width_ = inverse;
@@ -29,9 +30,9 @@ class Buckets {
     // Ties and near ties are told apart by steps of equal key.
     const Key span = extent.first - smaller(extent.first, extent.last);
 #ifdef __CUDA_ARCH__
-    shift_ = larger(54 - __clzll(static_cast<long long>(span)), 0);
+    shift_ = larger(32 + __clz(count - 1) - __clzll(static_cast<long long>(span)), 0);
 #endif
-    while ((span >> shift_) >= count) ++shift_;
+    while ((span >> shift_) >= static_cast<Key>(count)) ++shift_;
   }
 
   /// `value` is that of `key`.
@@ -42,18 +43,18 @@ class Buckets {
   TOMBOLA_SHARED bool by_value() const { return inverse_width_ != 0; }
 
   TOMBOLA_SHARED int of_value(float value) const {
-    const float steps =
-        std::fmin(std::fmax(value * inverse_width_, origin_ - (count - 1)), origin_);
+    const float steps = std::fmin(
+        std::fmax(value * inverse_width_, origin_ - static_cast<float>(count_ - 1)), origin_);
     return static_cast<int>(origin_) - static_cast<int>(std::floor(steps));
   }
 
   TOMBOLA_SHARED int of_key(Key key) const {
-    return static_cast<int>(smaller<Key>((first_ - smaller(key, first_)) >> shift_, count - 1));
+    return static_cast<int>(smaller<Key>((first_ - smaller(key, first_)) >> shift_, count_ - 1));
   }
 
   /// The lowest key of a bucket.
   TOMBOLA_SHARED Key last_of(int bucket) const {
-    if (bucket == count - 1) return no_key;
+    if (bucket == count_ - 1) return no_key;
     if (by_value()) {
       return last_key_at((origin_ - static_cast<float>(bucket)) / inverse_width_);
     }
@@ -67,6 +68,7 @@ class Buckets {
 
  private:
   Key first_ = 0;
+  int count_ = 0;
   int shift_ = 0;
   float inverse_width_ = 0;
   float origin_ = 0;

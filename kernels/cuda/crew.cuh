@@ -3,9 +3,9 @@
 // How a pass starts and ends. The lead and the crew must meet at the same barriers, so both sides
 // are here.
 
-#include "kernels/cuda/list.cuh"
-#include "kernels/cuda/scan.cuh"
+#include "kernels/cuda/narrow.cuh"
 #include "kernels/cuda/split.cuh"
+#include "kernels/cuda/survey.cuh"
 
 namespace tombola::kernels::cuda {
 
@@ -17,28 +17,17 @@ __device__ inline void write_once(const Write& write) {
   __syncwarp();
 }
 
-/// Also sets up the row's first scan.
-__device__ inline void load_orders(const RowOrders& orders) {
-  __syncwarp();
-  warp_copy(workspace().orders, orders);
-  __syncwarp();
-  warp_copy(workspace().pass.scan, workspace().orders.scan);
-  __syncwarp();
+__device__ inline void clear_tally() {
+  reinterpret_cast<uint4*>(workspace().tally.low)[lane()] = {};
+  reinterpret_cast<uint4*>(workspace().tally.high)[lane()] = {};
 }
 
 __device__ __noinline__ inline void begin_cluster_pass() {
   write_once([] { ++workspace().pass.serial; });
-  // Two lanes serve each block, so the stores do not wait for one another.
-  constexpr int words = sizeof(Pass) / sizeof(uint4) / 2;
-  static_assert(sizeof(Pass) == 2 * words * sizeof(uint4));
-  const auto* const from = reinterpret_cast<const uint4*>(&workspace().pass) + lane() % 2 * words;
-  if (const int rank = lane() / 2; rank > 0 && rank < cluster_size()) {
-    auto* const to = reinterpret_cast<uint4*>(&workspace_of(rank).pass) + lane() % 2 * words;
-    uint4 copy[words];
+  const uint4 word = word_of(workspace().pass);
 #pragma unroll
-    for (int i = 0; i < words; ++i) copy[i] = from[i];
-#pragma unroll
-    for (int i = 0; i < words; ++i) to[i] = copy[i];
+  for (int rank = 1; rank < largest_cluster; ++rank) {
+    if (rank < cluster_size()) set_word(workspace_of(rank).pass, word);
   }
   sync_block();
   sync_cluster();
@@ -82,42 +71,21 @@ __device__ inline void dismiss_crew() {
   if (cluster_size() > 1) arrive_unordered();
 }
 
-__device__ inline CrewPlace place_in(const Pass& pass) {
-  Workspace& home = cluster_rank() == 0 ? workspace() : workspace_of(0);
-  return {cluster_rank() * crew_warps + warp_index(),
-          (pass.whole_cluster ? cluster_size() : 1) * crew_warps, home, summary_in(home)};
-}
-
-/// The crew's part between the first scan and the stages. It meets `lead_shortcut_opening`.
-__device__ inline void open_shortcut() {
-  const RowOrders& orders = workspace().orders;
-  const Summary summary = summary_in(workspace());
-  const bool lists = orders.shortcut.lists();
-  if (orders.shortcut.weighs) {
-    Weigher weigher = orders.scan.weigher;
-    weigher.top = value_of(best_of_scan());
-    run_weigh_blocks(summary, orders.scan.row.size, weigher,
-                     {Goal::Kind::random, orders.input.random.draw});
-  }
-  sync_block();
-  if (!lists) return;
-  run_gather<true>(summary, workspace().pass);
-  sync_block();
-}
-
-/// A pass other than a scan, with the barriers that end it. It is out of line to keep the code of
-/// the scan and the shortcut together.
+/// A rare pass, with the barriers that end it. It is out of line to keep the common code together.
 __device__ __noinline__ inline void take_part(PassKind kind) {
   const Pass& pass = workspace().pass;
   const bool whole_cluster = pass.whole_cluster;
-  const CrewPlace place = place_in(pass);
+  const CrewPlace place{cluster_rank() * crew_warps + warp_index(),
+                        (whole_cluster ? cluster_size() : 1) * crew_warps, home_workspace(),
+                        workspace().summary};
   switch (kind) {
-    case PassKind::gather: run_gather(place.summary, pass); break;
-    case PassKind::weigh_blocks:
-      run_weigh_blocks(place.summary, pass.scan.row.size, pass.scan.weigher, pass.goal);
+    case PassKind::narrow: run_narrow(pass, AnyQuery{pass.query}); break;
+    case PassKind::sort_query: run_sort_query(pass); break;
+    case PassKind::weigh_blocks: run_weigh_blocks(pass.scan, place.summary, pass.goal); break;
+    case PassKind::count_maxima:
+      run_count_maxima(place.summary.group_maxima, pass.scan.row.size,
+                       static_cast<int>(pass.goal.value));
       break;
-    case PassKind::narrow: run_narrow(place, pass); break;
-    case PassKind::estimate: run_estimate(place, pass); break;
     case PassKind::sample: run_sample(place, pass); break;
     case PassKind::split: run_split(place, pass); break;
     case PassKind::weigh_split: run_weigh_split(place, pass); break;
@@ -140,27 +108,33 @@ __device__ __noinline__ inline void take_part(PassKind kind) {
   if (!whole_cluster || fills_histograms(kind)) sync_block();
 }
 
-/// The crew's side, from the first scan until `dismiss_crew`.
-__device__ inline void serve() {
+/// For every warp but the lead: runs passes until one is a scan, or else returns false.
+/// `serial` is that of the last scan.
+__device__ __noinline__ inline bool serve(std::int32_t serial) {
   const Pass& pass = workspace().pass;
   while (true) {
-    const std::int32_t serial = pass.serial;
-    if (pass.kind <= PassKind::scan) {
-      const bool shortcut = cluster_rank() == 0 && pass.kind == PassKind::first_scan &&
-                            workspace().orders.shortcut.taken;
-      run_scan(place_in(pass), pass);
-      end_pass(PassKind::scan, true);
-      if (shortcut) open_shortcut();
-    } else {
-      take_part(pass.kind);
-    }
     if (cluster_rank() == 0) {
       sync_block();
-      if (pass.kind == PassKind::finish) return;
       if (pass.whole_cluster) sync_cluster();
     } else {
       sync_cluster();
-      if (pass.serial == serial) return;
+      if (pass.serial != ++serial) return false;
+    }
+    const PassKind kind = pass.kind;
+    if (kind == PassKind::gather) {
+      run_gather<true>(workspace().summary.group_maxima, pass.floor);
+      sync_block();
+    } else if (kind == PassKind::first_scan || kind == PassKind::finish) {
+      return kind == PassKind::first_scan;
+    } else if (threadIdx.x >= crew_threads) {
+      sync_cluster();
+    } else if (kind == PassKind::scan) {
+      return true;
+    } else if (kind == PassKind::narrow && CommonQuery::serves(pass.query)) {
+      run_narrow(pass, CommonQuery(pass.query));
+      sync_block();
+    } else {
+      take_part(kind);
     }
   }
 }

@@ -122,7 +122,7 @@ class CudaDrawer final : public DeviceDrawer {
     int clusters = 0;
     cudaError_t error =
         cudaDeviceGetAttribute(&clusters, cudaDevAttrClusterLaunch, options_.device);
-    if (error == cudaSuccess) error = prepare_draw(clusters != 0);
+    if (error == cudaSuccess) error = prepare_draw();
     if (error == cudaSuccess) error = prepare_edits();
     if (error != cudaSuccess || clusters == 0) return error;
     const int most = std::min(
@@ -163,7 +163,7 @@ class CudaDrawer final : public DeviceDrawer {
     return oldest;
   }
 
-  /// Spreads each row over as many blocks as lets all the rows run at once.
+  /// Spreads each row over as many blocks as can each have a multiprocessor.
   cudaError_t draw(std::int32_t chains, cudaStream_t stream) const {
     int size = largest_cluster;
     while (size > 1 && resident_.at(size) < chains) --size;

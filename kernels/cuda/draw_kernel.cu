@@ -1,4 +1,5 @@
-#include "kernels/cuda/shortcut.cuh"
+#include "kernels/cuda/cluster_row.cuh"
+#include "kernels/cuda/head_start.cuh"
 #include "kernels/draw.hpp"
 
 namespace tombola::kernels::cuda {
@@ -17,9 +18,16 @@ __device__ void deliver(const RowOrders& orders, const DrawResult& result) {
     __stwt(reinterpret_cast<uint2*>(orders.result) + lane(), mine);
 }
 
-__device__ __noinline__ DrawResult draw_in_general() {
-  ClusterRow row;
-  return draw(row, workspace().orders.input, workspace().orders.top);
+/// Also sets up the row's first scan and head start. `word` is `word_of(orders)`. A barrier must
+/// follow.
+__device__ void take_orders(uint4 word) {
+  static_assert(offsetof(RowOrders, scan) == 0);
+  __syncwarp();
+  set_word(workspace().orders, word);
+  set_word(workspace().pass.scan, word);
+  clear_tally();
+  prepare_sort(workspace().list);
+  __syncwarp();
 }
 
 /// Starts on the row that follows a draft, if that was accepted.
@@ -32,65 +40,137 @@ __device__ __noinline__ bool follow_chain(const RowOrders* rows, bool accepted, 
     return false;
   }
   const RowOrders& next = rows[orders.next];
-  load_orders(next);
+  take_orders(word_of(next));
   write_once([&] { orders.input.feedback = feedback; });
   change_slot(orders.scan.row.slot, orders.changes, lane(), warp_size);
   __threadfence();
   return true;
 }
 
-/// The lead's side, from the first scan. A cluster takes the chains `cluster_count` apart.
-__device__ void lead_rows(const StepOnDevice& step) {
-  Workspace& space = workspace();
-  const RowOrders& orders = space.orders;
-  while (true) {
-    const Key best = lead::end_scan();
-    const Token token = orders.shortcut.taken ? draw_by_shortcut(best) : -1;
-    const DrawResult result = token >= 0 ? plain_result(token, orders.input) : draw_in_general();
-    const bool chained = orders.next != RowOrders::end_of_chain;
-    const bool goes_on = chained && result.accepted && result.code == Code::ok;
-    const bool last = !goes_on && space.next_chain >= space.chain_count;
-    if (last) dismiss_crew();
-    deliver(orders, result);
-    if (!chained || !follow_chain(step.rows, goes_on, result.feedback)) {
-      if (last) break;
-      load_orders(step.rows[space.next_chain]);
-      write_once([&] { space.next_chain += cluster_count(); });
-    }
-    begin_pass(PassKind::first_scan, true);
-  }
-  if (cluster_size() > 1) wait_for_cluster();
+__device__ DrawResult draw_started_row() {
+  const RowOrders& orders = workspace().orders;
+  if (lead::known().token >= 0) return plain_result(lead::known().token, orders.input);
+  lead::complete_opening();
+  ClusterRow row;
+  return draw(row, orders.input, orders.top);
 }
 
-__global__ void __launch_bounds__(block_threads, 2) draw_rows(const StepOnDevice step) {
-  const int warp = warp_index();
-  const int cluster = cluster_index();
-  arrive_unordered();
-  // Every block reads the first orders itself, and before it knows that they count: nothing but
-  // this one load stands between the launch and the scan.
-  const std::int32_t chain_count = *step.chain_count;
+/// The lead's side, from a row's head start to the next row's scan, if there is one. A
+/// cluster takes the chains `cluster_count` apart.
+__device__ __noinline__ bool lead_row() {
   Workspace& space = workspace();
-  if (warp == crew_warps) {
-    load_orders(step.rows[cluster]);
-    write_once([&] {
-      space.pass.kind = PassKind::first_scan;
-      space.pass.whole_cluster = cluster_size() > 1;
-      space.pass.serial = 0;
-      space.next_chain = cluster + cluster_count();
-      space.chain_count = chain_count;
-      space.overflow_summary = step.summaries != nullptr
-                                   ? step.summaries + cluster * Summary::bytes(step.vocabulary_size)
-                                   : nullptr;
-    });
+  const RowOrders& orders = space.orders;
+  const DrawResult result = draw_started_row();
+  const bool chained = orders.next != RowOrders::end_of_chain;
+  const bool goes_on = chained && result.accepted && result.code == Code::ok;
+  const bool last = !goes_on && space.next_chain >= space.chain_count;
+  if (last) dismiss_crew();
+  deliver(orders, result);
+  if (!chained || !follow_chain(space.rows, goes_on, result.feedback)) {
+    if (last) {
+      if (cluster_size() > 1) wait_for_cluster();
+      return false;
+    }
+    take_orders(word_of(space.rows[space.next_chain]));
+    write_once([&] { space.next_chain += cluster_count(); });
   }
-  wait_for_cluster();
-  __syncthreads();
-  if (cluster >= chain_count) return;
-  if (warp != crew_warps) {
-    serve();
+  begin_pass(PassKind::first_scan, true);
+  return true;
+}
+
+/// Any scan but the launch's first.
+__device__ __noinline__ void scan_later() {
+  run_scan(workspace().pass.scan.plain, is_first_scan(), [] {});
+}
+
+/// Ends that scan, and makes a new row's head start. Returns the scan's serial.
+__device__ __noinline__ std::int32_t start_later() {
+  const bool first = is_first_scan();
+  const std::int32_t serial = workspace().pass.serial;
+  end_pass(PassKind::scan, true);
+  if (!first || cluster_rank() != 0) return serial;
+  if (warp_index() != crew_warps) {
+    run_head_start();
+  } else {
+    lead::note(lead::take_head_start());
+  }
+  return serial;
+}
+
+/// Everything after the first row's head start. Nothing stays in a register from one of these calls
+/// to the next, so each has them all.
+__device__ void go_on() {
+  const auto is_lead = [] { return warp_index() == crew_warps && cluster_rank() == 0; };
+  for (std::int32_t serial = 0; is_lead() ? lead_row() : serve(serial);) {
+    scan_later();
+    serial = start_later();
+  }
+}
+
+/// For every thread, before the first scan.
+__device__ void set_up(const StepOnDevice& step) {
+  Workspace& space = workspace();
+  const int size = step.vocabulary_size;
+  if (step.summaries == nullptr) {
+    auto* const maxima = reinterpret_cast<uint4*>(summary_memory());
+#pragma unroll 1
+    for (int i =
+             Summary::padded_blocks(size) * groups_per_block / 4 + static_cast<int>(threadIdx.x);
+         i < Summary::padded_groups(size) / 4; i += block_threads) {
+      maxima[i] = {};
+    }
+  }
+  if (threadIdx.x != 0) return;
+  space.summary = Summary::at(step.summaries != nullptr
+                                  ? step.summaries + cluster_index() * Summary::bytes(size)
+                                  : reinterpret_cast<std::byte*>(&home_workspace() + 1),
+                              size);
+  space.rows = step.rows;
+  space.pass.kind = PassKind::first_scan;
+  space.pass.serial = 0;
+  space.next_chain = cluster_index() + cluster_count();
+}
+
+/// Most launches end within this function's own straight code, which the compiler knows that whole
+/// warps run. A call would cost a check before each of their collective instructions.
+__global__ void __launch_bounds__(block_threads, 2) draw_rows(const StepOnDevice step) {
+  // Every thread reads the first orders itself, and before it knows that they count: nothing but
+  // this one load stands between the launch and the scan.
+  const RowOrders& orders = step.rows[cluster_index()];
+  const PlainScan plain = orders.scan.plain;
+  const uint4 word = word_of(orders);
+  const std::int32_t chain_count = *step.chain_count;
+  const bool is_last_warp = warp_index() == crew_warps;
+  if (cluster_size() > 1) arrive_unordered();
+  set_up(step);
+  if (is_last_warp) take_orders(word);
+  if (cluster_size() > 1) wait_for_cluster();
+  if (cluster_index() >= chain_count) return;
+  Workspace& space = workspace();
+  if (threadIdx.x == 0) space.chain_count = chain_count;
+  run_scan(plain, true, [] { __syncthreads(); });
+  end_pass(PassKind::scan, true);
+
+  if (cluster_rank() == 0 && warp_index() != crew_warps) {
+    run_head_start();
+    sync_block();
+    if (space.all_done) return;
   } else if (cluster_rank() == 0) {
-    lead_rows(step);
+    const bool only_row =
+        space.orders.next == RowOrders::end_of_chain && space.next_chain >= space.chain_count;
+    const lead::Started started = lead::take_head_start();
+    const bool all_done = only_row && started.token >= 0;
+    if (lane() == 0) space.all_done = all_done;
+    sync_block();
+    if (all_done) {
+      if (cluster_size() > 1) arrive_unordered();
+      deliver(space.orders, plain_result(started.token, space.orders.input));
+      if (cluster_size() > 1) wait_for_cluster();
+      return;
+    }
+    lead::note(started);
   }
+  go_on();
 }
 
 /// Two blocks of this size share one of Hopper's multiprocessors. It fits a vocabulary of 262,144.
@@ -108,7 +188,7 @@ cudaLaunchConfig_t launch_config(const StepOnDevice& step, int clusters, int clu
   attribute.id = cudaLaunchAttributeClusterDimension;
   attribute.val.clusterDim = {static_cast<unsigned>(cluster_size), 1, 1};
   return {
-      .gridDim = dim3(clusters * cluster_size),
+      .gridDim = dim3(cluster_size, smaller(clusters, 65535)),
       .blockDim = dim3(block_threads),
       .dynamicSmemBytes = sizeof(Workspace) +
                           (step.summaries != nullptr ? 0 : Summary::bytes(step.vocabulary_size)),
@@ -123,11 +203,9 @@ std::size_t summary_overflow_bytes(std::int32_t vocabulary_size) {
   return sizeof(Workspace) + bytes > static_cast<std::size_t>(max_shared_bytes()) ? bytes : 0;
 }
 
-cudaError_t prepare_draw(bool clusters) {
-  const cudaError_t error = cudaFuncSetAttribute(
-      draw_rows, cudaFuncAttributeMaxDynamicSharedMemorySize, max_shared_bytes());
-  if (error != cudaSuccess || !clusters) return error;
-  return cudaFuncSetAttribute(draw_rows, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
+cudaError_t prepare_draw() {
+  return cudaFuncSetAttribute(draw_rows, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                              max_shared_bytes());
 }
 
 int resident_clusters(const StepOnDevice& step, int cluster_size) {
@@ -139,7 +217,12 @@ int resident_clusters(const StepOnDevice& step, int cluster_size) {
   cudaLaunchAttribute attribute{};
   const cudaLaunchConfig_t config = launch_config(step, 1, cluster_size, attribute);
   int clusters = 0;
-  if (cudaOccupancyMaxActiveClusters(&clusters, draw_rows, &config) == cudaSuccess) return clusters;
+  int sharing = 0;
+  if (cudaOccupancyMaxActiveClusters(&clusters, draw_rows, &config) == cudaSuccess &&
+      cudaOccupancyMaxActiveBlocksPerMultiprocessor(&sharing, draw_rows, block_threads,
+                                                    config.dynamicSmemBytes) == cudaSuccess) {
+    return clusters / larger(sharing, 1);
+  }
   cudaGetLastError();
   return 0;
 }

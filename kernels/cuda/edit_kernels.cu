@@ -17,9 +17,9 @@ __global__ void __launch_bounds__(threads)
   __shared__ alignas(StagedRow) std::byte storage[sizeof(StagedRow)];
   auto& staged = *reinterpret_cast<StagedRow*>(storage);
   const int thread = static_cast<int>(threadIdx.x);
-  if (thread < warp_size) warp_copy(staged, staged_rows[blockIdx.x]);
+  if (thread < warp_size) set_word(staged, word_of(staged_rows[blockIdx.x]));
   __syncthreads();
-  if (thread < warp_size) warp_copy(step.rows[blockIdx.x], staged.orders);
+  if (thread < warp_size) set_word(step.rows[blockIdx.x], word_of(staged.orders));
   if (thread == 0 && blockIdx.x == 0) *step.chain_count = chain_count;
 
   const RowSource& source = staged.orders.scan.row;

@@ -4,6 +4,8 @@
 
 #include <cuda_runtime_api.h>
 
+#include <array>
+
 #include "kernels/draw_input.hpp"
 #include "kernels/edit.hpp"
 #include "tombola/logits.hpp"
@@ -16,6 +18,10 @@ struct Slot {
   std::uint32_t* marked = nullptr;
   Edit* table = nullptr;
 };
+
+TOMBOLA_SHARED bool is_aligned(const void* logits) {
+  return reinterpret_cast<std::uintptr_t>(logits) % 16 == 0;
+}
 
 /// Where a row's edited logits come from.
 struct RowSource {
@@ -31,36 +37,72 @@ struct RowSource {
   }
 };
 
-/// The pass that reads the whole row.
-struct ScanOrders {
-  RowSource row;
-  Weigher weigher{.scale = 0};  ///< With a scale, the scan weighs the blocks too.
-  bool defers_edits = false;    ///< The maxima are then upper bounds.
+/// A warp scans this many tokens at once.
+inline constexpr int unit_size = 4 * block_size;
 
-  static TOMBOLA_SHARED ScanOrders make(const RowSource& row, const Opening& opening) {
-    ScanOrders scan{row};
-    if (!opening.edited) scan.row = {.logits = row.logits, .size = row.size, .dtype = row.dtype};
-    if (opening.mass_scale != 0) scan.weigher = Weigher::make(0, opening.mass_scale);
-    // Edits that only lower logits can wait until the few tokens that matter have been found.
-    scan.defers_edits = scan.row.slot.marked != nullptr && opening.mass_scale == 0 &&
-                        !row.rule.may_raise && !row.rule.only_allowed;
-    return scan;
-  }
+/// All that the scan needs of a row without a mask or edits.
+struct alignas(16) PlainScan {
+  const void* logits = nullptr;
+  std::int32_t size = 0;      ///< The tokens that can be read in aligned words, as they are.
+  std::int32_t row_size = 0;  ///< The rest take a slower way.
+  float scale = 0;            ///< If not 0, the scan weighs the blocks too.
+  float lowest = 0;           ///< As in `Weigher`.
+  DType dtype = DType::f32;
 };
 
-inline constexpr std::int32_t enough_for_most_nuclei = 40;
+/// The pass that reads the whole row.
+struct ScanOrders {
+  PlainScan plain;
+  RowSource row;
+  bool defers_edits = false;  ///< The maxima are then upper bounds.
+  /// Whether the unedited logits, in aligned words, show which tokens may reach a floor.
+  bool gathers_plainly = false;
 
-/// How many of the best unedited tokens to list, as some will turn out to be penalised.
-TOMBOLA_SHARED std::int32_t count_before_edits(std::int32_t count) { return count + count / 2 + 8; }
+  static TOMBOLA_SHARED ScanOrders make(const RowSource& source, const Opening& opening,
+                                        bool may_defer) {
+    RowSource row = source;
+    if (!opening.edited) row = {.logits = row.logits, .size = row.size, .dtype = row.dtype};
+    // Edits that only lower logits can wait until the few tokens that matter have been found.
+    const bool only_lowers = !row.rule.may_raise && !row.rule.only_allowed;
+    const bool defers =
+        may_defer && row.slot.marked != nullptr && opening.mass_scale == 0 && only_lowers;
+    const bool in_words = row.mask == nullptr && is_aligned(row.logits);
+    PlainScan plain{.logits = row.logits, .row_size = row.size, .dtype = row.dtype};
+    if (in_words && (row.slot.marked == nullptr || defers)) {
+      plain.size = row.size % 8 == 0 ? row.size : row.size / unit_size * unit_size;
+    }
+    if (opening.mass_scale != 0) {
+      plain.scale = opening.mass_scale;
+      plain.lowest = Weigher::make(0, plain.scale).lowest;
+    }
+    return {plain, row, defers, in_words && only_lowers && row.size % 8 == 0};
+  }
 
-/// What the crew does after the first scan, without being asked.
-struct Shortcut {
-  bool taken = false;
-  bool weighs = false;     ///< It finds the row's mass, and the block that a plain draw falls in.
-  std::int32_t count = 0;  ///< It lists about this many tokens,
-  float gap = 1;           ///< or, if this is not positive, those that close to the best.
+  TOMBOLA_SHARED Weigher weigher(float top) const { return {top, plain.scale, plain.lowest}; }
+};
 
-  TOMBOLA_SHARED bool lists() const { return count > 0 || gap <= 0; }
+/// The common stages in the orders that engines run them.
+inline constexpr std::array usual_stages{Stage::temperature, Stage::min_p, Stage::top_k,
+                                         Stage::top_p,       Stage::min_p, Stage::temperature};
+
+/// What follows a row's first scan at once, before the stages ask for it.
+struct alignas(16) HeadStart {
+  enum class Kind : std::uint8_t {
+    none,
+    best_token,  ///< The token of a greedy row.
+    mass,        ///< The row's mass.
+    plain_draw,  ///< That, and the token, since no stage cuts the row.
+    count,       ///< A list of about `count` of the best tokens.
+    gap,         ///< A list of those within `gap` of the best.
+    nucleus,     ///< The row's mass, and a list that holds `Program::top_p` of it.
+  };
+
+  Kind kind = Kind::none;
+  /// For a row that wants only its token: which of `usual_stages` it has, if it has no others.
+  bool is_usual = false;
+  std::uint8_t stages = 0;
+  std::int32_t count = 0;
+  float gap = 0;
 };
 
 struct Changes {
@@ -69,11 +111,11 @@ struct Changes {
 };
 
 /// A row as the draw kernel reads it. The first rows of chains come first, in a step's array.
-struct alignas(16) RowOrders {
+struct RowOrders {
   static constexpr std::int32_t end_of_chain = -1;
 
   ScanOrders scan;  ///< The first, which starts before the stages ask for it.
-  Shortcut shortcut;
+  HeadStart head_start;
   DrawInput input;
   DrawResult* result = nullptr;  ///< Pinned, as is `top`.
   TokenLogprob* top = nullptr;
@@ -98,7 +140,7 @@ struct StepOnDevice {
   std::int32_t vocabulary_size = 0;
 };
 
-inline constexpr int largest_cluster = 16;
+inline constexpr int largest_cluster = 8;
 
 TOMBOLA_SHARED std::int32_t mask_words(std::int32_t vocabulary_size) {
   return (vocabulary_size + 31) / 32;
@@ -109,10 +151,10 @@ TOMBOLA_SHARED std::int32_t mask_words(std::int32_t vocabulary_size) {
 std::size_t summary_overflow_bytes(std::int32_t vocabulary_size);
 
 /// Loads the kernels, so that no step waits for that.
-cudaError_t prepare_draw(bool clusters);
+cudaError_t prepare_draw();
 cudaError_t prepare_edits();
 
-/// How many clusters of this many thread blocks run at once; 0 if none can.
+/// How many clusters of this size run at once with a multiprocessor for each thread block.
 int resident_clusters(const StepOnDevice& step, int cluster_size);
 
 cudaError_t launch_upload(const StepOnDevice& step, const StagedRow* rows, std::int32_t row_count,

@@ -14,12 +14,7 @@ struct InBlock {
 /// Finds the token at which a block's running weight, scaled by `factor`, reaches `wanted`.
 __device__ inline InBlock find_in_block(const Octet& octet, const Weigher& weigher,
                                         std::uint64_t factor, std::uint64_t wanted) {
-  SplitInteger mine;
-#pragma unroll
-  for (const float logit : octet.logits) {
-    const SplitInteger weight = weigher.split_weight(logit);
-    mine = {mine.high + weight.high, mine.low + weight.low};
-  }
+  const SplitInteger mine = weigh_octet(octet, weigher);
   const auto short_lanes = [&](std::uint64_t running) {
     return __ballot_sync(all_lanes, scaled_block_sum(running, factor) < wanted);
   };
@@ -42,6 +37,34 @@ __device__ __noinline__ inline Octet read_block(int block) {
   return read_octet(pass().scan.row, block * warp_size + lane());
 }
 
+/// The token of a plain draw, once the crew has found its block.
+__device__ inline Token token_found(const Summary summary, const Weigher& weigher,
+                                    std::uint64_t bits) {
+  const Goal goal{Goal::Kind::random, bits};
+  const Found found = workspace().found;
+  std::uint64_t wanted = goal.amount(found.total) - found.before;
+  int block = found.index;
+  if (const int run = blocks_per_item(size()); run > 1) {
+#pragma unroll 1
+    for (block *= run;; ++block) {
+      const std::uint64_t mass = block_mass(summary, weigher, block);
+      if (mass >= wanted) break;
+      wanted -= mass;
+    }
+  }
+
+  const float maximum = from_ordered_bits(summary.block_maxima[block]);
+  const Weigher in_block{block_top(maximum), weigher.scale, weigher.lowest};
+  const RowSource& row = pass().scan.row;
+  const bool plain = row.is_unedited() && is_aligned(row.logits) && maximum < FLT_MAX &&
+                     (block + 1) * block_size <= row.size;
+  const Octet octet =
+      plain ? widen(load_packed(row.logits, row.dtype, block * warp_size + lane()), row.dtype)
+            : read_block(block);
+  return block * block_size +
+         find_in_block(octet, in_block, weigher.weight(maximum), wanted).offset;
+}
+
 /// Returns the weight of the survivors that rank before the doubtful ones, and lists those, if they
 /// fit.
 __device__ __noinline__ inline std::uint64_t split_row(KeyRange doubtful) {
@@ -57,7 +80,7 @@ __device__ __noinline__ inline std::uint64_t split_row(KeyRange doubtful) {
   write_once([&] {
     pass().query.window = {};
     pass().list_count = workspace().collected;
-    pass().scan.weigher.scale = 0;  // The row's own block sums are gone.
+    pass().scan.plain.scale = 0;  // The row's own block sums are gone.
     known().list_floor = nan_key;
     known().list_is_sorted = false;
     known().split = {doubtful, pass().query.survivors.first,
@@ -70,8 +93,8 @@ __device__ __noinline__ inline std::uint64_t split_row(KeyRange doubtful) {
 __device__ inline KeyRange sample_bracket(const Buckets& buckets, std::uint64_t left_out) {
   write_once([&] {
     pass().buckets = buckets;
-    pass().wanted.mass = static_cast<float>(left_out) / full_weight;
-    workspace().bracket = {-1, Buckets::count - 1};
+    pass().left_out = static_cast<float>(left_out) / full_weight;
+    workspace().bracket = {-1, Buckets::most - 1};
   });
   run_pass(PassKind::sample, true);
   const Bracket bracket = workspace().bracket;

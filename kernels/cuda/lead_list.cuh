@@ -11,144 +11,102 @@ __device__ inline Knowledge& known() { return workspace().known; }
 __device__ inline int size() { return pass().scan.row.size; }
 __device__ inline int group_count() { return block_count(size()) * groups_per_block; }
 
-/// The lowest group maximum that is no ban.
-__device__ __noinline__ inline float lowest_maximum() {
-  unsigned lowest = ~0U;
-  for (int warp = lane(); warp < cluster_size() * crew_warps; warp += warp_size) {
-    lowest = min(lowest, workspace().warp_lowest[warp]);
-  }
-  return from_ordered_bits(__reduce_min_sync(all_lanes, lowest));
-}
-
-/// The keys from `first` down by `depth`. If the maxima all tie, the ids are what matters.
-__device__ inline KeyRange extent_below(Key first, float lowest, float depth) {
-  const float top = value_of(first);
-  return {first,
-          top == lowest ? make_key(top, size() - 1) : last_key_at(top - clamped(depth, 0.F, 56.F))};
-}
-
-/// About as many groups as hold this many of the best tokens.
-__device__ inline int groups_holding(float tokens) {
+/// About as many groups as hold the tokens of a nearly full list.
+__device__ inline float most_useful_groups() {
   const auto groups = static_cast<float>(group_count());
-  return static_cast<int>(groups * (1 - __expf(__fdividef(-tokens, groups)))) + 1;
+  return groups * (1 - __expf(__fdividef(-0.9F * list_capacity, groups))) + 1;
 }
 
-__device__ inline int most_useful_groups() { return groups_holding(0.9F * list_capacity); }
-
-/// `no_key` if the maxima do not reach what is wanted within the length of a list.
-__device__ __noinline__ inline Key estimate_floor(Wanted wanted) {
-  const Key best = known().scan_best;
-  const float lowest = lowest_maximum();
-  const Buckets buckets(extent_below(best, lowest, value_of(best) - lowest));
-  write_once([&] {
-    pass().wanted = wanted;
-    pass().buckets = buckets;
-    pass().floor = known().list_floor;
-  });
-  run_pass(PassKind::estimate);
-  const Found found = workspace().found;
-  if (found.index < 0) return no_key;
-  const bool too_many = wanted.mass != 0 && static_cast<int>(found.total) > most_useful_groups();
-  return too_many ? no_key : buckets.last_of(found.index);
+__device__ inline uint4 four_of(const std::uint32_t* buckets) {
+  return reinterpret_cast<const uint4*>(buckets)[lane()];
 }
 
-/// For a small count, bisects over 256 maxima in the lead's own registers. `no_key` if they are too
-/// few or too tied to give a floor with about that many above it.
-__device__ inline Key bisect_floor(int count) {
-  const Summary summary = summary_in(workspace());
-  const bool of_blocks = block_count(size()) >= 256;
-  const auto* const maxima =
-      reinterpret_cast<const uint4*>(of_blocks ? summary.block_maxima : summary.group_maxima);
-  // Maxima that are left out only make the floor a little low.
-  const int fours = (of_blocks ? block_count(size()) : group_count()) / 4;
-  uint4 halves[2] = {};
-#pragma unroll 1
-  for (int first = lane(); first < fours; first += 2 * warp_size) {
-#pragma unroll
-    for (int i = 0; i < 2; ++i) {
-      const uint4 four = first + i * warp_size < fours ? maxima[first + i * warp_size] : uint4{};
-      halves[i] = {max(halves[i].x, four.x), max(halves[i].y, four.y), max(halves[i].z, four.z),
-                   max(halves[i].w, four.w)};
-    }
-  }
-  const auto [left, right] = halves;
-  const unsigned mine[] = {left.x, left.y, left.z, left.w, right.x, right.y, right.z, right.w};
-  // At least 128 maxima reach the lowest of these.
-  const unsigned lowest = min(min(max(left.x, right.x), max(left.y, right.y)),
-                              min(max(left.z, right.z), max(left.w, right.w)));
-  float high = value_of(known().scan_best);
-  float low = fmaxf(from_ordered_bits(__reduce_min_sync(all_lanes, lowest)), high - 64);
-  Key floor = no_key;
-#pragma unroll 1
-  for (int step = 0; step < 9; ++step) {
-    // Counts grow quickly towards the low end, so that is where the floor usually is.
-    const float middle = fmaf(0.3F, high - low, low);
-    const unsigned bits = ordered_bits(middle);
-    int above = 0;
-#pragma unroll
-    for (const unsigned maximum : mine) above += maximum >= bits ? 1 : 0;
-    above = __reduce_add_sync(all_lanes, above);
-    (above < count ? high : low) = middle;
-    if (above >= count && above <= 3 * count) floor = Key{bits} << 32;
-    if (above >= count && above <= count + count / 4 + 4) break;
-  }
-  return floor;
+/// Once the crew has counted the maxima.
+__device__ inline Key floor_of_counted(const Depths& depths, int count) {
+  const uint4 counts = four_of(workspace().tally.low);
+  unsigned sums[] = {counts.x, counts.y, counts.z, counts.w};
+  accumulate(sums);
+  return depths.floor_of(first_reaching(sums, static_cast<unsigned>(count)));
+}
+
+/// How many maxima a list of `count` tokens asks for.
+__device__ inline int maxima_for(int count) {
+  return count > few_capacity ? min(count, static_cast<int>(most_useful_groups())) : count;
 }
 
 /// `no_key` if the list cannot hold that many.
 __device__ __noinline__ inline Key floor_for_count(std::int32_t count) {
   if (count > list_capacity) return no_key;
-  // Where the best tokens lie side by side, the maxima of blocks give far too many.
-  const Key floor =
-      count <= few_capacity && known().crowded_at == no_key ? bisect_floor(count) : no_key;
-  return floor != no_key ? floor : estimate_floor({.maxima = smaller(count, most_useful_groups())});
+  const float top = value_of(known().scan_best);
+  const float lowest = lowest_maximum();
+  // If the maxima all tie, the ids are what matters.
+  if (top == lowest) return make_key(top, min(count * group_size, list_capacity) - 1);
+  clear_tally();
+  write_once([&] { pass().goal.value = count; });
+  run_pass(PassKind::count_maxima);
+  return floor_of_counted(depths_of_maxima(top, lowest), maxima_for(count));
 }
 
-/// For a goal that is a share of the row's mass, of which the list holds `listed`.
+/// Once the nucleus has been surveyed. `no_key` if it seems too large for the list.
+__device__ inline Key floor_of_nucleus(const Weigher& weigher, std::uint64_t mass,
+                                       std::uint64_t share) {
+  constexpr float margin = 0.03F;  // Of the mass that is left out.
+  constexpr float bits_per_bucket = survey_bits / Depths::last;
+  const uint4 shown = four_of(workspace().tally.low);
+  const uint4 hidden = four_of(workspace().tally.high);
+  const unsigned low[] = {shown.x, shown.y, shown.z, shown.w};
+  const unsigned high[] = {hidden.x, hidden.y, hidden.z, hidden.w};
+  float masses[4];
+  float groups[4];
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    const auto bucket = static_cast<float>(4 * lane() + i);
+    masses[i] = static_cast<float>(low[i]) + static_cast<float>(high[i]);
+    groups[i] =
+        static_cast<float>(low[i]) * quick_exp2(fmaf(bucket, bits_per_bucket, -survey_bits));
+  }
+  accumulate(masses);
+  accumulate(groups);
+  const float left_out = static_cast<float>(~share) * 0x1p-64F * (1 - margin);
+  const float total = static_cast<float>(mass) * exp2f(survey_bits - weight_bits);
+  const int bucket = first_reaching(masses, fmaf(-left_out, total, total));
+  if (size() > list_capacity &&
+      bucket >= min(first_reaching(groups, most_useful_groups()), Depths::last)) {
+    return no_key;
+  }
+  return depths_of_weights(weigher).floor_of(bucket);
+}
+
+/// After a list whose mass, `listed`, fell short of a goal. The mass under a floor shrinks with
+/// about the fourth root of the floor's weight, or faster.
 __device__ __noinline__ inline Key floor_for_mass(std::uint64_t goal, std::uint64_t listed) {
-  constexpr float unit = 1.0F / full_weight;
-  const Weigher weigher = pass().query.weigher;
-  const float missing = static_cast<float>(goal - listed) * unit;
-  const float heaviest = exp2f((value_of(known().list_floor) - weigher.top) * weigher.scale);
-  if (missing > heaviest * list_capacity) return no_key;
-  const float row_mass = static_cast<float>(known().row_mass) * unit;
-  const float margin = 0.08F * static_cast<float>(known().row_mass - goal) * unit;
-  return estimate_floor(
-      {.maxima = 1, .mass = missing + margin, .inverse_row_mass = __fdividef(1, row_mass)});
+  const std::uint64_t mass = larger(known().row_mass, goal);
+  const float excess = static_cast<float>(mass - listed) / static_cast<float>(mass - goal + 1);
+  const float bits = 3 * __log2f(excess) + 0.3F;
+  if (static_cast<float>(pass().list_count) * quick_exp2(bits / 2) > list_capacity) return no_key;
+  const float depth = __fdividef(bits, pass().query.weigher.scale);
+  return last_key_at(fmaxf(__fsub_rd(value_of(known().list_floor), depth), -FLT_MAX));
 }
 
-__device__ inline void prepare_gather(Key floor, int most_groups) {
-  write_once([&] {
-    pass().floor = floor;
-    pass().most_groups = most_groups;
-    workspace().collected = 0;
-    workspace().groups_listed = 0;
-  });
-}
-
-/// After a gather.
-__device__ inline void note_list() {
-  write_once([] {
-    const int count = workspace().collected;
-    pass().list_count = count;
-    known().list_floor = count <= list_capacity ? pass().floor : nan_key;
-    known().list_is_sorted = count <= few_capacity && pass().floor != nan_key;
-    known().split.scale = 0;
-  });
+/// For one lane, after a gather that found `count` tokens.
+__device__ inline void note_list(Key floor, int count) {
+  pass().list_count = count;
+  known().list_floor = count <= list_capacity ? floor : nan_key;
+  known().list_is_sorted = count <= few_capacity;
+  known().split.scale = 0;
+  if (count > list_capacity) known().crowded_at = floor;
 }
 
 /// Makes the list hold every token from `floor` up, if they fit.
 __device__ __noinline__ inline bool gather(Key floor) {
   floor = larger(floor, last_key_at(-FLT_MAX));
   if (floor <= known().crowded_at) return false;
-  // A row that is longer than the list hardly ever fits once nearly all of its groups are in.
-  const int most = smaller(group_count() * 7 / 8, list_capacity);
-  prepare_gather(floor, size() > list_capacity ? most : list_capacity);
+  write_once([&] { pass().floor = floor; });
+  prepare_sort(workspace().list);
   run_pass(PassKind::gather);
-  note_list();
-  if (known().list_floor != nan_key) return true;
-  write_once([&] { known().crowded_at = floor; });
-  return false;
+  const int count = workspace().collected;
+  write_once([&] { note_list(floor, count); });
+  return count <= list_capacity;
 }
 
 /// Whether the list holds, or can be made to hold, all the tokens of the pass's query.
@@ -157,13 +115,10 @@ __device__ inline bool cover() {
   return known().list_floor <= last || gather(last);
 }
 
-/// `no_key` if it has only holes.
+/// Just after a gather. `no_key` if the list has only holes.
 __device__ inline Key best_in_list() {
   if (known().list_is_sorted) return workspace().by_order[0];
-  Key best = no_key;
-  for (int i = lane(); i < pass().list_count; i += warp_size)
-    best = larger(best, workspace().list[i]);
-  return warp_max(best);
+  return warp_max(lane() < crew_warps ? workspace().warp_best[lane()] : no_key);
 }
 
 }  // namespace tombola::kernels::cuda::lead

@@ -5,50 +5,16 @@
 // answer down with histograms over the row.
 
 #include "kernels/cuda/lead_blocks.cuh"
+#include "kernels/cuda/lead_sorted.cuh"
 
 namespace tombola::kernels::cuda::lead {
 
-struct Selected {
-  Key key;              ///< `no_key` if the goal was not reached.
-  std::uint64_t total;  ///< Set in that case, if the query measures weight.
-};
-
-/// Walks `32 * share` sorted rank keys, and returns the one that reaches the goal.
-template <int share, class Amount>
-__device__ inline Selected walk_sorted(const Key* sorted, Goal goal, const Amount& amount_of) {
-  std::uint64_t running[share];
-  std::uint64_t mine = 0;
-#pragma unroll
-  for (int i = 0; i < share; ++i) running[i] = mine += amount_of(sorted[lane() * share + i]);
-  const std::uint64_t total = warp_sum_narrow(mine);
-  const std::uint64_t before = warp_running_sum(mine) - mine;
-  const std::uint64_t wanted = goal.amount(total);
-  if (total < wanted) return {no_key, total};
-  int short_of_goal = 0;
-#pragma unroll
-  for (const std::uint64_t sum : running) short_of_goal += before + sum < wanted ? 1 : 0;
-  return {sorted[__reduce_add_sync(all_lanes, short_of_goal)], total};
-}
-
-__device__ __noinline__ inline Selected weigh_sorted(const Key* sorted, KeyRange survivors,
-                                                     Weigher weigher, Goal goal) {
-  const auto weight_of = [&](Key key) {
-    return weigher.weight(survivors.contains(key) ? value_of(key) : -infinity);
-  };
-  if (sorted[few_capacity / 2] == no_key)
-    return walk_sorted<keys_per_lane / 2>(sorted, goal, weight_of);
-  return walk_sorted<keys_per_lane>(sorted, goal, weight_of);
-}
-
-/// `sorted` holds rank keys in the query's order.
+/// For any measure. `sorted` holds rank keys in the query's order.
 __device__ __noinline__ inline Selected select_sorted(const Key* sorted, Goal goal) {
   const Query& query = pass().query;
-  const Selected selected =
-      query.measure == Measure::weight
-          ? weigh_sorted(sorted, query.survivors, query.weigher, goal)
-          : walk_sorted<keys_per_lane>(sorted, goal, [&](Key key) {
-              return query.survivors.contains(key) ? amount_in(query, key) : 0;
-            });
+  const Selected selected = walk_sorted(sorted, goal, [&](Key key) {
+    return query.survivors.contains(key) ? amount_in(query, key) : 0;
+  });
   return {order_key_in(query, selected.key), selected.total};
 }
 
@@ -87,15 +53,6 @@ __device__ __noinline__ inline bool collect_from_row() {
   return pass().list_count <= list_capacity;
 }
 
-__device__ inline void narrow_list(bool whole_query) {
-  write_once([&] {
-    pass().whole_query = whole_query;
-    workspace().collected = 0;
-    known().list_is_sorted = false;
-  });
-  run_pass(PassKind::narrow);
-}
-
 __device__ __noinline__ inline Totals reported_totals() {
   const int warps = (pass().whole_cluster ? cluster_size() : 1) * crew_warps;
   Totals mine;
@@ -106,78 +63,137 @@ __device__ __noinline__ inline Totals reported_totals() {
 
 __device__ inline KeyRange all_ids() { return {make_key(0, 0), make_key(0, size() - 1)}; }
 
-/// Where the order keys near the goal are likely to be.
-__device__ __noinline__ inline KeyRange likely_extent(Goal goal, bool listed) {
+/// Where the order keys near the goal are likely to be, in the row or a list of its best tokens.
+__device__ inline KeyRange likely_extent_in_list() {
   const Query& query = pass().query;
-  const float inverse_scale = __fdividef(1, query.weigher.scale);
   if (query.order == Order::id) return all_ids();
-  if (query.order != Order::rank) {
-    return {first_key_at(0),
-            last_key_at(query.order == Order::nearest ? -14 * inverse_scale : -28)};
+  if (query.order == Order::rank) {
+    return {smaller(query.survivors.first, known().best),
+            larger(query.survivors.last, known().list_floor)};
   }
-  const Key first = smaller(query.survivors.first, known().scan_best);
-  if (listed) return {first, larger(query.survivors.last, known().list_floor)};
+  const float depth = query.order == Order::nearest ? __fdividef(14, query.weigher.scale) : 28;
+  return {first_key_at(0), last_key_at(-depth)};
+}
+
+__device__ __noinline__ inline KeyRange likely_extent_in_row(Goal goal) {
+  const Query& query = pass().query;
+  const KeyRange extent = likely_extent_in_list();
+  if (query.order != Order::rank) return extent;
+  const float top = value_of(extent.first);
   const float lowest = lowest_maximum();
-  float depth = 8 * (value_of(first) - lowest);
+  float depth = 8 * (top - lowest);
   if (query.measure == Measure::weight) {
     // The tokens under this share of the best one's weight cannot make up what the goal leaves.
     const float left = static_cast<float>(known().row_mass - goal.value + 1) / full_weight;
-    depth = inverse_scale * (goal.kind == Goal::Kind::amount ? -__log2f(left / size()) : 28);
+    depth = __fdividef(goal.kind == Goal::Kind::amount ? -__log2f(left / size()) : 28,
+                       query.weigher.scale);
   }
-  return {first, larger(query.survivors.last, extent_below(first, lowest, depth).last)};
+  // If the maxima all tie, the ids are what matters.
+  const Key last =
+      top == lowest ? make_key(top, size() - 1) : last_key_at(top - clamped(depth, 0.F, 56.F));
+  return {extent.first, larger(query.survivors.last, last)};
 }
 
-/// Picks a bucket by histogram, and one within that, until it holds few tokens. It overwrites the
-/// query's window, which no stage sets for `select`.
-__device__ __noinline__ inline Selected narrow_down(Goal goal, bool listed, KeyRange extent) {
+/// The lead's part of `run_narrow`. Leaves what remains of the goal in the pass, and returns the
+/// total.
+__device__ inline std::uint64_t choose_bucket(Goal goal) {
+  Workspace& space = workspace();
+  sync_block();
+  const uint4 low = four_of(space.tally.low);
+  const uint4 high = four_of(space.tally.high);
+  const auto joined = [](unsigned upper, unsigned lower) {
+    return (std::uint64_t{upper} << 32) | lower;
+  };
+  const std::uint64_t first = joined(high.x, low.x);
+  std::uint64_t sums[] = {first, joined(high.y, low.y), joined(high.z, low.z),
+                          joined(high.w, low.w)};
+  const std::uint64_t total = warp_sum_narrow(sums[0] + sums[1] + sums[2] + sums[3]);
+  accumulate(sums);
+  const std::uint64_t wanted = goal.amount(total);
+  std::uint64_t before = sums[0] - first;
+  if (lane() == 0 && total < wanted) space.found.index = -1;
+  if (before < wanted && wanted <= sums[3]) {
+    int bucket = 4 * lane();
+#pragma unroll
+    for (int i = 0; i < 3; ++i) {
+      if (sums[i] >= wanted) continue;
+      before = sums[i];
+      ++bucket;
+    }
+    space.found.index = bucket;
+    pass().goal = {.value = wanted - before};
+  }
+  __syncwarp();
+  sync_block();
+  return total;
+}
+
+/// Makes the extent that the crew reported the query's window.
+__device__ __noinline__ inline KeyRange take_reported_extent() {
+  const Totals totals = reported_totals();
+  write_once([&] { pass().query.window = {totals.first, totals.last}; });
+  return {totals.first, totals.last};
+}
+
+/// This and the next pick a bucket by histogram, and one within that, until it holds few tokens.
+/// They overwrite the query's window, which no stage sets for `select`.
+__device__ __noinline__ inline Selected narrow_list(Goal goal, KeyRange extent) {
+  Workspace& space = workspace();
+  while (true) {
+    const Buckets buckets(extent, tally_buckets);
+    clear_tally();
+    clear_few(space.few_order_keys);
+    write_once([&] {
+      pass().buckets = buckets;
+      space.collected = 0;
+      space.selected = no_key;
+    });
+    begin_pass(PassKind::narrow, false);
+    const std::uint64_t total = choose_bucket(goal);
+    end_pass(PassKind::narrow, false);
+    if (space.collected <= few_capacity) {
+      write_once([] { pass().query.window = {}; });
+      return {space.selected, total};
+    }
+    goal = pass().goal;
+    extent = take_reported_extent();
+  }
+}
+
+__device__ __noinline__ inline Key narrow_row(Goal goal, KeyRange extent) {
   Query& query = pass().query;
-  Selected selected;
   while (true) {
     const Buckets buckets(extent);
     write_once([&] {
       pass().buckets = buckets;
       pass().goal = goal;
     });
-    if (listed) {
-      narrow_list(false);
-    } else {
-      bound_row_pass();
-      run_pass(PassKind::histogram, true);
-    }
+    bound_row_pass();
+    run_pass(PassKind::histogram, true);
     const Found found = workspace().found;
-    selected = {no_key, found.total};
-    if (found.index < 0) break;
+    if (found.index < 0) return no_key;
     goal = {.value = goal.amount(found.total) - found.before};
-    if (listed && workspace().collected <= few_capacity) {
-      selected = select_sorted(workspace().by_order, goal);
-      break;
-    }
-    if (!listed) {
-      const KeyRange bucket = buckets.range_of(found.index);
-      const KeyRange all = query.order == Order::id ? all_ids() : KeyRange{};
-      write_once([&] { query.window = overlap(overlap(bucket, all), query.window); });
-      listed = collect_from_row();
-    }
-    const Totals totals = reported_totals();
-    extent = {totals.first, totals.last};
-    write_once([&] { query.window = extent; });
+    const KeyRange bucket = buckets.range_of(found.index);
+    const KeyRange all = query.order == Order::id ? all_ids() : KeyRange{};
+    write_once([&] { query.window = overlap(overlap(bucket, all), query.window); });
+    const bool listed = collect_from_row();
+    extent = take_reported_extent();
+    if (listed) return narrow_list(goal, extent).key;
   }
-  write_once([&] { query.window = {}; });
-  return selected;
 }
 
 __device__ inline Selected select_in_list(Goal goal) {
   const Order order = pass().query.order;
   if (!known().list_is_sorted || order > Order::id) {
-    return narrow_down(goal, true, likely_extent(goal, true));
+    return narrow_list(goal, likely_extent_in_list());
   }
   return select_sorted(order == Order::id ? workspace().by_id : workspace().by_order, goal);
 }
 
 /// For a query that no list covers.
-__device__ inline Key select_in_row(Goal goal) {
+__device__ __noinline__ inline Key select_in_row(Goal goal) {
   if (asks(pass().query, Order::id, Measure::weight)) return select_from_split(goal);
-  const KeyRange extent = likely_extent(goal, false);
+  const KeyRange extent = likely_extent_in_row(goal);
   const Buckets buckets(extent);
   if (asks(pass().query, Order::rank, Measure::weight) && goal.kind == Goal::Kind::amount &&
       buckets.by_value()) {
@@ -186,15 +202,16 @@ __device__ inline Key select_in_row(Goal goal) {
     if (sure < goal.value && pass().list_count <= list_capacity) {
       const KeyRange listed =
           doubtful.last < extent.last ? KeyRange{doubtful.first, extent.last} : doubtful;
-      const Key key = narrow_down({.value = goal.value - sure}, true, listed).key;
+      const Key key = narrow_list({.value = goal.value - sure}, listed).key;
       if (key != no_key) return key;
     }
   }
-  return narrow_down(goal, false, extent).key;
+  return narrow_row(goal, extent);
 }
 
 /// The floor of the first list, for a goal among the best tokens.
 __device__ inline Key first_floor(bool counting, Goal goal) {
+  constexpr std::uint64_t enough_for_most_nuclei = 100;
   const std::uint64_t count = counting ? goal.value : enough_for_most_nuclei;
   return floor_for_count(
       static_cast<std::int32_t>(smaller<std::uint64_t>(count, list_capacity + 1)));
@@ -215,6 +232,10 @@ __device__ __noinline__ inline Key select(Goal goal) {
   constexpr int most_lists = 5;
   const Query& query = pass().query;
   if (asks(query, Order::id, Measure::weight) && split_serves()) return select_from_split(goal);
+  if (known().first_list_failed) {
+    write_once([] { known().first_list_failed = false; });
+    return select_in_row(goal);
+  }
   const Key last = query.survivors.last;
   // If the answer lies among the best tokens, a list of those may do without covering the query.
   const bool prefix = query.order == Order::rank && goal.kind == Goal::Kind::amount;
@@ -227,32 +248,9 @@ __device__ __noinline__ inline Key select(Goal goal) {
     const bool needs_split =
         query.measure == Measure::weight && next == no_key && size() > list_capacity;
     if (needs_split) break;
-    // After the first overflow the floor is estimated more finely, so one more try is worth it.
-    const bool may_retry = prefix && known().crowded_at == no_key;
-    if (!gather(next < floor ? larger(next, last) : last) && !may_retry) break;
+    if (!gather(next < floor ? larger(next, last) : last)) break;
   }
   return select_in_row(goal);
-}
-
-/// For a count or a weight, in rank or id order. The query stays in registers. `nan_key` unless a
-/// sorted list has the answer.
-__device__ inline Key select_if_sorted(const Query& query, Goal goal) {
-  const KeyRange survivors = query.survivors;
-  const bool counting = query.measure == Measure::count;
-  const bool prefix = query.order == Order::rank && goal.kind == Goal::Kind::amount;
-  const bool covered = known().list_floor <= survivors.last;
-  if (!known().list_is_sorted || !(covered || prefix)) return nan_key;
-  const Key* const sorted = query.order == Order::id ? workspace().by_id : workspace().by_order;
-  Key key = no_key;
-  if (!counting) {
-    key = weigh_sorted(sorted, survivors, query.weigher, goal).key;
-  } else if (!prefix || sorted[0] > survivors.first) {
-    return nan_key;
-  } else if (goal.value <= few_capacity && sorted[goal.value - 1] >= survivors.last) {
-    key = sorted[goal.value - 1];
-  }
-  if (key == no_key) return covered ? no_key : nan_key;
-  return query.order == Order::id ? make_key(0, token_of(key)) : key;
 }
 
 __device__ __noinline__ inline Totals totals() {
@@ -270,7 +268,11 @@ __device__ __noinline__ inline Ranked ranked(std::int32_t count) {
   KeyRange& range = query.order == Order::rank ? query.survivors : query.window;
   write_once([&] { range.last = larger(range.last, last); });
   if (known().list_floor > query.survivors.last) collect_from_row();
-  if (!known().list_is_sorted || query.order != Order::rank) narrow_list(true);
+  if (!known().list_is_sorted || query.order != Order::rank) {
+    write_once([] { known().list_is_sorted = false; });
+    prepare_sort(space.few_order_keys);
+    run_pass(PassKind::sort_query);
+  }
 
   int found = 0;
 #pragma unroll 1

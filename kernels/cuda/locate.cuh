@@ -2,7 +2,7 @@
 
 // The passes, and ends of passes, in which the first block's crew walks a running sum.
 
-#include "kernels/cuda/workspace.cuh"
+#include "kernels/cuda/scan_reports.cuh"
 
 namespace tombola::kernels::cuda {
 
@@ -11,9 +11,8 @@ struct CrewSum {
   std::uint64_t total;
 };
 
-/// A pass that calls this twice gives each call its own `buffer`, 0 or 1.
-__device__ inline CrewSum crew_sum(std::uint64_t mine, int buffer = 0) {
-  std::uint64_t* const sums = workspace().warp_sums[buffer];
+__device__ inline CrewSum crew_sum(std::uint64_t mine) {
+  std::uint64_t* const sums = workspace().warp_sums;
   const int warp = warp_index();
   const std::uint64_t running = warp_running_sum(mine);
   if (lane() == warp_size - 1) sums[warp] = running;
@@ -43,12 +42,13 @@ __device__ inline std::uint64_t block_mass(const Summary& summary, const Weigher
 
 /// More than one only for the largest vocabularies.
 __device__ inline int blocks_per_item(int size) {
-  return (block_count(size) + Buckets::count - 1) / Buckets::count;
+  return (block_count(size) + Buckets::most - 1) / Buckets::most;
 }
 
 /// `Found::index` counts runs of `blocks_per_item` blocks.
-__device__ inline void run_weigh_blocks(const Summary& summary, int size, const Weigher weigher,
-                                        Goal goal) {
+__device__ inline void run_weigh_blocks(const ScanOrders& scan, const Summary summary, Goal goal) {
+  const Weigher weigher = scan.weigher(from_ordered_bits(highest_maximum()));
+  const int size = scan.row.size;
   const int blocks = block_count(size);
   const int run = blocks_per_item(size);
   ulonglong2 masses{0, 0};
@@ -69,15 +69,6 @@ __device__ inline void clear_histogram() {
   sync_crew();
 }
 
-__device__ inline void add_to_histogram(int bucket, std::uint64_t amount) {
-  auto& histogram = workspace().histogram;
-  const auto low = static_cast<unsigned>(amount);
-  const unsigned carry = atomicAdd(&histogram.low[bucket], low) + low < low ? 1 : 0;
-  if (const unsigned high = static_cast<unsigned>(amount >> 32) + carry; high != 0) {
-    atomicAdd(&histogram.high[bucket], high);
-  }
-}
-
 /// This thread's two buckets, once every block that took part has filled its own histogram.
 __device__ inline ulonglong2 merged_histogram(const Pass& pass) {
   const auto amounts_in = [](const Workspace& space) {
@@ -94,57 +85,6 @@ __device__ inline ulonglong2 merged_histogram(const Pass& pass) {
     }
   }
   return mine;
-}
-
-/// Finds the first bucket by which the maxima are as many, and promise as much mass, as is wanted.
-/// `Found::total` is their number. This only steers a search whose result is checked, so its
-/// arithmetic may be rough.
-__device__ inline void run_estimate(const CrewPlace& place, const Pass& pass) {
-  constexpr float mass_units = 0x1p30F;
-  const Wanted wanted = pass.wanted;
-  const Buckets buckets = pass.buckets;
-  const Weigher weigher = pass.query.weigher;
-  const int count = block_count(pass.scan.row.size) * groups_per_block;
-  const Key floor = pass.floor;
-  auto& histogram = workspace().histogram;
-  if (threadIdx.x == 0) workspace().found.index = -1;
-  clear_histogram();
-#pragma unroll 3
-  for (int i = static_cast<int>(threadIdx.x); i < count; i += crew_threads) {
-    const Key key = bound_of(place.summary.group_maxima[i], i * group_size);
-    const int bucket = buckets.of(key, value_of(key));
-    if (bucket == Buckets::count - 1) continue;
-    atomicAdd(&histogram.low[bucket], 1);
-    if (wanted.mass == 0 || key >= floor) continue;
-    const float weight = exp2f((value_of(key) - weigher.top) * weigher.scale);
-    atomicAdd(&histogram.high[bucket],
-              __float2uint_rn(weight * wanted.inverse_row_mass * mass_units));
-  }
-  sync_crew();
-
-  const uint2 counts = reinterpret_cast<const uint2*>(histogram.low)[threadIdx.x];
-  const auto before = static_cast<unsigned>(crew_sum(counts.x + counts.y).before);
-  uint2 masses{0, 0};
-  std::uint64_t mass_before = 0;
-  if (wanted.mass != 0) {
-    // A group shows only its best token. The more groups are above a bucket, the more it hides.
-    const float hidden = __fdividef(count, larger(count - static_cast<int>(before), count / 4 + 1));
-    masses = reinterpret_cast<const uint2*>(histogram.high)[threadIdx.x];
-    masses = {__float2uint_rn(masses.x * hidden), __float2uint_rn(masses.y * hidden)};
-    mass_before = crew_sum(std::uint64_t{masses.x} + masses.y, 1).before;
-  }
-  const std::uint64_t wanted_mass =
-      __float2uint_rn(wanted.mass * wanted.inverse_row_mass * mass_units);
-  const auto enough = [&](unsigned number, std::uint64_t mass) {
-    return number >= static_cast<unsigned>(wanted.maxima) && mass >= wanted_mass;
-  };
-  const int bucket = 2 * static_cast<int>(threadIdx.x);
-  if (enough(before, mass_before)) return;
-  if (enough(before + counts.x, mass_before + masses.x)) {
-    workspace().found = {before + counts.x, 0, bucket};
-  } else if (enough(before + counts.x + counts.y, mass_before + masses.x + masses.y)) {
-    workspace().found = {before + counts.x + counts.y, 0, bucket + 1};
-  }
 }
 
 }  // namespace tombola::kernels::cuda

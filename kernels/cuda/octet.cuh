@@ -46,6 +46,16 @@ struct Octet {
   }
 };
 
+__device__ inline SplitInteger weigh_octet(const Octet& octet, const Weigher& weigher) {
+  SplitInteger sum;
+#pragma unroll
+  for (const float logit : octet.logits) {
+    const SplitInteger weight = weigher.split_weight(logit);
+    sum = {sum.high + weight.high, sum.low + weight.low};
+  }
+  return sum;
+}
+
 /// As it is in memory. The 16-bit types fill only `first`.
 struct PackedOctet {
   uint4 first;
@@ -72,10 +82,6 @@ __device__ inline uint4 load_streaming(const uint4* address) {
                : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
                : "l"(address));
   return words;
-}
-
-__device__ inline bool is_aligned(const void* logits) {
-  return reinterpret_cast<std::uintptr_t>(logits) % sizeof(uint4) == 0;
 }
 
 /// For a whole octet of an aligned row.
@@ -158,6 +164,13 @@ __device__ inline Octet read_unedited(const RowSource& row, int index) {
   return widen(whole ? load_packed(row.logits, row.dtype, index)
                      : load_ragged(row.logits, row.dtype, index, row.size),
                row.dtype);
+}
+
+__device__ inline float read_unedited_logit(const void* logits, DType dtype, Token token) {
+  if (dtype == DType::f32) return __ldca(static_cast<const float*>(logits) + token);
+  const unsigned short bits = __ldca(static_cast<const unsigned short*>(logits) + token);
+  return dtype == DType::bf16 ? __uint_as_float(unsigned{bits} << 16)
+                              : __half2float(__ushort_as_half(bits));
 }
 
 // Bits and slots are read from L2, because a chain changes its slot while the kernel runs.

@@ -1,149 +1,169 @@
 #pragma once
 
-// The one pass that reads the whole row. A warp takes a block of ids at a time.
+// The one pass that reads the whole row.
 
-#include <cuda_pipeline_primitives.h>
-
+#include "kernels/cuda/unit.cuh"
 #include "kernels/cuda/visit.cuh"
 
 namespace tombola::kernels::cuda {
 
-class Scanner {
- public:
-  __device__ Scanner(const CrewPlace& place, const Pass& pass)
-      : place_(place), weigher_(pass.scan.weigher) {}
+/// What a lane has seen of the group maxima.
+struct Seen {
+  unsigned best = lowest_finite_bits - 1;
+  unsigned best_group = 0;
+  unsigned lowest_over_ban = ~0U;  ///< A ban wraps round to the top.
 
-  /// For the whole blocks of an aligned row with no mask or edits. Returns the warp's next block.
-  template <DType dtype, bool weigh>
-  __device__ int scan_plain(const void* logits, int blocks) {
-    // Asynchronous copies keep several blocks in flight for each warp, and take no registers.
-    constexpr int words = static_cast<int>(block_size * size_in_bytes(dtype) / sizeof(uint4));
-    constexpr int depth = scan_ring_words / words;
-    uint4* const ring = workspace().scan_ring[warp_index()];
-    const uint4* from = static_cast<const uint4*>(logits) + place_.warp * words + lane();
-    const auto fetch = [&](int block, int slot) {
+  /// Groups come in rising order.
+  __device__ void add(unsigned maximum, int group) {
+    if (maximum > best) best_group = group;
+    best = max(best, maximum);
+    lowest_over_ban = min(lowest_over_ban, maximum - lowest_finite_bits);
+  }
+};
+
+__device__ inline unsigned saturated_bits(float maximum) {
+  return ordered_bits(min_or_nan(maximum, FLT_MAX));
+}
+
+template <DType dtype>
+__device__ inline void summarise_unit(const Unit<dtype>& logits, int unit, const PlainScan& plain,
+                                      const Summary& summary, Seen& seen) {
+  const int group = unit * warp_size + Unit<dtype>::group_of_lane();
+  unsigned maximum = saturated_bits(logits.group_maximum());
+  summary.group_maxima[group] = maximum;
+  seen.add(maximum, group);
+  if (plain.scale == 0) return;
 #pragma unroll
-      for (int i = 0; i < words; i += warp_size) {
-        if (block < blocks) __pipeline_memcpy_async(ring + slot + i + lane(), from + i, 16);
-      }
-      __pipeline_commit();
-      from += place_.warps * words;
-    };
-    int block = place_.warp;
-#pragma unroll
-    for (int i = 0; i < depth; ++i) fetch(block + i * place_.warps, i * words);
+  for (int distance = 1; distance < lanes_per_block; distance *= 2) {
+    maximum = max(maximum, __shfl_xor_sync(all_lanes, maximum, distance));
+  }
+  const float top = fmaxf(from_ordered_bits(maximum), -FLT_MAX);
+  const std::uint64_t sum = logits.block_sum({top, plain.scale, plain.lowest});
+  if (lane() % lanes_per_block != 0) return;
+  summary.block_maxima[group / groups_per_block] = maximum;
+  summary.block_sums[group / groups_per_block] = sum;
+}
+
+__device__ inline bool is_first_scan() { return workspace().pass.kind == PassKind::first_scan; }
+
+struct ScanPlace {
+  int warp;
+  int warps;
+};
+
+/// Neighbouring units go to different thread blocks, so that a short row is spread over them all.
+__device__ inline ScanPlace place_in_scan(bool first) {
+  return {warp_index() * cluster_size() + cluster_rank(),
+          cluster_size() * (first ? block_warps : crew_warps)};
+}
+
+/// Until `wait` returns, it reads nothing from the workspace. After that it keeps nothing in
+/// registers that is there, as the logits need them.
+template <DType dtype, class Wait>
+__device__ inline Seen scan_plain(const void* logits, int size, ScanPlace place, const Wait& wait) {
+  const PlainScan& plain = workspace().pass.scan.plain;
+  Seen seen;
+  Unit<dtype> mine;
+  mine.load(logits, place.warp, size);
+  wait();
+  if (place.warp * unit_size >= size) return seen;
 #pragma unroll 1
-    for (int slot = 0; block < blocks; block += place_.warps) {
-      __pipeline_wait_prior(depth - 1);
-      __syncwarp();
-      const uint4* const mine = ring + slot + lane() * (words / warp_size);
-      const PackedOctet packed{mine[0], dtype == DType::f32 ? mine[1] : uint4{}};
-      __syncwarp();
-      fetch(block + depth * place_.warps, slot);
-      slot = slot + words == depth * words ? 0 : slot + words;
-      summarise(widen(packed, dtype), block, weigh);
+  for (int unit = place.warp;; unit += place.warps) {
+    const int after = unit + place.warps;
+    if constexpr (dtype == DType::f32) {
+      summarise_unit(mine, unit, plain, workspace().summary, seen);
+      if (after * unit_size >= size) return seen;
+      mine.load(plain.logits, after, size);
+    } else {
+      // Only 16-bit logits leave the registers for two units.
+      Unit<dtype> next;
+      next.load(plain.logits, after, size);
+      summarise_unit(mine, unit, plain, workspace().summary, seen);
+      if (after * unit_size >= size) return seen;
+      mine = next;
     }
-    __pipeline_wait_prior(0);
-    return block;
   }
+}
 
-  __device__ void scan_any(const RowSource& row, bool edits, int block, bool weigh) {
-    visit_blocks(place_, row, block, edits ? -infinity : infinity,
-                 [&](const Octet& octet, int index) { summarise(octet, index, weigh); });
-  }
-
-  __device__ void publish() const {
-    const unsigned lowest = __reduce_min_sync(all_lanes, lowest_over_ban_);
-    if (lane() != 0) return;
-    place_.home.warp_best[place_.warp] = bound_of(best_bits_, best_token_);
-    place_.home.warp_lowest[place_.warp] = lowest == ~0U ? lowest : lowest + lowest_finite_bits;
-  }
-
- private:
-  static constexpr unsigned lowest_finite_bits = 0x00800000;
-
-  __device__ void summarise(Octet octet, int block, bool weigh) {
+/// For any row, a block at a time.
+__device__ __noinline__ inline Seen scan_blocks(BlockRange blocks, Seen seen) {
+  const ScanOrders& scan = workspace().pass.scan;
+  const Summary& summary = workspace().summary;
+  const RowSource& row = scan.row;
+  Weigher weigher = scan.weigher(0);
+  const float floor = scan.defers_edits ? infinity : -infinity;
+  visit_blocks(row, blocks, floor, [&](const Octet& octet, int block) {
     float maximum = octet.logits[0];
 #pragma unroll
     for (int i = 1; i < octet_size; ++i) maximum = max_or_nan(maximum, octet.logits[i]);
-    unsigned group_bits = ordered_bits(min_or_nan(maximum, FLT_MAX));
-    const unsigned block_bits = __reduce_max_sync(all_lanes, group_bits);
+    unsigned bits = ordered_bits(maximum);
 #pragma unroll
     for (int distance = 1; distance < lanes_per_group; distance *= 2) {
-      group_bits = max(group_bits, __shfl_xor_sync(all_lanes, group_bits, distance));
+      bits = max(bits, __shfl_xor_sync(all_lanes, bits, distance));
     }
-    if (lane() % lanes_per_group == 0) {
-      place_.summary.group_maxima[block * groups_per_block + lane() / lanes_per_group] = group_bits;
-    }
-    if (lane() == 0) place_.summary.block_maxima[block] = block_bits;
-    lowest_over_ban_ = min(lowest_over_ban_, group_bits - lowest_finite_bits);
+    const int group = block * groups_per_block + lane() / lanes_per_group;
+    if (lane() % lanes_per_group == 0) summary.group_maxima[group] = bits;
+    seen.add(bits, group);
+    if (weigher.scale == 0) return;
 
-    const float block_maximum = from_ordered_bits(block_bits);
-    if (block_bits > best_bits_) {
-      const unsigned hits = octet.from(block_maximum);
-      const unsigned offset = lane() * octet_size + __ffs(static_cast<int>(hits)) - 1;
-      best_bits_ = block_bits;
-      best_token_ = block * block_size +
-                    static_cast<int>(__reduce_min_sync(all_lanes, hits != 0 ? offset : block_size));
-    }
-    if (weigh) weigh_block(octet, block, block_maximum);
-  }
-
-  __device__ void weigh_block(Octet& octet, int block, float maximum) {
-    if (maximum == FLT_MAX) {
-#pragma unroll
-      for (float& logit : octet.logits) logit = fminf(logit, FLT_MAX);
-    }
-    weigher_.top = fmaxf(maximum, -FLT_MAX);
-    SplitInteger sum;
-#pragma unroll
-    for (const float logit : octet.logits) {
-      const SplitInteger weight = weigher_.split_weight(logit);
-      sum.high += weight.high;
-      sum.low += weight.low;
-    }
-    const std::uint64_t block_sum = warp_sum(sum);
-    if (lane() == 0) place_.summary.block_sums[block] = block_sum;
-  }
-
-  const CrewPlace& place_;
-  Weigher weigher_;
-  unsigned best_bits_ = lowest_finite_bits - 1;
-  Token best_token_ = 0;
-  unsigned lowest_over_ban_ = ~0U;  ///< A ban wraps round to the top.
-};
-
-/// Once the scan has ended, with a whole warp of the first block. `nan_key` if the row holds a NaN.
-__device__ inline Key best_of_scan() {
-  Key best = no_key;
-#pragma unroll 2
-  for (int warp = lane(); warp < cluster_size() * crew_warps; warp += warp_size) {
-    best = larger(best, workspace().warp_best[warp]);
-  }
-  best = warp_max(best);
-  if (value_of(best) > -infinity) return best;
-  return value_of(best) == -infinity ? no_key : nan_key;
+    bits = __reduce_max_sync(all_lanes, bits);
+    weigher.top = fmaxf(from_ordered_bits(bits), -FLT_MAX);
+    const std::uint64_t sum = warp_sum(weigh_octet(octet, weigher));
+    if (lane() != 0) return;
+    summary.block_maxima[block] = bits;
+    summary.block_sums[block] = sum;
+  });
+  return seen;
 }
 
-__device__ inline void run_scan(const CrewPlace& place, const Pass& pass) {
-  Scanner scanner(place, pass);
-  const bool weigh = pass.scan.weigher.scale != 0;
-  const bool edits = !pass.scan.defers_edits && pass.scan.row.slot.marked != nullptr;
-  int block = place.warp;
-  if (!edits && pass.scan.row.mask == nullptr && is_aligned(pass.scan.row.logits)) {
-    const auto plain = [&]<DType dtype>() {
-      const int blocks = pass.scan.row.size / block_size;
-      return weigh ? scanner.scan_plain<dtype, true>(pass.scan.row.logits, blocks)
-                   : scanner.scan_plain<dtype, false>(pass.scan.row.logits, blocks);
-    };
-    switch (pass.scan.row.dtype) {
-      case DType::f32: block = plain.template operator()<DType::f32>(); break;
-      case DType::f16: block = plain.template operator()<DType::f16>(); break;
-      case DType::bf16: block = plain.template operator()<DType::bf16>(); break;
+__device__ inline void report(int index, const Seen& seen) {
+  ScanReports& reports = home_workspace().reports;
+  const unsigned best = __reduce_max_sync(all_lanes, seen.best);
+  const unsigned lowest = __reduce_min_sync(all_lanes, seen.lowest_over_ban);
+  const unsigned group = __reduce_min_sync(all_lanes, seen.best == best ? seen.best_group : ~0U);
+  if (lane() != 0) return;
+  reports.best[index] = best;
+  reports.best_group[index] = group;
+  reports.lowest[index] =
+      min(lowest, highest_finite_bits - lowest_finite_bits) + lowest_finite_bits;
+}
+
+/// What a warp's units leave to do.
+__device__ __noinline__ inline Seen scan_rest(Seen seen) {
+  const PlainScan& plain = workspace().pass.scan.plain;
+  // A unit's weights do not saturate an infinite logit, so a warp that met one weighs again.
+  if (plain.scale != 0 && __any_sync(all_lanes, seen.best == highest_finite_bits)) {
+    for (int part = 0; part < blocks_per_unit; ++part) {
+      const ScanPlace place = place_in_scan(is_first_scan());
+      __syncwarp();
+      scan_blocks({place.warp * blocks_per_unit + part, block_count(plain.size),
+                   place.warps * blocks_per_unit},
+                  {});
     }
   }
-  if (block < block_count(pass.scan.row.size)) scanner.scan_any(pass.scan.row, edits, block, weigh);
-  scanner.publish();
+  if (plain.size == plain.row_size) return seen;
+  // The last warps have the fewest units.
+  const ScanPlace place = place_in_scan(is_first_scan());
+  const int first = plain.size / block_size + place.warps - 1 - place.warp;
+  return scan_blocks({first, Summary::padded_blocks(plain.row_size), place.warps}, seen);
+}
+
+/// `plain` is that of the workspace's pass, which `wait` waits for.
+template <class Wait>
+__device__ inline void run_scan(const PlainScan& plain, bool first, const Wait& wait) {
+  const ScanPlace place = place_in_scan(first);
+  const void* const logits = plain.logits;
+  Seen seen = plain.dtype == DType::f32 ? scan_plain<DType::f32>(logits, plain.size, place, wait)
+              : plain.dtype == DType::f16
+                  ? scan_plain<DType::f16>(logits, plain.size, place, wait)
+                  : scan_plain<DType::bf16>(logits, plain.size, place, wait);
+  const PlainScan& same = workspace().pass.scan.plain;
+  if (__any_sync(all_lanes, same.size != same.row_size || seen.best == highest_finite_bits)) {
+    seen = scan_rest(seen);
+  }
+  const int index = cluster_rank() * block_warps + warp_index();
+  report(index, seen);
+  if (!first && warp_index() == 0) report(index + crew_warps, {});
 }
 
 }  // namespace tombola::kernels::cuda

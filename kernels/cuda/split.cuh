@@ -13,13 +13,13 @@ inline constexpr int sample_stride = 4;
 /// The mass that the nucleus leaves out, in the units of the sample's histogram.
 inline constexpr float sampled_tail = 0x1p26F;
 
-/// The weight of a logit in those units. `Wanted::mass` is the mass left out.
+/// The weight of a logit in those units.
 __device__ inline float sampled_weight(const Weigher& weigher, float units, float logit) {
   return fminf(exp2f((logit - weigher.top) * weigher.scale) * units, 4 * sampled_tail);
 }
 
 __device__ inline float sample_units(const Pass& pass) {
-  return __fdividef(sample_stride * sampled_tail, pass.wanted.mass);
+  return __fdividef(sample_stride * sampled_tail, pass.left_out);
 }
 
 /// Fills this block's histogram with rough weights. `locate_bracket` follows.
@@ -41,7 +41,7 @@ __device__ inline void run_sample(const CrewPlace& place, const Pass& pass) {
 #pragma unroll
     for (const float logit : octet.logits) {
       const float weight = sampled_weight(weigher, units, logit);
-      if (const int bucket = buckets.of_value(logit); bucket != Buckets::count - 1) {
+      if (const int bucket = buckets.of_value(logit); bucket != Buckets::most - 1) {
         atomicAdd(sums + bucket, __float2uint_rn(weight));
       } else {
         lowest_bucket += weight;
@@ -49,7 +49,7 @@ __device__ inline void run_sample(const CrewPlace& place, const Pass& pass) {
     }
   }
   const unsigned sum = __reduce_add_sync(all_lanes, __float2uint_rn(lowest_bucket));
-  if (lane() == 0) atomicAdd(sums + Buckets::count - 1, sum);
+  if (lane() == 0) atomicAdd(sums + Buckets::most - 1, sum);
 }
 
 /// Finds the last bucket that is surely inside the nucleus and the first by which it has surely
@@ -60,12 +60,12 @@ __device__ inline void locate_bracket(const Pass& pass) {
   const CrewSum sum = crew_sum(mine.x + mine.y);
   std::uint64_t tail = sum.total - sum.before;
   int inside = -1;
-  int ended = Buckets::count - 1;
+  int ended = Buckets::most - 1;
 #pragma unroll 1
   for (int i = 0; i < 2; ++i) {
     const int bucket = 2 * static_cast<int>(threadIdx.x) + i;
     tail -= i == 0 ? mine.x : mine.y;
-    const float edge = value_of(pass.buckets.last_of(smaller(bucket, Buckets::count - 2)));
+    const float edge = value_of(pass.buckets.last_of(smaller(bucket, Buckets::most - 2)));
     const float heaviest = sampled_weight(pass.query.weigher, sample_units(pass), edge);
     const float doubt = deviations * __fsqrt_rn(heaviest * sampled_tail) + heaviest;
     if (static_cast<float>(tail) > sampled_tail + doubt) inside = bucket;
@@ -88,7 +88,8 @@ __device__ inline void run_split(const CrewPlace& place, const Pass& pass) {
   const float low = value_of(doubtful.last);
   const float high = doubtful.first >= doubtful.last ? value_of(doubtful.first) : -infinity;
   std::uint64_t total = 0;
-  visit_blocks(place, row, place.warp, -infinity, [&](const Octet& octet, int block) {
+  const BlockRange blocks{place.warp, block_count(row.size), place.warps};
+  visit_blocks(row, blocks, -infinity, [&](const Octet& octet, int block) {
     const Token first = block * block_size + lane() * octet_size;
     SplitInteger sum;
 #pragma unroll
@@ -123,7 +124,8 @@ __device__ inline void run_weigh_split(const CrewPlace& place, const Pass& pass)
   clear_histogram();
   visit_list(pass, [&](Key key) {
     if (!pass.query.survivors.contains(key)) return;
-    add_to_histogram(token_of(key) / block_size / run, pass.query.weigher.weight(value_of(key)));
+    workspace().histogram.add(token_of(key) / block_size / run,
+                              pass.query.weigher.weight(value_of(key)));
   });
   sync_crew();
   ulonglong2 masses = merged_histogram(pass);

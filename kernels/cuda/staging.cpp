@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/cuda/shortcut_plan.hpp"
+#include "kernels/cuda/head_start.hpp"
 
 namespace tombola::kernels::cuda {
 
@@ -117,7 +117,7 @@ std::size_t Staging::lay_out(const DeviceStep& step, const DeviceArrays& arrays,
                                .changes = {changes, static_cast<std::int32_t>(row.changes.size())}},
                     .mask = copy_mask ? mask : nullptr,
                     .clear_slot = row.clear_slot && row.slot != DeviceRow::no_slot};
-    plan_opening(source, rows_[place].orders);
+    plan_opening(source, arrays.step().summaries == nullptr, rows_[place].orders);
   }
   return carver.bytes();
 }

@@ -33,15 +33,22 @@ __device__ inline std::uint64_t amount_in(const Query& query, Key key) {
   return rare_amount(query, value_of(key), token_of(key));
 }
 
-/// Calls `visit(octet, block)` with the whole warp, for its share of the blocks from `block` on.
+/// A warp's share of a row.
+struct BlockRange {
+  int first;
+  int end;
+  int stride;
+};
+
+/// Calls `visit(octet, block)` with the whole warp. `floor` is that of `read_octet`.
 template <class Visit>
-__device__ inline void visit_blocks(const CrewPlace& place, const RowSource& row, int block,
-                                    float floor, const Visit& visit) {
+__device__ inline void visit_blocks(const RowSource& row, BlockRange blocks, float floor,
+                                    const Visit& visit) {
   constexpr int lead = 3;
-  const int step = place.warps * warp_size;
-  for (int i = 1; i < lead; ++i) prefetch_octet(row, block * warp_size + lane() + i * step);
+  const int step = blocks.stride * warp_size;
+  for (int i = 1; i < lead; ++i) prefetch_octet(row, blocks.first * warp_size + lane() + i * step);
 #pragma unroll 1
-  for (; block < block_count(row.size); block += place.warps) {
+  for (int block = blocks.first; block < blocks.end; block += blocks.stride) {
     const int index = block * warp_size + lane();
     prefetch_octet(row, index + lead * step);
     visit(read_octet(row, index, floor), block);
@@ -53,8 +60,7 @@ __device__ inline void visit_blocks(const CrewPlace& place, const RowSource& row
 template <class Visit>
 __device__ inline void visit_row(const CrewPlace& place, const Pass& pass, const Visit& visit) {
   constexpr int groups_at_once = warp_size / lanes_per_group;
-  std::uint16_t* const groups =
-      workspace().groups_to_read + warp_index() * listing_rounds * warp_size;
+  std::uint16_t* const groups = workspace().groups_to_read[warp_index()];
   const int stride = place.warps * warp_size;
   const float floor = value_of(pass.floor);
   for (int base = pass.first_group + place.warp * warp_size; base < pass.end_group;) {
@@ -120,42 +126,31 @@ __device__ inline void visit_sparsely(const CrewPlace& place, const Pass& pass,
   });
 }
 
-/// Counts tokens in `Workspace::collected`, until it passes the capacity, and notes the extent of
-/// their order keys.
-class Collector {
- public:
-  /// With the whole warp. Returns the token's place, or -1 if there is no token or no room.
-  __device__ int add(const CrewPlace& place, Key order_key, int capacity) {
+/// With the whole warp.
+__device__ inline void report_extent(Totals& report, KeyRange mine) {
+  const KeyRange extent{warp_max(mine.first), warp_min(mine.last)};
+  if (lane() != 0) return;
+  report.first = extent.first;
+  report.last = extent.last;
+}
+
+/// Lists the query's tokens while they fit, and reports the extent of their order keys.
+__device__ inline void run_collect(const CrewPlace& place, const Pass& pass) {
+  KeyRange extent{no_key, nan_key};
+  bool full = false;
+  visit_sparsely(place, pass, [&](Key key) {
+    const Key order_key = order_key_in(pass.query, key);
     const unsigned ballot = __ballot_sync(all_lanes, order_key != no_key);
-    if (ballot == 0) return -1;
-    if (order_key != no_key)
-      extent_ = {larger(extent_.first, order_key), smaller(extent_.last, order_key)};
-    if (full_) return -1;
+    if (order_key != no_key) {
+      extent = {larger(extent.first, order_key), smaller(extent.last, order_key)};
+    }
+    if (ballot == 0 || full) return;
     int start = lane() == 0 ? atomicAdd(&place.home.collected, __popc(ballot)) : 0;
     start = __shfl_sync(all_lanes, start, 0);
-    full_ = start + __popc(ballot) > capacity;
-    return order_key != no_key && !full_ ? start + lanes_before(ballot) : -1;
-  }
-
-  __device__ void publish_extent(const CrewPlace& place) const {
-    const KeyRange extent{warp_max(extent_.first), warp_min(extent_.last)};
-    if (lane() != 0) return;
-    place.home.warp_totals[place.warp].first = extent.first;
-    place.home.warp_totals[place.warp].last = extent.last;
-  }
-
- private:
-  KeyRange extent_{no_key, nan_key};
-  bool full_ = false;
-};
-
-__device__ inline void run_collect(const CrewPlace& place, const Pass& pass) {
-  Collector collector;
-  visit_sparsely(place, pass, [&](Key key) {
-    const int index = collector.add(place, order_key_in(pass.query, key), list_capacity);
-    if (index >= 0) place.home.list[index] = key;
+    full = start + __popc(ballot) > list_capacity;
+    if (order_key != no_key && !full) place.home.list[start + lanes_before(ballot)] = key;
   });
-  collector.publish_extent(place);
+  report_extent(place.home.warp_totals[place.warp], extent);
 }
 
 /// A query in rank order, copied to registers, with its measure known to the compiler.
@@ -216,7 +211,7 @@ class HistogramRun {
   }
 
   __device__ void flush() {
-    if (sum_ != 0) add_to_histogram(bucket_, sum_);
+    if (sum_ != 0) workspace().histogram.add(bucket_, sum_);
     sum_ = 0;
   }
 

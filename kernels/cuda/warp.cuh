@@ -13,11 +13,35 @@ __device__ inline int lane() { return static_cast<int>(threadIdx.x % warp_size);
 
 /// The shuffle tells the compiler that all lanes agree, so it need not guard against divergence.
 __device__ inline int warp_index() {
-  return __shfl_sync(all_lanes, static_cast<int>(threadIdx.x / warp_size), 0);
+  unsigned thread;  // Read anew, or the compiler would keep it on the stack across calls.
+  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(thread));
+  return __shfl_sync(all_lanes, static_cast<int>(thread / warp_size), 0);
 }
 
 __device__ inline int lanes_before(unsigned ballot) {
   return __popc(ballot & ((1U << lane()) - 1));
+}
+
+/// The index of the lowest bit that is set.
+__device__ inline int lowest_bit(unsigned bits) { return __ffs(static_cast<int>(bits)) - 1; }
+
+/// One lane adds to a counter in shared memory, and gets its old value. With `atomicAdd` the
+/// compiler would first sum over the lanes.
+__device__ inline int add_from_first_lane(std::int32_t& counter, int amount) {
+  int old = 0;
+  asm volatile(
+      "{ .reg .pred first; setp.eq.s32 first, %3, 0; @first atom.shared.add.s32 %0, [%1], %2; }"
+      : "+r"(old)
+      : "r"(static_cast<unsigned>(__cvta_generic_to_shared(&counter))), "r"(amount), "r"(lane())
+      : "memory");
+  return old;
+}
+
+/// One instruction, for estimates.
+__device__ inline float quick_exp2(float x) {
+  float result;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
 }
 
 /// For values below 2^54.
@@ -51,14 +75,33 @@ __device__ inline std::uint64_t warp_sum(SplitInteger mine) {
 }
 
 /// The sum over this lane and those before it, in the first `lanes` lanes.
-template <int lanes = warp_size>
-__device__ inline std::uint64_t warp_running_sum(std::uint64_t value) {
+template <int lanes = warp_size, class T>
+__device__ inline T warp_running_sum(T value) {
 #pragma unroll
   for (int distance = 1; distance < lanes; distance *= 2) {
-    const std::uint64_t other = __shfl_up_sync(all_lanes, value, distance);
+    const T other = __shfl_up_sync(all_lanes, value, distance);
     if (lane() >= distance) value += other;
   }
   return value;
+}
+
+/// Turns each lane's four amounts into running sums over the warp's 128.
+template <class T>
+__device__ inline void accumulate(T (&amounts)[4]) {
+#pragma unroll
+  for (int i = 1; i < 4; ++i) amounts[i] += amounts[i - 1];
+  const T before = warp_running_sum(amounts[3]) - amounts[3];
+#pragma unroll
+  for (T& amount : amounts) amount += before;
+}
+
+/// The index of the first of those sums that reaches `wanted`, or 128.
+template <class T>
+__device__ inline int first_reaching(const T (&sums)[4], T wanted) {
+  int short_of_it = 0;
+#pragma unroll
+  for (const T sum : sums) short_of_it += sum >= wanted ? 0 : 1;
+  return __reduce_add_sync(all_lanes, short_of_it);
 }
 
 __device__ inline void add_to(Totals& totals, const Totals& other) {
@@ -74,18 +117,26 @@ __device__ inline Totals warp_totals(const Totals& mine) {
           __reduce_add_sync(all_lanes, mine.count)};
 }
 
-/// Copies an object a word to a lane. The caller synchronises.
+// A warp copies an object a word to a lane, and the caller synchronises. `memcpy` would move single
+// bytes. The fences keep the compiler from relying on the types.
+
 template <class T>
-__device__ inline void warp_copy(T& to, const T& from) {
-  static_assert(sizeof(T) % 8 == 0 && alignof(T) >= 8);
-#pragma unroll
-  for (int word = 0; word < static_cast<int>(sizeof(T) / 8); word += warp_size) {
-    const int mine = word + lane();
-    if (mine < static_cast<int>(sizeof(T) / 8)) {
-      std::memcpy(static_cast<std::byte*>(__builtin_assume_aligned(&to, 8)) + 8 * mine,
-                  static_cast<const std::byte*>(__builtin_assume_aligned(&from, 8)) + 8 * mine, 8);
-    }
-  }
+inline constexpr int words_in = sizeof(T) / sizeof(uint4);
+
+template <class T>
+__device__ inline uint4 word_of(const T& object) {
+  static_assert(alignof(T) % sizeof(uint4) == 0 && words_in<T> <= warp_size);
+  asm volatile("" ::: "memory");
+  const uint4 word = reinterpret_cast<const uint4*>(&object)[min(lane(), words_in<T> - 1)];
+  asm volatile("" ::: "memory");
+  return word;
+}
+
+template <class T>
+__device__ inline void set_word(T& object, uint4 word) {
+  asm volatile("" ::: "memory");
+  if (lane() < words_in<T>) reinterpret_cast<uint4*>(&object)[lane()] = word;
+  asm volatile("" ::: "memory");
 }
 
 }  // namespace tombola::kernels::cuda

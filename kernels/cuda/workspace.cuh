@@ -1,8 +1,9 @@
 #pragma once
 
-// A cluster of thread blocks works on one row. The last warp of the first block is the lead: it
-// runs the stages. The last warp of every other block leaves early, and the rest are the crew, who
-// run the passes that the lead asks for. What they find goes to the first block's shared memory.
+// A cluster of thread blocks works on one row. All of its warps share the row's first scan. After
+// that, the last warp of the first block is the lead: it runs the stages. The other warps, less the
+// last of each block, are the crew, who run the passes that the lead asks for. What they find goes
+// to the first block's shared memory.
 
 #include "kernels/cuda/buckets.hpp"
 #include "kernels/cuda/octet.cuh"
@@ -13,7 +14,8 @@ namespace tombola::kernels::cuda {
 
 inline constexpr int crew_warps = 15;
 inline constexpr int crew_threads = crew_warps * warp_size;
-inline constexpr int block_threads = crew_threads + warp_size;
+inline constexpr int block_warps = crew_warps + 1;
+inline constexpr int block_threads = block_warps * warp_size;
 
 /// The scan keeps the maximum of every group of ids, so later passes can skip most of the row.
 inline constexpr int group_size = 32;
@@ -23,44 +25,59 @@ inline constexpr int lanes_per_group = group_size / octet_size;
 /// A warp looks at this many times 32 group maxima before it reads: all of its share at V = 128k.
 inline constexpr int listing_rounds = 9;
 
-/// Each warp has three blocks of f32 logits, or six of 16 bits, on their way while it scans.
-inline constexpr int scan_ring_words = 3 * block_size * sizeof(float) / sizeof(uint4);
+inline constexpr int groups_per_warp = listing_rounds * warp_size;
+inline constexpr int groups_per_listing = crew_warps * groups_per_warp;
 
 inline constexpr int list_capacity = 4096;
 /// This many keys fit the lead's registers.
 inline constexpr int few_capacity = limits::max_top_logprobs;
 
+/// The buckets of a histogram that the lead reads by itself, four to a lane.
+inline constexpr int tally_buckets = 4 * warp_size;
+
 static_assert(block_size == warp_size * octet_size);
-static_assert(Buckets::count == 2 * crew_threads);
+static_assert(Buckets::most == 2 * crew_threads);
 
-TOMBOLA_SHARED int block_count(int size) { return (size + block_size - 1) / block_size; }
+TOMBOLA_SHARED int block_count(int size) {
+  return static_cast<int>(static_cast<unsigned>(size + block_size - 1) / block_size);
+}
 
-/// What the scan keeps of a row. Maxima are `ordered_bits`.
+/// What the scan keeps of a row. Maxima are `ordered_bits`. Only a weighing scan fills in blocks.
 struct Summary {
   std::uint64_t* block_sums;
   std::uint32_t* block_maxima;
   std::uint32_t* group_maxima;
 
+  /// The scan fills in whole units.
+  static TOMBOLA_SHARED int padded_blocks(int size) {
+    return (size + unit_size - 1) / unit_size * (unit_size / block_size);
+  }
+
+  /// Those after the scan's are 0, so that a listing needs no bounds.
+  static TOMBOLA_SHARED int padded_groups(int size) {
+    return (padded_blocks(size) * groups_per_block + groups_per_listing - 1) / groups_per_listing *
+           groups_per_listing;
+  }
+
   static TOMBOLA_SHARED std::size_t bytes(int size) {
-    const auto blocks = static_cast<std::size_t>(block_count(size) + 3) / 4 * 4;
-    return blocks * (4 * groups_per_block + 4 + 8);
+    return 4 * static_cast<std::size_t>(padded_groups(size) + 3 * padded_blocks(size));
   }
 
   static __device__ Summary at(std::byte* memory, int size) {
-    const int blocks = (block_count(size) + 3) / 4 * 4;
     auto* groups = reinterpret_cast<std::uint32_t*>(memory);
-    auto* maxima = groups + blocks * groups_per_block;
-    return {reinterpret_cast<std::uint64_t*>(maxima + blocks), maxima, groups};
+    auto* maxima = groups + padded_groups(size);
+    return {reinterpret_cast<std::uint64_t*>(maxima + padded_blocks(size)), maxima, groups};
   }
 };
 
 enum class PassKind : std::uint8_t {
-  first_scan,    ///< A scan, and then the crew's part of the shortcut.
+  first_scan,    ///< A scan by every warp, and then the row's head start.
   scan,          ///< Fills the summary.
   gather,        ///< Lists the tokens from a floor up, and sorts them if they are few.
+  narrow,        ///< Finds the listed token at which the goal is reached.
+  sort_query,    ///< Sorts the query's listed tokens, which are few.
   weigh_blocks,  ///< Finds the block at which the row's mass reaches the goal.
-  estimate,      ///< Finds from the maxima a floor with enough tokens above it.
-  narrow,        ///< Finds the list's bucket in which the goal is reached, and sorts it if it can.
+  count_maxima,  ///< Tallies the maxima, for a floor.
   histogram,     ///< Finds the row's bucket in which the goal is reached.
   sample,        ///< These three are in split.cuh.
   split,
@@ -71,30 +88,21 @@ enum class PassKind : std::uint8_t {
   finish,
 };
 
-/// What `PassKind::estimate` looks for.
-struct Wanted {
-  std::int32_t maxima = 0;
-  float mass = 0;  ///< In units of the best token's weight, from below `Pass::floor`.
-  float inverse_row_mass = 0;
-};
-
-struct alignas(32) Pass {
+struct Pass {
+  ScanOrders scan;
   PassKind kind;
   bool whole_cluster;   ///< Otherwise only the first block's crew takes part.
   bool over_list;       ///< For `totals`.
-  bool whole_query;     ///< For `narrow`: the query's tokens are few, so sort them all.
   std::int32_t serial;  ///< Of the passes of the whole cluster.
   std::int32_t list_count;
   /// Only the groups in this range whose maxima reach the floor can hold tokens of the query.
   std::int32_t first_group;
   std::int32_t end_group;
-  std::int32_t most_groups;  ///< For `gather`, which gives up at once on more.
+  float left_out;  ///< For `sample`: the mass outside the nucleus, in weights of the best token.
   Key floor;
   Goal goal;
-  Wanted wanted;
   Buckets buckets;
   Query query;
-  ScanOrders scan;
   float* probabilities;
 };
 
@@ -113,12 +121,15 @@ struct Split {
 
 /// What the lead knows of its row.
 struct Knowledge {
-  Key scan_best;
+  Key scan_best;           ///< An upper bound, with the best value that the scan saw.
+  Key best;                ///< As `open` returns it; `no_key` until it is known.
+  Token token;             ///< If the head start has drawn it, or else negative.
   std::uint64_t row_mass;  ///< At the scan's scale; 0 until it is known.
   Key list_floor;          ///< The list has every token from here up, and holes that are `no_key`.
   Key crowded_at;          ///< The tokens from here up are too many for the list.
   Split split;
-  bool list_is_sorted;  ///< Into `by_order`, by rank, and into `by_id`.
+  bool first_list_failed;  ///< So the first `select` need not try again.
+  bool list_is_sorted;     ///< Into `by_order`, by rank, and into `by_id`.
 };
 
 /// Where a running sum reached its goal.
@@ -128,41 +139,57 @@ struct Found {
   std::int32_t index;  ///< Negative if it never did.
 };
 
+/// The two halves of 64-bit sums, because shared memory has no native 64-bit atomic add.
+template <int buckets>
+struct alignas(16) Histogram {
+  std::uint32_t low[buckets];
+  std::uint32_t high[buckets];
+
+  __device__ void add(int bucket, std::uint64_t amount) {
+    const auto word = static_cast<unsigned>(amount);
+    const unsigned carry = atomicAdd(&low[bucket], word) + word < word ? 1 : 0;
+    atomicAdd(&high[bucket], static_cast<unsigned>(amount >> 32) + carry);
+  }
+};
+
+/// What each warp of the cluster saw of the group maxima in a scan.
+struct alignas(16) ScanReports {
+  std::uint32_t best[largest_cluster * block_warps];
+  std::uint32_t best_group[largest_cluster * block_warps];
+  std::uint32_t lowest[largest_cluster * block_warps];  ///< Bans aside.
+};
+
 struct Workspace {
   RowOrders orders;
   Pass pass;
-  std::byte* overflow_summary;  ///< If null, the summary follows the first block's workspace.
+  Summary summary;  ///< It follows the first block's workspace, unless it is too large.
 
+  const RowOrders* rows;
+  bool all_done;
   std::int32_t next_chain;
   std::int32_t chain_count;
   Knowledge known;
   Found found;
+  Key selected;
   Bracket bracket;
   std::int32_t collected;
-  std::int32_t groups_listed;
-  std::uint64_t warp_sums[2][crew_warps];
-  Key warp_best[largest_cluster * crew_warps];
-  std::uint32_t warp_lowest[largest_cluster * crew_warps];  ///< Of the group maxima, bans aside.
+  std::uint64_t warp_sums[block_warps];
+  Key warp_best[crew_warps];
+  ScanReports reports;
+  Histogram<tally_buckets> tally;  ///< The lead clears it.
+  /// Rank keys, padded with `no_key`.
+  alignas(16) Key by_order[few_capacity];
+  Key by_id[few_capacity];
+  Key few[few_capacity];
+  Key few_order_keys[few_capacity];
+  Key list[list_capacity];
   union {
-    /// Asynchronous copies run at full speed only into whole lines.
-    alignas(128) uint4 scan_ring[crew_warps][scan_ring_words];
-    struct {
-      /// Rank keys, padded with `no_key`.
-      Key by_order[few_capacity];
-      Key by_id[few_capacity];
-      Key few[few_capacity];
-      Key few_order_keys[few_capacity];
-      Key list[list_capacity];
-      std::uint16_t groups_to_read[crew_warps * listing_rounds * warp_size];
-    };
+    std::uint16_t groups_to_read[crew_warps][groups_per_warp];
+    std::uint8_t bucket_of_listed[list_capacity];
   };
   union {
     Totals warp_totals[largest_cluster * crew_warps];
-    /// The two halves of 64-bit sums, because shared memory has no native 64-bit atomic add.
-    struct {
-      std::uint32_t low[Buckets::count];
-      std::uint32_t high[Buckets::count];
-    } histogram;
+    Histogram<Buckets::most> histogram;
   };
 };
 
@@ -171,12 +198,18 @@ __device__ inline Workspace& workspace() {
   return *reinterpret_cast<Workspace*>(shared_memory);
 }
 
-// A GPU without clusters, or a launch without them, has clusters of one block.
+/// For a summary that is known to be in this block's shared memory, which is quicker to reach.
+__device__ inline std::byte* summary_memory() {
+  return reinterpret_cast<std::byte*>(&workspace() + 1);
+}
+
+// A row of the grid is a cluster. A GPU without clusters has clusters of one block.
+__device__ inline int cluster_index() { return static_cast<int>(blockIdx.y); }
+__device__ inline int cluster_count() { return static_cast<int>(gridDim.y); }
+
 #if __CUDA_ARCH__ >= 900
-__device__ inline int cluster_size() { return static_cast<int>(__clusterSizeInBlocks()); }
-__device__ inline int cluster_index() { return static_cast<int>(__clusterIdx().x); }
-__device__ inline int cluster_count() { return static_cast<int>(__clusterGridDimInClusters().x); }
-__device__ inline int cluster_rank() { return static_cast<int>(__clusterRelativeBlockRank()); }
+__device__ inline int cluster_size() { return static_cast<int>(gridDim.x); }
+__device__ inline int cluster_rank() { return static_cast<int>(blockIdx.x); }
 
 __device__ inline void arrive_unordered() { __cluster_barrier_arrive_relaxed(); }
 __device__ inline void arrive_at_cluster() { __cluster_barrier_arrive(); }
@@ -188,8 +221,6 @@ __device__ inline Workspace& workspace_of(int rank) {
 }
 #else
 __device__ inline int cluster_size() { return 1; }
-__device__ inline int cluster_index() { return static_cast<int>(blockIdx.x); }
-__device__ inline int cluster_count() { return static_cast<int>(gridDim.x); }
 __device__ inline int cluster_rank() { return 0; }
 __device__ inline void arrive_unordered() {}
 __device__ inline void arrive_at_cluster() {}
@@ -207,20 +238,13 @@ __device__ inline Key bound_of(std::uint32_t maximum, Token first) {
   return (Key{maximum} << 32) | ~static_cast<unsigned>(first);
 }
 
-/// The lead and the crew reach this barrier from different code, and often twice in a row. The load
-/// keeps the two from being adjacent instructions.
-__device__ inline void sync_block() {
-  __barrier_sync(0);
-  [[maybe_unused]] const std::int32_t unused =
-      *static_cast<volatile std::int32_t*>(&workspace().chain_count);
-}
+/// The lead and the crew reach this barrier from different code, which `__syncthreads` forbids.
+__device__ inline void sync_block() { __barrier_sync(0); }
 
 __device__ inline void sync_crew() { __barrier_sync_count(1, crew_threads); }
 
-__device__ inline Summary summary_in(Workspace& home) {
-  std::byte* const overflow = workspace().overflow_summary;
-  return Summary::at(overflow != nullptr ? overflow : reinterpret_cast<std::byte*>(&home + 1),
-                     workspace().pass.scan.row.size);
+__device__ inline Workspace& home_workspace() {
+  return cluster_rank() == 0 ? workspace() : workspace_of(0);
 }
 
 /// A warp's place among those that run a pass.

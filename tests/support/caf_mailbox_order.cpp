@@ -14,7 +14,7 @@
 #include <caf/detail/try_match.hpp>
 #include <caf/mailbox_element.hpp>
 
-#define TOMBOLA_ENQUEUE                                                           \
+#define TOMBOLA_ENQUEUE                                                             \
   "_ZN3caf15scheduled_actor7enqueueESt10unique_ptrINS_15mailbox_elementENS_6detail" \
   "8disposerEEPNS_14execution_unitE"
 #define TOMBOLA_TRY_MATCH "_ZN3caf6detail9try_matchERKNS_17type_erased_tupleEPKNS0_12meta_elementEm"

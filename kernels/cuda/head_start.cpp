@@ -1,0 +1,74 @@
+#include "kernels/cuda/head_start.hpp"
+
+#include <algorithm>
+#include <span>
+
+#include "tombola/limits.hpp"
+
+namespace tombola::kernels::cuda {
+namespace {
+
+using enum HeadStart::Kind;
+
+bool wants_raw_logprobs(const Program& program) {
+  return program.top_logprobs >= 0 && !program.processed_logprobs;
+}
+
+/// How many of the best unedited tokens to list, as some will turn out to be penalised.
+std::int32_t count_before_edits(std::int32_t wanted) {
+  return std::min(wanted, limits::max_vocabulary) / 2 * 3 + 8;
+}
+
+HeadStart for_stages(const DrawInput& input, const ScanOrders& scan) {
+  const Program& program = input.program;
+  const Opening& opening = program.opening;
+  if (scan.defers_edits) return {.kind = count, .count = count_before_edits(opening.count)};
+
+  const auto stages = std::span(program.stages).first(program.stage_count);
+  const auto cut =
+      std::ranges::find_if(stages, [](Stage stage) { return stage != Stage::temperature; });
+  const auto cuts_by = [&](Stage stage) { return cut != stages.end() && *cut == stage; };
+  if (opening.count > 1 && cuts_by(Stage::min_p) && program.min_keep <= 1) {
+    const float scale = cut == stages.begin() ? scale_at(1) : program.scale;
+    return {.kind = gap, .gap = program.log2_min_p / scale};
+  }
+  if (opening.count > 1) return {.kind = count, .count = opening.count};
+  // With a top_k of 1 too, the first cut leaves one token.
+  const bool greedy = (cuts_by(Stage::top_k) && program.top_k == 1) ||
+                      (cut != stages.begin() && program.scale == 0 && program.dynatemp_range == 0);
+  if (opening.mass_scale == 0)
+    return {.kind = greedy && input.wants_token_only() ? best_token : none};
+  if (cuts_by(Stage::top_p)) return {.kind = nucleus};
+  return {.kind = cut == stages.end() && input.wants_token_only() ? plain_draw : mass};
+}
+
+void match_usual_stages(const Program& program, HeadStart& start) {
+  const auto* slot = usual_stages.begin();
+  for (const Stage stage : std::span(program.stages).first(program.stage_count)) {
+    slot = std::find(slot, usual_stages.end(), stage);
+    if (slot == usual_stages.end() || !program.is_common(stage)) return;
+    start.stages |= 1U << (slot++ - usual_stages.begin());
+  }
+  start.is_usual = true;
+}
+
+}  // namespace
+
+void plan_opening(const RowSource& source, bool summary_is_shared, RowOrders& orders) {
+  const Program& program = orders.input.program;
+  const bool scores = orders.input.task == Task::score;
+  // If the stages need no weighing, an unedited row's first scan can serve its raw logprobs too.
+  const bool raw = scores || (wants_raw_logprobs(program) && program.opening.mass_scale == 0 &&
+                              source.is_unedited());
+  orders.scan = ScanOrders::make(source, raw ? raw_opening() : program.opening, true);
+  HeadStart& start = orders.head_start;
+  start = scores ? HeadStart{} : for_stages(orders.input, orders.scan);
+  if (raw && (start.kind == none || start.kind == count)) {
+    start.count = std::max(start.count, program.top_logprobs);
+    start.kind = start.count > 0 ? count : mass;
+  }
+  if (orders.input.wants_token_only()) match_usual_stages(program, start);
+  if (!summary_is_shared) start = {.count = start.count};
+}
+
+}  // namespace tombola::kernels::cuda

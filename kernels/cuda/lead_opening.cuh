@@ -1,0 +1,52 @@
+#pragma once
+
+// How the lead gets from a scan to the row's best key.
+
+#include "kernels/cuda/lead_blocks.cuh"
+
+namespace tombola::kernels::cuda::lead {
+
+/// The best key, given the bound that a scan with all of its edits found.
+__device__ inline Key exact_best(Key bound) {
+  if (bound == no_key || bound == nan_key) return bound;
+  const RowSource& row = pass().scan.row;
+  const Token first = token_of(bound);
+  if (row.is_unedited()) {
+    const float logit =
+        read_unedited_logit(row.logits, row.dtype, min(first + lane(), row.size - 1));
+    return bound - lowest_bit(__ballot_sync(all_lanes, logit >= value_of(bound)));
+  }
+  const unsigned hits = read_block(first / block_size).from(value_of(bound));
+  const int offset = hits != 0 ? lane() * octet_size + lowest_bit(hits) : block_size;
+  return make_key(value_of(bound),
+                  first / block_size * block_size + __reduce_min_sync(all_lanes, offset));
+}
+
+/// With the edits that the last scan had, or deferred. Returns the best key.
+__device__ __noinline__ inline Key scan_again(float mass_scale, bool edited) {
+  const Opening opening{.mass_scale = mass_scale, .edited = edited};
+  write_once([&] { pass().scan = ScanOrders::make(pass().scan.row, opening, false); });
+  run_pass(PassKind::scan, true);
+  const Key bound = best_of_scan();
+  const Key best = exact_best(bound);
+  write_once(
+      [&] { known() = {.scan_best = bound, .best = best, .token = -1, .list_floor = nan_key}; });
+  return best;
+}
+
+/// Finds the best key, if the head start has not.
+__device__ inline void complete_opening() {
+  if (known().best != no_key) return;
+  Key best = known().scan_best;
+  if (!pass().scan.defers_edits || best == no_key || best == nan_key) {
+    best = exact_best(best);
+  } else {
+    const bool tried = known().list_floor != nan_key || known().first_list_failed;
+    const bool listed = !tried && gather(floor_for_count(workspace().orders.head_start.count));
+    best = listed ? best_in_list() : no_key;
+    if (best == no_key) best = scan_again(0, true);
+  }
+  write_once([&] { known().best = best; });
+}
+
+}  // namespace tombola::kernels::cuda::lead
