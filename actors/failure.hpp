@@ -1,6 +1,7 @@
 #pragma once
 
 #include <exception>
+#include <initializer_list>
 #include <new>
 #include <string>
 #include <utility>
@@ -25,6 +26,16 @@ class Failure : public std::exception {
 inline Status status_of(Code code, const char* message) noexcept {
   try {
     return {code, message};
+  } catch (const std::bad_alloc&) {
+    return {code, {}};
+  }
+}
+
+inline Status status_of(Code code, std::initializer_list<const char*> parts) noexcept {
+  try {
+    Status status{code};
+    for (const char* part : parts) status.message += part;
+    return status;
   } catch (const std::bad_alloc&) {
     return {code, {}};
   }

@@ -225,6 +225,12 @@ Status StepLoop::admit(Request request, const Admission& admission) {
       {"open"}, [&] { return parts_->sequences.admit(std::move(request), admission); });
 }
 
+bool StepLoop::has_slots_for(std::size_t sequences) {
+  const bool has_slots = parts_->sequences.free_up_slots(sequences);
+  parts_->waiter.before_returning();
+  return has_slots;
+}
+
 Status StepLoop::close(SequenceId sequence) {
   return parts_->serve({"close"}, [&] { return parts_->sequences.close(sequence); });
 }

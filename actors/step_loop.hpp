@@ -49,6 +49,9 @@ class StepLoop {
   /// The second half of `open`, for a request that `make_admission` has passed.
   Status admit(Request request, const Admission& admission);
 
+  /// False while closed sequences with work in flight keep so many from being opened.
+  bool has_slots_for(std::size_t sequences);
+
   Status close(SequenceId sequence);
   bool ready(SequenceId sequence);
   Status sample(const Step& step, std::vector<Event>& events);

@@ -14,6 +14,11 @@ EventQueue::EventQueue(std::int32_t max_sequences, std::int32_t max_unread_event
   places_.reserve(max_sequences);
 }
 
+// Boost's destructor would copy the unread events, and end the process if it had no memory to.
+EventQueue::~EventQueue() {
+  while (queue_.pop()) continue;
+}
+
 Status EventQueue::reserve(std::span<const SequenceId> sequences, std::int64_t state_bytes_each) {
   const std::lock_guard lock(mutex_);
   if (std::ssize(places_) + std::ssize(sequences) > max_sequences_) {
@@ -50,7 +55,7 @@ void EventQueue::forget_cancel(SequenceId sequence) {
   }
 }
 
-void EventQueue::push(const Event& event) {
+bool EventQueue::push(const Event& event) noexcept {
   if (event.finish == Finish::none) unread_tokens_.fetch_add(1);
   try {
     queue_.push(event);
@@ -58,13 +63,14 @@ void EventQueue::push(const Event& event) {
     // A lost token ends its sequence, but the end itself must arrive: without what needs memory.
     if (event.finish == Finish::none) {
       unread_tokens_.fetch_sub(1);
-      throw;
+      return false;
     }
     queue_.push({.sequence = event.sequence,
                  .finish = Finish::error,
-                 .status = {.code = Code::internal_error}});
+                 .status = {Code::internal_error, "out of memory"}});
   }
   unannounced_ = true;
+  return true;
 }
 
 void EventQueue::flush() {

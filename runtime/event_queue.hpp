@@ -18,6 +18,7 @@ namespace tombola {
 class EventQueue final : public actors::EventSink {
  public:
   EventQueue(std::int32_t max_sequences, std::int32_t max_unread_events);
+  ~EventQueue() override;
 
   /// Any thread. `reserve` takes all or none, and counts their state.
   Status reserve(std::span<const SequenceId> sequences, std::int64_t state_bytes_each);
@@ -29,7 +30,7 @@ class EventQueue final : public actors::EventSink {
 
   /// The forward loop's thread.
   std::int64_t room() const override { return max_unread_events_ - unread_tokens_.load(); }
-  void push(const Event& event) override;
+  bool push(const Event& event) noexcept override;
   void flush() override;
 
   /// The reader's thread. Appends the events that are waiting, or as many as there is memory for.

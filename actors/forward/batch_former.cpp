@@ -13,7 +13,16 @@ bool in_use(const Member* member) { return member->length > 0; }
 }  // namespace
 
 BatchFormer::BatchFormer(Roster& roster, BatchLimits limits, std::function<bool(SequenceId)> ready)
-    : roster_(roster), limits_(limits), ready_(std::move(ready)) {}
+    : roster_(roster), limits_(limits), ready_(std::move(ready)) {
+  // A batch that ran out of memory halfway would leave the roster ahead of the model.
+  const auto most = static_cast<std::size_t>(limits.sequences);
+  batch_.chunks.reserve(most);
+  batch_.sequences.reserve(most);
+  batch_.rows.reserve(most);
+  batch_.casualties.reserve(most + 1);
+  decoding_.reserve(most);
+  prefilling_.reserve(most);
+}
 
 const FormedBatch& BatchFormer::form(std::int64_t event_room) {
   ++number_;
@@ -156,7 +165,8 @@ void BatchFormer::break_deadlock() {
       victim = member;
     }
   }
-  batch_.casualties.push_back({victim->id, {Code::busy, "the model's KV cache has no room"}});
+  batch_.casualties.push_back(
+      {victim->id, status_of(Code::busy, "the model's KV cache has no room")});
 }
 
 bool BatchFormer::has_row_room() const {
@@ -177,7 +187,7 @@ bool BatchFormer::can_decode(const Member& member) const {
 bool BatchFormer::reserve(Member& member, std::int32_t length) {
   const Result<bool> granted = roster_.reserve(member, length);
   if (!granted.ok()) {
-    batch_.casualties.push_back({member.id, granted.status()});
+    batch_.casualties.push_back({member.id, copy_of(granted.status())});
     return false;
   }
   if (!*granted) {

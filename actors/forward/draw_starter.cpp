@@ -18,11 +18,18 @@ constexpr microseconds least_device_patience{500};
 
 void fail(const RowSet& set, const Status& status, std::vector<Event>& events) {
   for (const Row& row : set.rows) {
-    events.push_back({.sequence = row.sequence, .finish = Finish::error, .status = status});
+    events.push_back(
+        {.sequence = row.sequence, .finish = Finish::error, .status = copy_of(status)});
   }
 }
 
 }  // namespace
+
+DrawStarter::DrawStarter(StepLoop& steps, Roster& roster, StarterOptions options)
+    : steps_(steps), roster_(roster), options_(options), parked_(steps) {
+  for (RowSet* set : {&held_, &late_rows_, &beams_}) set->reserve(options.max_rows);
+  late_.reserve(options.max_rows);
+}
 
 Status DrawStarter::hold(const Logits& logits, std::span<const SequenceId> rows) {
   const bool listed = !logits.row_pointers.empty();
@@ -163,11 +170,17 @@ void DrawStarter::post(const RowSet& set, Token* device_tokens, std::vector<Even
   if (set.rows.empty()) return;
   Step step = set.step();
   step.device_tokens = device_tokens;
-  if (const Status status = steps_.post(step); !status.ok()) return fail(set, status, events);
-  for (const Row& row : set.rows) {
-    borrowing_.insert(row.sequence);
-    if (device_tokens != nullptr) roster_.find(row.sequence)->device_token = device_tokens++;
+  const Status status = guarded([&] {
+    // Once the rows are posted it is too late to fail.
+    for (const Row& row : set.rows) borrowing_.insert(row.sequence);
+    return steps_.post(step);
+  });
+  if (!status.ok()) {
+    for (const Row& row : set.rows) borrowing_.erase(row.sequence);
+    return fail(set, status, events);
   }
+  if (device_tokens == nullptr) return;
+  for (const Row& row : set.rows) roster_.find(row.sequence)->device_token = device_tokens++;
 }
 
 }  // namespace tombola::actors

@@ -13,6 +13,7 @@
 namespace tombola::actors {
 
 struct StarterOptions {
+  std::int32_t max_rows = 0;
   bool has_workers = true;  ///< Without any, nothing is gained by going on without a row.
   bool overlap = false;     ///< Draw beside the next pass, as half-batches do.
 };
@@ -22,8 +23,7 @@ struct StarterOptions {
 /// A late row is copied, in the memory that it is in, and drawn when its plan comes.
 class DrawStarter {
  public:
-  DrawStarter(StepLoop& steps, Roster& roster, StarterOptions options)
-      : steps_(steps), roster_(roster), options_(options), parked_(steps) {}
+  DrawStarter(StepLoop& steps, Roster& roster, StarterOptions options);
 
   void run_ahead_through(Token* device_tokens) { device_tokens_ = device_tokens; }
 
@@ -37,6 +37,7 @@ class DrawStarter {
   bool borrows_logits() const { return !borrowing_.empty(); }
 
   /// Starts drawing the held rows, and replaces `events` with the results that are there at once.
+  /// With room there for `max_rows`, it does not throw.
   void draw(std::vector<Event>& events);
 
   /// To be told of every event that the step loop's `receive` gives.

@@ -11,13 +11,15 @@ namespace {
 /// About as dear to copy as it is to wake a preprocessor.
 constexpr std::size_t longest_prompt_copied_here = 8192;
 
+/// A copy stays in a preprocessor's mailbox even if its request is cancelled.
+constexpr std::int64_t most_copies_aside = 32;
+
 /// It cannot throw, so ending several sequences never stops halfway and is never done twice.
 Event failure(SequenceId sequence, const Status& status) noexcept {
   return {.sequence = sequence, .finish = Finish::error, .status = copy_of(status)};
 }
 
-/// The model's code runs under its own guard, so only an allocation can throw here. The message is
-/// short enough to need none.
+/// The message is short enough to need no memory.
 Status out_of_memory() { return {Code::internal_error, "out of memory"}; }
 
 void take_token(Member& member, Token token) {
@@ -42,20 +44,29 @@ ForwardLoop::ForwardLoop(Executor& executor, std::unique_ptr<StepLoop> steps, Mo
                 return !has_workers || steps_->ready(sequence);
               }),
       starter_(*steps_, roster_,
-               {.has_workers = executor.workers() > 0, .overlap = options.batch.halves}),
-      wants_device_tokens_(options.device) {}
+               {.max_rows = options.batch.sequences,
+                .has_workers = executor.workers() > 0,
+                .overlap = options.batch.halves}),
+      wants_device_tokens_(options.device) {
+  events_.reserve(options.batch.sequences);
+}
 
 // The step loop goes first: it may still be reading the starter's copies of rows.
 ForwardLoop::~ForwardLoop() { steps_.reset(); }
 
 void ForwardLoop::admit(Submission submission) noexcept {
   try {
+    open_copied(/*wait=*/false);
     const bool copy_aside = submission.request.prompt.size() > longest_prompt_copied_here &&
-                            executor_.workers() > 0 && roster_.running_members() > 0;
-    const std::shared_ptr<PromptCopy> prompt = enrol(submission, copy_aside || options_.device);
-    if (copy_aside) {
-      executor_.send_preprocessor(prompt);
-      unopened_.emplace_back() = {std::move(submission), prompt};
+                            executor_.workers() > 0 && roster_.running_members() > 0 &&
+                            copy_count_.use_count() <= most_copies_aside;
+    const bool put_off =
+        copy_aside || !steps_->has_slots_for(submission.admission.sequences.size());
+    const std::shared_ptr<PromptCopy> prompt = enrol(submission, put_off || options_.device);
+    if (put_off) {
+      copy_aside ? executor_.send_preprocessor(prompt) : prompt->prepare();
+      Unopened& place = unopened_.emplace_back();  // If this throws, the submission is intact.
+      place = {std::move(submission), prompt};
     } else {
       open(submission, *prompt);
     }
@@ -92,7 +103,7 @@ std::shared_ptr<PromptCopy> ForwardLoop::enrol(Submission& submission, bool hold
     roster_.add(rest.first(count), pattern, beams);
     rest = rest.subspan(count);
   }
-  return std::make_shared<PromptCopy>(prompt, prompt_length);
+  return std::make_shared<PromptCopy>(prompt, prompt_length, copy_count_);
 }
 
 void ForwardLoop::open(Submission& submission, PromptCopy& prompt) {
@@ -112,10 +123,12 @@ void ForwardLoop::open(Submission& submission, PromptCopy& prompt) {
 
 bool ForwardLoop::open_copied(bool wait) {
   return 0 < unopened_.remove_if([&](Unopened& each) {
-    const bool wanted = std::ranges::any_of(each.submission.admission.sequences,
-                                            [&](SequenceId id) { return roster_.find(id); });
-    if (!wanted) return true;
-    if (!wait && !each.prompt->done()) return false;
+    const std::vector<SequenceId>& ids = each.submission.admission.sequences;
+    const auto left = std::ranges::count_if(ids, [&](SequenceId id) { return roster_.find(id); });
+    if (left == 0) return true;
+    // A request is opened whole, so it must be before a newcomer takes an ended sample's place.
+    if (!wait && !each.prompt->done() && left == std::ssize(ids)) return false;
+    if (!steps_->has_slots_for(ids.size())) return false;
     open(each.submission, *each.prompt);
     return true;
   });
@@ -145,8 +158,9 @@ bool ForwardLoop::advance() noexcept {
       progressed = true;
     }
     return progressed || open_copied(/*wait=*/true);
-  } catch (const std::exception&) {
-    end_all(out_of_memory());
+  } catch (const std::exception& bug) {
+    // What can fail is caught where it touches the fewest sequences.
+    end_all(status_of(Code::internal_error, bug.what()));
     return true;
   }
 }
@@ -169,7 +183,8 @@ bool ForwardLoop::run_pass() {
   }
   starter_.pass_begins();
   const Result<Logits> logits = model_.forward({batch.chunks});
-  const Status status = logits.ok() ? starter_.hold(*logits, batch.rows) : logits.status();
+  const Status status = logits.ok() ? guarded([&] { return starter_.hold(*logits, batch.rows); })
+                                    : copy_of(logits.status());
   if (!logits.ok() || !status.ok()) {
     for (const SequenceId sequence : batch.sequences) fail(sequence, status);
     sink_.flush();
@@ -189,7 +204,7 @@ void ForwardLoop::handle(const std::vector<Event>& events) {
       finish(*member, event);
     } else if (!member->cohort->beams) {
       take_token(*member, event.token.value());
-      sink_.push(event);
+      if (!sink_.push(event)) fail(member->id, out_of_memory());
     } else if (event.dropped || event.parent.value_or(member->id) != member->id) {
       roster_.drop(*member);
     } else {
@@ -209,8 +224,10 @@ void ForwardLoop::handle(const std::vector<Event>& events) {
 void ForwardLoop::adopt_parent(Member& beam, const Event& event) {
   const Member* parent = roster_.find(event.parent.value());
   const Status status = parent != nullptr ? roster_.fork(*parent, beam)
-                                          : Status{Code::internal_error, "a beam has no parent"};
-  if (!status.ok()) return fail(beam.id, {status.code, "beam_width: " + status.message});
+                                          : status_of(Code::internal_error, "a beam has no parent");
+  if (!status.ok()) {
+    return fail(beam.id, status_of(status.code, {"beam_width: ", status.message.c_str()}));
+  }
   beam.length = beam.fed;
   take_token(beam, event.token.value());
 }

@@ -21,7 +21,9 @@ class EventSink {
 
   /// How many more events without a finish it can take. A final event always fits.
   virtual std::int64_t room() const = 0;
-  virtual void push(const Event& event) = 0;
+
+  /// False if there was no memory for it. A final event always arrives.
+  virtual bool push(const Event& event) noexcept = 0;
 
   /// Tells the reader of all that was pushed.
   virtual void flush() = 0;
@@ -93,6 +95,7 @@ class ForwardLoop {
   DrawStarter starter_;
   bool wants_device_tokens_;
   std::list<Unopened> unopened_;
+  std::shared_ptr<const void> copy_count_ = std::make_shared<bool>();  ///< Each copy shares it.
   std::vector<Event> events_;
 };
 

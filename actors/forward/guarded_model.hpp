@@ -1,14 +1,14 @@
 #pragma once
 
 #include <exception>
-#include <string>
 
 #include "actors/executor.hpp"
+#include "actors/failure.hpp"
 #include "tombola/model.hpp"
 
 namespace tombola::actors {
 
-/// The host's model, with its exceptions turned into statuses.
+/// The host's model, with its exceptions turned into statuses. Nothing here throws.
 class GuardedModel {
  public:
   GuardedModel(Model& model, Executor& executor) : model_(model), executor_(executor) {}
@@ -44,13 +44,13 @@ class GuardedModel {
 
  private:
   template <class Answer, class Call>
-  static Answer guard(const char* method, Call call) {
+  static Answer guard(const char* method, Call call) noexcept {
     try {
       return call();
     } catch (const std::exception& error) {
-      return Status{Code::host_error, std::string("Model::") + method + " threw: " + error.what()};
+      return status_of(Code::host_error, {"Model::", method, " threw: ", error.what()});
     } catch (...) {
-      return Status{Code::host_error, std::string("Model::") + method + " threw"};
+      return status_of(Code::host_error, {"Model::", method, " threw"});
     }
   }
 

@@ -12,7 +12,7 @@ namespace tombola::actors {
 /// Copies of rows whose plan was late, so that the model can go on without them.
 class ParkedRows {
  public:
-  explicit ParkedRows(StepLoop& steps) : steps_(steps) {}
+  explicit ParkedRows(StepLoop& steps) : steps_(steps) { spare_.reserve(max_spare); }
 
   /// The copy lasts until `free`. A sequence has one at most.
   Result<const void*> park(SequenceId sequence, const void* row, const Logits& format) {
@@ -29,7 +29,7 @@ class ParkedRows {
     return static_cast<const void*>(copy.data());
   }
 
-  void free(SequenceId sequence) {
+  void free(SequenceId sequence) noexcept {
     std::ranges::replace(device_places_, sequence, vacant);
     auto parked = copies_.extract(sequence);
     if (parked && spare_.size() < max_spare) spare_.push_back(std::move(parked.mapped()));

@@ -15,8 +15,9 @@ namespace tombola::actors {
 /// millisecond, so a preprocessor is asked to do it, and the loop steps in when it has time.
 class PromptCopy final : public Job {
  public:
-  PromptCopy(std::shared_ptr<const std::vector<Token>> tokens, std::size_t count)
-      : tokens_(std::move(tokens)), count_(count) {}
+  PromptCopy(std::shared_ptr<const std::vector<Token>> tokens, std::size_t count,
+             std::shared_ptr<const void> counted)
+      : tokens_(std::move(tokens)), count_(count), counted_(std::move(counted)) {}
 
   void prepare() noexcept override {
     try {
@@ -46,6 +47,7 @@ class PromptCopy final : public Job {
 
   std::shared_ptr<const std::vector<Token>> tokens_;
   std::size_t count_;
+  std::shared_ptr<const void> counted_;
   std::mutex mutex_;
   std::vector<Token> copy_;
   std::atomic<bool> done_ = false;

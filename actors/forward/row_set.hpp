@@ -13,6 +13,11 @@ struct RowSet {
   std::vector<Row> rows;
   std::vector<const void*> logits;
 
+  void reserve(std::size_t count) {
+    rows.reserve(count);
+    logits.reserve(count);
+  }
+
   void reset(const Logits& like) {
     format = {.dtype = like.dtype, .memory = like.memory, .stream = like.stream};
     rows.clear();

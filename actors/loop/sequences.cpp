@@ -166,13 +166,21 @@ Status Sequences::make_room(std::size_t count, std::int64_t state_bytes_each) {
   const std::int64_t bytes =
       table.state_bytes() + static_cast<std::int64_t>(count) * state_bytes_each;
   if (Status status = room_for_state(bytes); !status.ok()) return status;
-  if (table.free_slots() < count) courier_.collect();
-  for (Slot& slot : table.slots()) {
-    if (table.free_slots() >= count) return {};
-    if (slot.away_for == Chore::dispose && !slot.has_processor) courier_.claim(slot);
-  }
-  if (table.free_slots() >= count) return {};
+  if (free_up_slots(count)) return {};
   return {Code::busy, "too many closed sequences still have work in flight"};
+}
+
+bool Sequences::free_up_slots(std::size_t count) noexcept {
+  SequenceTable& table = courier_.table();
+  if (table.free_slots() < count) courier_.collect();
+  // A closed sample keeps its slot until its request's prompt has been read.
+  for (const Chore chore : {Chore::dispose, Chore::admit, Chore::dispose}) {
+    for (Slot& slot : table.slots()) {
+      if (table.free_slots() >= count) return true;
+      if (!slot.open && slot.away_for == chore && !slot.has_processor) courier_.claim(slot);
+    }
+  }
+  return table.free_slots() >= count;
 }
 
 }  // namespace tombola::actors

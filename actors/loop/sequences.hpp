@@ -25,6 +25,9 @@ class Sequences {
   /// The slot with its parcel at home, unless it is unknown or a beam.
   Result<Slot*> fetch(SequenceId id);
 
+  /// Does what closed sequences are waiting for, until so many slots are free or nothing is left.
+  bool free_up_slots(std::size_t count) noexcept;
+
  private:
   Status make_room(std::size_t count, std::int64_t state_bytes_each);
   const VocabularyPrint& vocabulary_print();

@@ -58,7 +58,11 @@ class Rig final : public actors::EventSink {
   }
 
   std::int64_t room() const override { return 1000; }
-  void push(const Event& event) override { outcomes[event.sequence].add(event); }
+  // NOLINTNEXTLINE(bugprone-exception-escape): a second end fails the test.
+  bool push(const Event& event) noexcept override {
+    outcomes[event.sequence].add(event);
+    return true;
+  }
   void flush() override {}
 
   SequenceId submit(const Request& request) {
