@@ -1,0 +1,37 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+
+#include "actors/forward/forward_actor.hpp"
+
+namespace tombola::testing {
+
+/// Joins when it is destroyed.
+class Thread {
+ public:
+  virtual ~Thread() = default;
+};
+
+/// Where a scenario runs: on simulated threads and a simulated clock, or on the real ones.
+class World {
+ public:
+  virtual ~World() = default;
+
+  virtual bool simulated() const = 0;
+  virtual std::shared_ptr<actors::Executor> executor() = 0;
+  virtual std::unique_ptr<actors::ForwardMailbox> spawn_forward(actors::ForwardLoop& loop) = 0;
+  virtual std::unique_ptr<Thread> start(std::function<void()> function) = 0;
+
+  std::chrono::nanoseconds longest_stall() const {
+    return std::chrono::milliseconds(simulated() ? 4000 : 3);
+  }
+};
+
+/// A host with a decode loop of its own, and one that has a generator. Each makes random calls
+/// with random faults, checks every answer, and shuts down at a random point.
+void run_own_loop(World& world, std::uint64_t seed);
+void run_generator(World& world, std::uint64_t seed);
+
+}  // namespace tombola::testing
