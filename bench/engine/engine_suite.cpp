@@ -17,13 +17,13 @@ namespace {
 
 struct Size {
   std::int32_t batch;
-  int rounds;
+  int pairs;  ///< Of steps.
 };
 
-/// At batch 1 sampling is about 1% of a step, so it takes many rounds to see the difference.
-constexpr std::array sizes{Size{1, 63}, Size{8, 15}, Size{32, 9}};
-constexpr std::int32_t context_tokens = 256;
-constexpr int steps_per_turn = 3;
+/// Sampling is 1 to 3% of a step, which is less than two forward passes differ by.
+constexpr std::array sizes{Size{1, 400}, Size{8, 120}, Size{32, 100}};
+constexpr std::int32_t prompt_room = 64;
+constexpr std::int32_t longest_context = 1024;
 constexpr const char* prompt_text =
     "The harbour town had one road in and one road out, and in winter the sea closed both of them. "
     "Nobody who lived there minded, until the year when the ferry";
@@ -40,50 +40,78 @@ LlamaChain make_chain(const LlamaModel& model, const std::vector<Token>& prompt,
   // The same distribution as with temperature first, and llama.cpp scales 40 logits, not all.
   using enum Stage;
   params.samplers = {penalties, dry, top_k, temperature, top_p};
-  LlamaChain chain(params, {model.vocabulary().size, context_tokens, model.native_vocabulary()});
+  LlamaChain chain(params, {model.vocabulary().size, longest_context, model.native_vocabulary()});
   for (const Token token : prompt) chain.accept(token);
   return chain;
 }
 
-/// A batch of sequences that go on from one prompt.
+/// A batch of sequences that go on from one prompt, each step's tokens drawn by either sampler.
+/// Both are therefore timed on the same text and the same KV cache.
 class DecodeLoop {
  public:
-  using Sample = std::function<void(const Logits&, std::vector<Token>&)>;
-
-  /// The sequences are the model's from `first` on. They fork from sequence 0, which has seen all
-  /// of the prompt but its last token.
-  DecodeLoop(LlamaModel& model, const std::vector<Token>& prompt, std::int32_t first,
-             std::int32_t count, Sample sample)
-      : model_(model), tokens_(count, prompt.back()), sample_(std::move(sample)) {
+  /// The sequences fork from the model's sequence 0, which has seen all of the prompt but its last
+  /// token.
+  DecodeLoop(LlamaModel& model, Sampler& sampler, const std::vector<Token>& prompt,
+             std::int32_t count)
+      : model_(model), sampler_(sampler), tokens_(count, prompt.back()) {
     for (std::int32_t i = 0; i < count; ++i) {
-      chunks_.push_back({static_cast<SequenceId>(first + i),
+      chunks_.push_back({static_cast<SequenceId>(1 + i),
                          static_cast<std::int32_t>(prompt.size() - 1), std::span(&tokens_[i], 1),
                          true});
       require(model.fork(SequenceId{}, chunks_.back().sequence));
+      rows_.push_back({value_of(sampler.open({params_of(i), prompt})).sequence, i});
+      chains_.push_back(make_chain(model, prompt, i));
     }
+    forward();
   }
 
-  double step_us() {
-    return wall_time_us([&] {
-             for (int i = 0; i < steps_per_turn; ++i) step();
-           }) /
-           steps_per_turn;
+  struct Times {
+    double sampling_us = 0;
+    double step_us = 0;
+  };
+
+  /// A step is a draw and the pass after it, which our plans run beside.
+  Times our_step() {
+    const Times times = timed([&] {
+      require(sampler_.sample({.logits = logits_, .rows = rows_}, events_));
+      for (const Row& row : rows_) tokens_[row.index] = events_[row.index].token.value();
+    });
+    for (const Row& row : rows_) chains_[row.index].accept(tokens_[row.index]);
+    return times;
   }
 
-  double sampling_us() const { return median(sampling_us_); }
+  Times peer_step() {
+    const Times times = timed([&] {
+      for (const Row& row : rows_) {
+        LlamaChain& chain = chains_[row.index];
+        tokens_[row.index] = chain.pick(static_cast<const float*>(logits_.row_pointers[row.index]));
+        chain.accept(tokens_[row.index]);
+      }
+    });
+    for (const Row& row : rows_) value_of(sampler_.commit(row.sequence, tokens_[row.index]));
+    return times;
+  }
 
  private:
-  void step() {
-    const Logits logits = value_of(model_.forward({chunks_}));
-    sampling_us_.push_back(wall_time_us([&] { sample_(logits, tokens_); }));
+  void forward() {
+    logits_ = value_of(model_.forward({chunks_}));
     for (Chunk& chunk : chunks_) ++chunk.position;
   }
 
+  template <class Sample>
+  Times timed(Sample sample) {
+    const double sampling_us = wall_time_us(sample);
+    return {sampling_us, sampling_us + wall_time_us([&] { forward(); })};
+  }
+
   LlamaModel& model_;
+  Sampler& sampler_;
   std::vector<Token> tokens_;
   std::vector<Chunk> chunks_;
-  Sample sample_;
-  std::vector<double> sampling_us_;
+  std::vector<Row> rows_;
+  std::vector<LlamaChain> chains_;
+  std::vector<Event> events_;
+  Logits logits_;
 };
 
 /// Feeds the prompt as sequence 0, and requires both samplers to make the same of its last row.
@@ -105,44 +133,44 @@ void prefill_and_check(LlamaModel& model, Sampler& sampler, const std::vector<To
   require(model.truncate(SequenceId{}, static_cast<std::int32_t>(prompt.size() - 1)));
 }
 
-void measure(const std::string& path, Rounds rounds, Cell& cell) {
+void measure(const std::string& path, int pairs, Cell& cell) {
   const std::int32_t batch = cell.key.batch;
   const auto model = value_of(LlamaModel::load(
-      {.path = path, .max_sequences = 2 * batch + 1, .context_tokens = context_tokens}));
+      {.path = path, .max_sequences = batch + 1, .context_tokens = prompt_room + 2 * pairs}));
   const Runtime runtime = value_of(Runtime::create());
   Sampler sampler = value_of(Sampler::create(runtime, {.vocabulary = model->vocabulary()}));
   const std::vector<Token> prompt = value_of(model->tokenize(prompt_text));
   prefill_and_check(*model, sampler, prompt);
 
-  std::vector<Row> rows;
-  std::vector<LlamaChain> chains;
-  for (std::int32_t i = 0; i < batch; ++i) {
-    rows.push_back({value_of(sampler.open({params_of(i), prompt})).sequence, i});
-    chains.push_back(make_chain(*model, prompt, i));
+  DecodeLoop loop(*model, sampler, prompt, batch);
+  std::vector<double> gains;
+  std::vector<double> peer_step_us;
+  std::vector<double> our_sampling_us;
+  std::vector<double> peer_sampling_us;
+  for (int pair = 0; pair < pairs; ++pair) {
+    // The order alternates, since each pass has one more token to attend to.
+    DecodeLoop::Times ours;
+    if (pair % 2 == 0) ours = loop.our_step();
+    const DecodeLoop::Times peer = loop.peer_step();
+    if (pair % 2 != 0) ours = loop.our_step();
+    gains.push_back(peer.step_us / ours.step_us);
+    peer_step_us.push_back(peer.step_us);
+    our_sampling_us.push_back(ours.sampling_us);
+    peer_sampling_us.push_back(peer.sampling_us);
   }
-  std::vector<Event> events;
-  DecodeLoop ours(*model, prompt, 1, batch, [&](const Logits& logits, std::vector<Token>& tokens) {
-    require(sampler.sample({.logits = logits, .rows = rows}, events));
-    for (std::int32_t i = 0; i < batch; ++i) tokens[i] = events[i].token.value();
-  });
-  DecodeLoop peer(*model, prompt, 1 + batch, batch,
-                  [&](const Logits& logits, std::vector<Token>& tokens) {
-                    for (std::int32_t i = 0; i < batch; ++i) {
-                      tokens[i] = chains[i].pick(static_cast<const float*>(logits.row_pointers[i]));
-                      chains[i].accept(tokens[i]);
-                    }
-                  });
 
-  const std::vector<double> step_us =
-      interleaved_medians({[&] { return ours.step_us(); }, [&] { return peer.step_us(); }}, rounds);
-  cell.ours_us = step_us[0];
   cell.peer = "llama.cpp's chain";
-  cell.peer_us = step_us[1];
+  cell.peer_us = median(peer_step_us);
+  cell.ours_us = *cell.peer_us / median(gains);
   cell.target = faster_than_peer(cell, 1);
+  // The number of pairs below the true median is binomial.
+  const double margin = 0.98 / std::sqrt(pairs);
   std::ostringstream note;
-  note << std::fixed << std::setprecision(1) << batch * 1e6 / step_us[0] << " against "
-       << batch * 1e6 / step_us[1] << " tokens/s; sampling takes " << ours.sampling_us()
-       << " against " << peer.sampling_us() << " us of a step";
+  note << std::fixed << std::setprecision(3) << median(gains) << "x, 95% interval "
+       << quantile(gains, 0.5 - margin) << " to " << quantile(gains, 0.5 + margin) << "; "
+       << std::setprecision(1) << batch * 1e6 / *cell.ours_us << " against "
+       << batch * 1e6 / *cell.peer_us << " tokens/s; sampling takes " << median(our_sampling_us)
+       << " against " << median(peer_sampling_us) << " us of a step";
   cell.note = note.str();
 }
 
@@ -155,9 +183,9 @@ void run_engine(Run& run) {
           ->vocabulary()
           .size;
   for (const Size& size : sizes) {
-    const Rounds rounds{.timed = run.quick() ? size.rounds / 3 : size.rounds};
+    const int pairs = run.quick() ? size.pairs / 8 : size.pairs;
     run.cell({.case_name = "llama", .logits = "real", .vocab = vocabulary, .batch = size.batch},
-             [&](Cell& cell) { measure(path, rounds, cell); });
+             [&](Cell& cell) { measure(path, pairs, cell); });
   }
 }
 
