@@ -4,6 +4,7 @@
 #include <cmath>
 #include <optional>
 
+#include "runtime/generator_core.hpp"
 #include "tests/generator/support.hpp"
 #include "tests/runtime/toy.hpp"
 #include "tests/support/catch.hpp"
@@ -183,6 +184,24 @@ TEST_CASE("a stalled reader pauses generation and leads to busy, and cancel stil
   SECTION("it never does") {}
   generator.reset();
   CHECK(model.released_each_once());
+}
+
+TEST_CASE("cancelled long prompts do not pile up for preprocessors that never come") {
+  WatchedModel model;
+  const auto executor = std::make_shared<ManualExecutor>();
+  GeneratorCore generator(executor,
+                          must(actors::StepLoop::create(executor, {model.inner->vocabulary()})),
+                          model, {.own_thread = false}, nullptr);
+  std::vector<Event> events;
+  must(generator.submit({.prompt = {1}}));
+  generator.receive(events, {});
+  for (int i = 0; i < 200; ++i) {
+    must(generator.cancel(must(generator.submit(endless_request(1, 10'000))).sequence));
+    generator.receive(events, {});
+    REQUIRE(events.at(0).status.code == Code::cancelled);
+  }
+  CHECK(executor->waiting() > 8);
+  CHECK(executor->waiting() < 50);
 }
 
 TEST_CASE("sequences take turns when the reader leaves room for one token") {

@@ -1,6 +1,9 @@
 tombola_test(lifecycle SOURCES callback_test.cpp process_test.cpp
   LIBRARIES tombola_fake_device tombola_generator_support)
 set_tests_properties(lifecycle PROPERTIES LABELS stress)
+if(TOMBOLA_SANITIZE)
+  target_compile_definitions(test-lifecycle PRIVATE TOMBOLA_SANITIZED)
+endif()
 
 add_executable(test-exit exit.cpp)
 target_link_libraries(test-exit PRIVATE tombola_generator_support)

@@ -6,6 +6,7 @@
 #include "tests/runtime/toy.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/process.hpp"
+#include "tombola/tombola.h"
 
 namespace tombola::testing {
 namespace {
@@ -104,6 +105,59 @@ TEST_CASE("destroying a runtime waits for a shutdown that a callback has begun")
     wait_until([&] { return owners.gone.load(); });
   }
   CHECK(model.released_each_once());
+}
+
+/// A C host whose model destroys the generator in its first pass.
+struct CHost {
+  static tombola_code forward(void* context, const tombola_chunk* const* /*chunks*/,
+                              size_t /*count*/, tombola_logits* logits) {
+    CHost& host = *static_cast<CHost*>(context);
+    wait_until([&] { return host.armed.load(); });
+    tombola_generator_destroy(host.generator);
+    ++host.passes;
+    logits->data = host.row.data();
+    logits->row_count = 1;
+    return TOMBOLA_OK;
+  }
+
+  static void release(void* context, tombola_sequence /*sequence*/) {
+    ++static_cast<CHost*>(context)->releases;
+  }
+
+  tombola_generator* generator = nullptr;
+  std::array<float, 4> row{};
+  std::atomic<bool> armed = false;
+  std::atomic<int> passes = 0;
+  int releases = 0;
+};
+
+TEST_CASE("a C host may destroy its generator from its model") {
+  const bool on_caller_thread = GENERATE(false, true);
+  CHost host;
+  tombola_runtime* runtime = nullptr;
+  tombola_events* events = nullptr;
+  REQUIRE(tombola_runtime_create(nullptr, &runtime) == TOMBOLA_OK);
+  REQUIRE(tombola_events_create(&events) == TOMBOLA_OK);
+  const tombola_model model{sizeof model, &host, CHost::forward, CHost::release};
+  const tombola_vocabulary vocabulary{.struct_size = sizeof vocabulary, .token_count = 4};
+  const tombola_generator_options options{.struct_size = sizeof options,
+                                          .vocabulary = &vocabulary,
+                                          .on_caller_thread = on_caller_thread};
+  REQUIRE(tombola_generator_create(runtime, &model, &options, &host.generator) == TOMBOLA_OK);
+  const tombola_token prompt = 1;
+  const tombola_request request{
+      .struct_size = sizeof request, .prompt = &prompt, .prompt_count = 1};
+  tombola_admission admission{.struct_size = sizeof admission};
+  REQUIRE(tombola_generator_submit(host.generator, &request, &admission) == TOMBOLA_OK);
+  host.armed = true;
+  if (on_caller_thread) {
+    CHECK(tombola_generator_receive(host.generator, 60'000'000, events) == TOMBOLA_OK);
+  }
+  wait_until([&] { return host.passes > 0; });
+  tombola_runtime_destroy(runtime);
+  tombola_events_destroy(events);
+  CHECK(host.passes == 1);
+  CHECK(host.releases == 1);
 }
 
 }  // namespace

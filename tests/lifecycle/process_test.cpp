@@ -1,5 +1,6 @@
 // Starts and stops, several runtimes, and children of fork().
 
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -158,8 +159,23 @@ TEST_CASE("a child of fork is refused its parent's C handles") {
   tombola_runtime_destroy(runtime);
 }
 
-// ThreadSanitizer lets no child of a process with threads start any.
-#ifndef __SANITIZE_THREAD__
+// The sanitizers let no such child start threads, and need address space without a cap.
+#ifndef TOMBOLA_SANITIZED
+TEST_CASE("a runtime that cannot have its threads is refused, and a smaller one is not") {
+  CHECK(in_child([] {
+          rlim_t pages = 0;
+          std::ifstream("/proc/self/statm") >> pages;
+          const rlim_t cap = pages * getpagesize() + (rlim_t{512} << 20);  // For some 60 stacks.
+          const rlimit limit{cap, cap};
+          if (setrlimit(RLIMIT_AS, &limit) != 0) return 1;
+          const Status status = Runtime::create({.workers = 1000}).status();
+          if (status.code != Code::internal_error || !status.message.starts_with("workers")) {
+            return 2;
+          }
+          return Runtime::create({.workers = 1}).ok() ? 0 : 3;
+        }) == 0);
+}
+
 TEST_CASE("a child of fork can make a runtime of its own") {
   const Toy toy;
   const std::vector<Request> requests = mixed_requests(12, 8);

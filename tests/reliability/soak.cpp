@@ -122,6 +122,8 @@ class Soak {
     }
   }
 
+  void shut_down() { const Generator ending = std::move(generator_); }
+
   std::int64_t requests = 0;
   std::int64_t cancelled = 0;
   std::int64_t tokens = 0;
@@ -225,5 +227,10 @@ int main(int argc, char** argv) {
   }
   check_level(footprints);
   soak.fill_every_slot();
-  std::puts("memory levelled off, and every slot was free");
+  const double stop = seconds();
+  soak.shut_down();
+  std::printf(
+      "Memory levelled off, every slot was free, and shutdown with all of them in use took %.0f "
+      "ms.\n",
+      1000 * (seconds() - stop));
 }

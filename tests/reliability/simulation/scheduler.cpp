@@ -56,7 +56,7 @@ class Scheduler::Handle final : public Thread {
 
 Scheduler::Scheduler(Random random)
     : random_(random),
-      longest_tick_(microseconds(random_.pick({4, 20, 80}))),
+      longest_tick_(microseconds(random_.pick({4, 20, 80, 250}))),
       switch_odds_(random_.pick({2, 8, 32})),
       pause_odds_(random_.pick({0, 30, 300})) {}
 
