@@ -47,6 +47,10 @@ inline Status copy_of(const Status& status) noexcept {
 
 inline Status invalid(std::string message) { return {Code::invalid_argument, std::move(message)}; }
 
+inline Status processor_timed_out() noexcept {
+  return status_of(Code::busy, "processor: it has not answered within processor_timeout");
+}
+
 inline Status unknown_sequence() { return {Code::not_found, "sequence: unknown or closed"}; }
 
 /// Runs a function that returns a `Status` or a `Result`, and turns any exception into one.

@@ -13,15 +13,29 @@ namespace {
 
 bool is_known(Memory memory) { return memory == Memory::host || memory == Memory::device; }
 
+/// Out of line, so that the checks of a sound step lie in few cache lines.
+[[gnu::cold, gnu::noinline]] Status fault(const char* text) { return invalid(text); }
+
+/// Each `#` in the text stands for the next number.
+[[gnu::cold, gnu::noinline]] Status fault(const char* text, std::int64_t first,
+                                          std::int64_t second = 0) {
+  std::string message = text;
+  for (const std::int64_t number : {first, second}) {
+    const std::size_t at = message.find('#');
+    if (at != std::string::npos) message.replace(at, 1, std::to_string(number));
+  }
+  return invalid(std::move(message));
+}
+
 [[gnu::hot]] Status check_view(const Logits& logits, std::int32_t vocabulary_size) {
-  if (logits.dtype > DType::bf16) return invalid("logits.dtype: unknown type");
-  if (!is_known(logits.memory)) return invalid("logits.memory: unknown memory");
+  if (logits.dtype > DType::bf16) return fault("logits.dtype: unknown type");
+  if (!is_known(logits.memory)) return fault("logits.memory: unknown memory");
   if (!logits.row_pointers.empty()) return {};
-  if (logits.data == nullptr) return invalid("logits.data: is null");
-  if (logits.rows < 0) return invalid("logits.rows: is negative");
+  if (logits.data == nullptr) return fault("logits.data: is null");
+  if (logits.rows < 0) return fault("logits.rows: is negative");
   if (logits.row_stride != 0 && logits.row_stride < vocabulary_size) {
-    return invalid("logits.row_stride: must be 0 or at least the vocabulary's size, " +
-                   std::to_string(vocabulary_size));
+    return fault("logits.row_stride: must be 0 or at least the vocabulary's size, #",
+                 vocabulary_size);
   }
   return {};
 }
@@ -30,17 +44,16 @@ bool is_known(Memory memory) { return memory == Memory::host || memory == Memory
 [[gnu::hot]] Status check_rows(const Logits& logits, std::int64_t first, std::int64_t count,
                                std::int32_t vocabulary_size) {
   if (Status status = check_view(logits, vocabulary_size); !status.ok()) return status;
-  if (first < 0 || static_cast<std::size_t>(first + count) > row_count(logits)) {
-    return invalid("index: row " + std::to_string(first < 0 ? first : first + count - 1) +
-                   " is not among the " + std::to_string(row_count(logits)) + " rows of logits");
+  const auto rows = static_cast<std::int64_t>(row_count(logits));
+  if (first < 0 || first + count > rows) {
+    return fault("index: row # is not among the # rows of logits",
+                 first < 0 ? first : first + count - 1, rows);
   }
   for (std::int64_t row = first; row < first + count; ++row) {
     const void* address = row_address(logits, static_cast<std::size_t>(row), vocabulary_size);
-    if (address == nullptr) {
-      return invalid("logits.row_pointers: entry " + std::to_string(row) + " is null");
-    }
+    if (address == nullptr) return fault("logits.row_pointers: entry # is null", row);
     if (reinterpret_cast<std::uintptr_t>(address) % size_in_bytes(logits.dtype) != 0) {
-      return invalid("logits: row " + std::to_string(row) + " is not aligned to its type");
+      return fault("logits: row # is not aligned to its type", row);
     }
   }
   return {};
@@ -48,11 +61,11 @@ bool is_known(Memory memory) { return memory == Memory::host || memory == Memory
 
 [[gnu::hot]] Status check_row(const Step& step, const Row& row, std::int32_t vocabulary_size) {
   if (!row.draft.empty() && (!step.commit || step.proposal)) {
-    return invalid("draft: needs a step that commits and is not a proposal");
+    return fault("draft: needs a step that commits and is not a proposal");
   }
   if (row.mask != nullptr && step.mask_memory == Memory::device &&
       step.logits.memory == Memory::host) {
-    return invalid("mask_memory: a mask on the device needs device logits");
+    return fault("mask_memory: a mask on the device needs device logits");
   }
   return check_rows(step.logits, row.index, std::ssize(row.draft) + 1, vocabulary_size);
 }
@@ -73,11 +86,11 @@ std::size_t row_count(const Logits& logits) {
 }
 
 [[gnu::hot]] Status check_step(const Step& step, std::int32_t vocabulary_size) {
-  if (!is_known(step.logits.memory)) return invalid("logits.memory: unknown memory");
-  if (!is_known(step.mask_memory)) return invalid("mask_memory: unknown memory");
+  if (!is_known(step.logits.memory)) return fault("logits.memory: unknown memory");
+  if (!is_known(step.mask_memory)) return fault("mask_memory: unknown memory");
   if (step.logits.memory == Memory::host) {
-    if (step.device_tokens != nullptr) return invalid("device_tokens: needs device logits");
-    if (step.launch_graph) return invalid("launch_graph: needs device logits");
+    if (step.device_tokens != nullptr) return fault("device_tokens: needs device logits");
+    if (step.launch_graph) return fault("launch_graph: needs device logits");
   }
   for (const Row& row : step.rows) {
     if (Status status = check_row(step, row, vocabulary_size); !status.ok()) return status;

@@ -112,12 +112,16 @@ struct StepLoop::Parts {
   }
 
   /// Checks a step and matches its rows, once their earlier rows are over.
-  Status match(const Step& step) {
+  Status match(const Step& step, bool posted = false) {
     if (Status status = check_step(step, vocabulary_size); !status.ok()) return status;
     if (step.logits.memory == Memory::device && !device) return no_device("logits.memory");
     courier.collect();
     for (const Row& row : step.rows) {
-      if (Slot* slot = courier.table().find(row.sequence)) waiter.for_row(*slot);
+      Slot* slot = courier.table().find(row.sequence);
+      if (slot == nullptr || slot->row_state == RowState::none) continue;
+      posted ? waiter.for_row(*slot, processor_timeout) : waiter.for_row(*slot);
+      // An event for this row alone would pass the earlier row's, and seem to end its loan.
+      if (slot->row_state != RowState::none) return processor_timed_out();
     }
     if (Status status = entries.match(step); !status.ok()) return status;
     count_late_plans();
@@ -126,10 +130,10 @@ struct StepLoop::Parts {
 
   /// `sampled` will take the events, or is null if the step is posted.
   Status begin(const Step& step, std::vector<Event>* sampled) {
-    if (Status status = match(step); !status.ok()) return status;
+    const bool posted = sampled == nullptr;
+    if (Status status = match(step, posted); !status.ok()) return status;
     courier.meter().steps.add(1);
     // Once rows are drawn it is too late to fail, so the room is made first.
-    const bool posted = sampled == nullptr;
     if (!posted) sampled->reserve(entries.max_events());
     courier.outbox().make_room(entries.max_events());
     if (step.logits.memory == Memory::device) {

@@ -133,6 +133,7 @@ void DeviceSteps::begin_flight() {
   chains_.clear();
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the ticket is read only if it is there.
 void DeviceSteps::take_off(const Result<Ticket>& ticket, bool posted) noexcept {
   if (!ticket.ok()) {
     for (const Chain& chain : chains_) fail_on_device(*chain.slot->parcel, ticket.status());

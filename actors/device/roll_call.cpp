@@ -54,7 +54,7 @@ void RollCall::refuse(const Slot& late) noexcept {
     if (entry.slot == &late ||
         (late.group && entry.slot != nullptr && entry.slot->group == late.group)) {
       entry.slot = nullptr;
-      entry.refusal = status_of(Code::busy, "processor: no mask within processor_timeout");
+      entry.refusal = processor_timed_out();
     }
   }
 }

@@ -21,6 +21,12 @@ constexpr std::chrono::hours longest_wait{24 * 365};
 constexpr std::chrono::milliseconds device_spin{20};
 constexpr microseconds device_nap{200};
 
+/// A beam's row waits for its whole group.
+std::span<Slot* const> awaited_by(Slot* const& slot) {
+  const bool waits_for_group = slot->group && slot->row_state != RowState::none;
+  return waits_for_group ? slot->group->members() : std::span(&slot, 1);
+}
+
 }  // namespace
 
 template <class Done, class Claim>
@@ -66,15 +72,21 @@ void Waiter::for_parcel(Slot& slot) noexcept {
              [&] { return claim_for(slot); });
 }
 
-bool Waiter::for_masks(Slot& slot, microseconds timeout) noexcept {
-  const nanoseconds limit = std::clamp<microseconds>(timeout, {}, longest_wait);
+void Waiter::for_row(Slot& slot, microseconds processor_timeout) noexcept {
+  const Slot* busy = nullptr;
+  do {
+    work_until(
+        [&] {
+          return slot.row_state == RowState::none || (busy = with_processor(slot)) != nullptr;
+        },
+        [&] { return claim_for(slot); });
+  } while (slot.row_state != RowState::none && busy != nullptr &&
+           pause_for(*busy, processor_timeout));
+}
+
+bool Waiter::for_masks(Slot& slot, microseconds processor_timeout) noexcept {
   while (!courier_.seek_masks(slot)) {
-    courier_.wakeup().lower();
-    courier_.collect();
-    if (slot.parcel) continue;
-    const nanoseconds spent(now_ns() - courier_.table()[slot.carrier].sent_ns);
-    if (spent >= limit) return false;
-    courier_.pause(limit - spent, true);
+    if (!pause_for(courier_.table()[slot.carrier], processor_timeout)) return false;
   }
   return true;
 }
@@ -133,10 +145,31 @@ void Waiter::catch_up() noexcept {
   start_rows();
 }
 
-bool Waiter::claim_for(Slot& slot) noexcept {
-  const bool waits_for_group = slot.group && slot.row_state != RowState::none;
+/// The slot that is away with a processor and that this one's row waits for, if there is one.
+const Slot* Waiter::with_processor(Slot& slot) noexcept {
   Slot* const alone = &slot;
-  for (Slot* member : waits_for_group ? slot.group->members() : std::span(&alone, 1)) {
+  for (const Slot* member : awaited_by(alone)) {
+    if (member->away_for == Chore::none) continue;
+    const Slot& carrier = courier_.table()[member->carrier];
+    if (carrier.desk == Desk::processors) return &carrier;
+  }
+  return nullptr;
+}
+
+/// Waits for any parcel to come back. False if the carrier's has been away for the whole timeout.
+bool Waiter::pause_for(const Slot& carrier, microseconds timeout) noexcept {
+  courier_.wakeup().lower();
+  if (courier_.collect()) return true;
+  const nanoseconds left =
+      std::clamp<microseconds>(timeout, {}, longest_wait) - nanoseconds(now_ns() - carrier.sent_ns);
+  if (left.count() <= 0) return false;
+  courier_.pause(left, true);
+  return true;
+}
+
+bool Waiter::claim_for(Slot& slot) noexcept {
+  Slot* const alone = &slot;
+  for (Slot* member : awaited_by(alone)) {
     if (member->row_state == RowState::on_device) {
       device_->land_oldest();
       return true;

@@ -22,9 +22,11 @@ class Waiter {
   /// Until the slot's row is over and its parcel is at home.
   void for_parcel(Slot& slot) noexcept;
 
-  /// Until `Courier::seek_masks` holds for a slot with a processor, which is not run here. False if
-  /// that has been at one piece of work for `timeout`, the time before this call included.
-  bool for_masks(Slot& slot, std::chrono::microseconds timeout) noexcept;
+  /// These run no processor, and give up once the slot's has been at one piece of work for the
+  /// timeout, the time before the call included. The second waits until `Courier::seek_masks`
+  /// holds.
+  void for_row(Slot& slot, std::chrono::microseconds processor_timeout) noexcept;
+  bool for_masks(Slot& slot, std::chrono::microseconds processor_timeout) noexcept;
 
   /// Until the rows that `sample` has booked are over.
   void for_sampled(std::span<const Entry> entries) noexcept;
@@ -48,6 +50,8 @@ class Waiter {
 
   void start_rows() noexcept;
   void catch_up() noexcept;
+  const Slot* with_processor(Slot& slot) noexcept;
+  bool pause_for(const Slot& carrier, std::chrono::microseconds timeout) noexcept;
   bool claim_for(Slot& slot) noexcept;
   bool device_busy() const { return device_ != nullptr && device_->in_flight(); }
 

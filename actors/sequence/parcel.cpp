@@ -20,7 +20,7 @@ void or_fail(Sequence& sequence, Function function) noexcept {
   if (!status.ok()) sequence.fail(std::move(status));
 }
 
-void admit(Parcel& parcel) noexcept {
+[[gnu::noinline]] void admit(Parcel& parcel) noexcept {
   Sequence& first = parcel.sequence;
   const std::unique_ptr<Parcel::Admittance> order = std::move(parcel.admittance);
   or_fail(first, [&] {
@@ -33,6 +33,11 @@ void admit(Parcel& parcel) noexcept {
       sibling->sequence = first.fork(++sample);
     });
   }
+}
+
+[[gnu::noinline]] void dispose(Parcel& parcel) noexcept {
+  parcel.sequence = {};
+  parcel.admittance.reset();
 }
 
 [[gnu::hot, gnu::flatten]] void plan(Sequence& sequence) noexcept {
@@ -65,7 +70,7 @@ void admit(Parcel& parcel) noexcept {
 }
 
 /// A row that has its event already was drawn on a device.
-void step_beams(Parcel& first, bool scalar, Tracer& tracer) noexcept {
+[[gnu::noinline]] void step_beams(Parcel& first, bool scalar, Tracer& tracer) noexcept {
   const std::size_t width = first.siblings.size() + 1;
   for (std::size_t beam = 0; beam < width; ++beam) {
     Parcel& parcel = beam_of(first, beam);
@@ -93,10 +98,7 @@ void append_event(Parcel& parcel, Event&& event) {
     case Chore::admit: admit(parcel); break;
     case Chore::plan: plan(parcel.sequence); break;
     case Chore::draw: (parcel.search ? step_beams : draw)(parcel, scalar, tracer); break;
-    case Chore::dispose:
-      parcel.sequence = {};
-      parcel.admittance.reset();
-      break;
+    case Chore::dispose: dispose(parcel); break;
   }
   parcel.times.ended_ns = now_ns();
 }
@@ -139,17 +141,17 @@ void append_event(Parcel& parcel, Event&& event) {
   return result.accepted && sequence.live();
 }
 
-void refuse_row(Parcel& parcel, Status status) noexcept {
+[[gnu::cold]] void refuse_row(Parcel& parcel, Status status) noexcept {
   // A row stops at its first error, so it never has more events than the room made for its links.
   append_event(parcel, {.finish = Finish::error, .status = std::move(status)});
 }
 
-void fail_row(Parcel& parcel, Status status) noexcept {
+[[gnu::cold]] void fail_row(Parcel& parcel, Status status) noexcept {
   parcel.sequence.fail(copy_of(status));
   refuse_row(parcel, std::move(status));
 }
 
-Status status_of_draw(Code code) {
+[[gnu::cold]] Status status_of_draw(Code code) {
   if (code == Code::bad_logits) {
     return {code, "logits: the row holds a NaN, or a draft's probability is not from 0 to 1"};
   }

@@ -183,6 +183,19 @@ TEST_CASE("a step that cannot be put off waits for a processor only until its ti
   CHECK(events.back().token == 0);
 }
 
+TEST_CASE("post gives up on a sequence whose earlier row waits for its processor") {
+  const Memory memory = GENERATE(Memory::host, Memory::device);
+  const std::int32_t width = GENERATE(1, 2);
+  Gate gate;
+  const DeviceLoop rig({.size = 2}, 1, 4, kernels::Isa::scalar, std::chrono::milliseconds(5));
+  const Row row{open(*rig.loop, stalling(gate, Call::first_mask, {.beam_width = width}))};
+  const Step step{logits_of(zero_wins, 3, memory), {&row, 1}};
+  must(rig.loop->post(step));
+  CHECK(rig.loop->post(step).code == Code::busy);
+  CHECK(gate.open());
+  CHECK(receive_rows(*rig.loop, width).at(0).token);
+}
+
 TEST_CASE("a device row that is closed while it waits for its processor ends at once") {
   Gate gate;
   const DeviceLoop rig({.size = 2}, 1);

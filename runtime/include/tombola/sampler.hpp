@@ -22,8 +22,8 @@ struct SamplerOptions {
   std::optional<std::int32_t> cuda_device;
   /// The most rows of logits in one device step, drafts included. 0 is twice `max_sequences`.
   std::int32_t max_device_rows = 0;
-  /// How long a `Processor` may take before `post` goes on without its row, which gets `busy`. It
-  /// applies to steps with `device_tokens` or `launch_graph`; others do not wait for one at all.
+  /// How long a `Processor` may take where `post` has to wait for it. With `device_tokens` or
+  /// `launch_graph` its row then gets `busy`; behind an earlier row of its sequence, the call does.
   std::chrono::microseconds processor_timeout = std::chrono::seconds(1);
 };
 
