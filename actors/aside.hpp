@@ -25,7 +25,7 @@ class PendingShutdowns : public std::enable_shared_from_this<PendingShutdowns> {
   template <class Shutdown>
   void start(Shutdown shutdown) noexcept {
     ++count_;
-    const bool started = run_aside([self = shared_from_this(), shutdown] {
+    const bool started = run_aside([self = weak_from_this().lock(), shutdown] {
       shutdown();
       self->finish_one();
     });

@@ -34,7 +34,7 @@ class CallerMailbox final : public ForwardMailbox {
       if (auto* submission = std::get_if<Submission>(&letter)) {
         loop_.admit(std::move(*submission));
       } else {
-        loop_.cancel(std::get<SequenceId>(letter));
+        loop_.cancel(*std::get_if<SequenceId>(&letter));
       }
     }
     const bool progressed = loop_.advance();

@@ -58,7 +58,8 @@ void violate(std::string_view rule, const Status& status, std::source_location w
   std::fprintf(stderr, "%s:%u: not true: %.*s\n", where.file_name(), where.line(),
                static_cast<int>(rule.size()), rule.data());
   if (!status.ok()) {
-    std::fprintf(stderr, "the answer was %s: %s\n", name(status.code).data(),
+    const std::string_view code = name(status.code);
+    std::fprintf(stderr, "the answer was %.*s: %s\n", static_cast<int>(code.size()), code.data(),
                  status.message.c_str());
   }
   print_replay_hint();
