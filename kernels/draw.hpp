@@ -71,8 +71,10 @@ class Distribution {
 
     const Ranked best = top_count > 0 ? row().ranked(ranking, top_count) : Ranked{};
     result.top_count = static_cast<std::int16_t>(best.count);
-    for (std::int32_t i = 0; i < best.count; ++i) {
+    share_out(best.count, [&](std::int32_t i) {
       top[i] = {token_of(best.keys[i]), logprob(best.keys[i])};
+    });
+    for (std::int32_t i = 0; i < best.count; ++i) {
       if (best.keys[i] == key) result.rank = i + 1;
     }
     if (result.rank != 0) return;

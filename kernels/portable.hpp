@@ -52,6 +52,17 @@ TOMBOLA_SHARED float narrowed(double value) {
   return static_cast<float>(clamped<double>(value, -FLT_MAX, FLT_MAX));
 }
 
+/// Calls `work(i)` for each i below `count`. On a GPU the lanes of a warp run the stages in step,
+/// and they share this out.
+template <class Work>
+TOMBOLA_SHARED void share_out(std::int32_t count, const Work& work) {
+#ifdef __CUDA_ARCH__
+  for (auto i = static_cast<std::int32_t>(threadIdx.x % 32); i < count; i += 32) work(i);
+#else
+  for (std::int32_t i = 0; i < count; ++i) work(i);
+#endif
+}
+
 /// floor(a * b / 2^64)
 TOMBOLA_SHARED std::uint64_t multiply_high(std::uint64_t a, std::uint64_t b) {
 #ifdef __CUDA_ARCH__

@@ -98,9 +98,7 @@ struct Query {
   /// Only for a token that the query contains.
   TOMBOLA_SHARED std::uint64_t amount(float logit, Token token) const {
     if (measure == Measure::count) return 1;
-    if (measure == Measure::spread) {
-      return SplitInteger::rounded_product(units_below_top(logit), 0x1p20F).joined();
-    }
+    if (measure == Measure::spread) return split_spread(logit).joined();
     if (measure != Measure::reweighted) return weigher.weight(logit);
     const std::uint64_t weight =
         reweighting.active()
@@ -116,13 +114,21 @@ struct Query {
   }
 
   TOMBOLA_SHARED std::uint64_t moment(float logit) const {
+    const bool has_one = measure == Measure::entropy || measure == Measure::spread;
+    return has_one ? split_moment(logit).joined() : 0;
+  }
+
+  TOMBOLA_SHARED SplitInteger split_spread(float logit) const {
+    return SplitInteger::rounded_product(units_below_top(logit), 0x1p20F);
+  }
+
+  TOMBOLA_SHARED SplitInteger split_moment(float logit) const {
     if (measure == Measure::entropy) {
       const float bits = -weigher.gap(logit) * weigher.scale;
-      return SplitInteger::rounded_product(weigher.real_weight(logit), bits).joined();
+      return SplitInteger::rounded_product(weigher.real_weight(logit), bits);
     }
-    if (measure != Measure::spread) return 0;
     const float units = units_below_top(logit);
-    return SplitInteger::rounded_product(units, units).joined();
+    return SplitInteger::rounded_product(units, units);
   }
 
   TOMBOLA_SHARED float probability(float logit, Token token, std::uint64_t total) const {
@@ -139,7 +145,8 @@ struct Query {
 struct Totals {
   std::uint64_t amount = 0;
   std::uint64_t moment = 0;
-  Key first = no_key;  ///< Order keys.
+  /// Order keys. For a measure with a moment, only the value of `last` can be relied on.
+  Key first = no_key;
   Key last = nan_key;
   std::int32_t count = 0;
 };

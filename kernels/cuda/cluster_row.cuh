@@ -25,7 +25,7 @@ __device__ __noinline__ inline Key try_sorted(KeyRange survivors, Weigher weighe
                                               Measure measure, Goal goal) {
   return select_if_sorted(
       {.survivors = survivors, .order = order, .measure = measure, .weigher = weigher}, goal,
-      known().list_floor);
+      known().list_floor, pass().list_count);
 }
 
 __device__ __noinline__ inline float logit(Token token) {
@@ -66,7 +66,8 @@ class ClusterRow {
   }
 
   __device__ Key select(const Query& query, Goal goal) const {
-    if (CommonQuery::serves(query) && lead::known().list_is_sorted) {
+    if (query.order <= Order::id && query.measure <= Measure::weight &&
+        lead::known().list_is_sorted) {
       const Key key =
           lead::try_sorted(query.survivors, query.weigher, query.order, query.measure, goal);
       if (key != nan_key) return key;

@@ -3,7 +3,10 @@
 // How a pass starts and ends. The lead and the crew must meet at the same barriers, so both sides
 // are here.
 
+#include "kernels/cuda/dense.cuh"
+#include "kernels/cuda/gather.cuh"
 #include "kernels/cuda/narrow.cuh"
+#include "kernels/cuda/scan.cuh"
 #include "kernels/cuda/split.cuh"
 #include "kernels/cuda/survey.cuh"
 
@@ -79,7 +82,6 @@ __device__ __noinline__ inline void take_part(PassKind kind) {
                         (whole_cluster ? cluster_size() : 1) * crew_warps, home_workspace(),
                         workspace().summary};
   switch (kind) {
-    case PassKind::narrow: run_narrow(pass, AnyQuery{pass.query}); break;
     case PassKind::sort_query: run_sort_query(pass); break;
     case PassKind::weigh_blocks: run_weigh_blocks(pass.scan, place.summary, pass.goal); break;
     case PassKind::count_maxima:
@@ -130,8 +132,8 @@ __device__ __noinline__ inline bool serve(std::int32_t serial) {
       sync_cluster();
     } else if (kind == PassKind::scan) {
       return true;
-    } else if (kind == PassKind::narrow && CommonQuery::serves(pass.query)) {
-      run_narrow(pass, CommonQuery(pass.query));
+    } else if (kind == PassKind::narrow) {
+      run_narrow(pass);
       sync_block();
     } else {
       take_part(kind);

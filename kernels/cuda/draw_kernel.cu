@@ -26,7 +26,7 @@ __device__ void take_orders(uint4 word) {
   set_word(workspace().orders, word);
   set_word(workspace().pass.scan, word);
   clear_tally();
-  prepare_sort(workspace().list);
+  prepare_gather();
   __syncwarp();
 }
 
@@ -49,10 +49,13 @@ __device__ __noinline__ bool follow_chain(const RowOrders* rows, bool accepted, 
 
 __device__ DrawResult draw_started_row() {
   const RowOrders& orders = workspace().orders;
-  if (lead::known().token >= 0) return plain_result(lead::known().token, orders.input);
+  const std::int32_t top_count = orders.input.program.top_logprobs;
+  const Token token = lead::known().token;
+  if (token >= 0 && top_count < 0) return plain_result(token, orders.input);
   lead::complete_opening();
   ClusterRow row;
-  return draw(row, orders.input, orders.top);
+  if (token < 0) return draw(row, orders.input, orders.top);
+  return with_raw_logprobs(plain_result(token, orders.input), row, top_count, orders.top);
 }
 
 /// The lead's side, from a row's head start to the next row's scan, if there is one. A
@@ -156,10 +159,11 @@ __global__ void __launch_bounds__(block_threads, 2) draw_rows(const StepOnDevice
     sync_block();
     if (space.all_done) return;
   } else if (cluster_rank() == 0) {
-    const bool only_row =
-        space.orders.next == RowOrders::end_of_chain && space.next_chain >= space.chain_count;
+    const bool needs_no_more = space.orders.next == RowOrders::end_of_chain &&
+                               space.next_chain >= space.chain_count &&
+                               space.orders.input.program.top_logprobs < 0;
     const lead::Started started = lead::take_head_start();
-    const bool all_done = only_row && started.token >= 0;
+    const bool all_done = needs_no_more && started.token >= 0;
     if (lane() == 0) space.all_done = all_done;
     sync_block();
     if (all_done) {

@@ -3,72 +3,32 @@
 // The pass that makes the list of candidates. Nearly every row runs it, so it does as little as it
 // can: after the scan, a row's time is its number of instructions in sequence.
 
-#include "kernels/cuda/workspace.cuh"
+#include "kernels/cuda/sort.cuh"
 
 namespace tombola::kernels::cuda {
 
-/// Four lanes compare one of a few keys with all the others, two at a time.
-inline constexpr int lanes_per_key = 4;
-inline constexpr int keys_per_warp = warp_size / lanes_per_key;
-/// Such keys are padded with `no_key` to a multiple of this.
-inline constexpr int keys_per_round = 4 * lanes_per_key;
+/// The crew reads this many groups in a round, an octet to a thread, and a few rounds at once.
+inline constexpr int groups_per_round = crew_threads / lanes_per_group;
+inline constexpr int most_rounds = 4;
 
-/// Calls `visit(index)` for this lane's share of the pairs of `count` keys.
-template <class Visit>
-__device__ inline void visit_pairs(int count, const Visit& visit) {
+/// The lead does this before a gather.
+__device__ inline void prepare_gather() {
+  prepare_sort(workspace().list);
+  if (lane() == 0) workspace().groups_listed = 0;
+}
+
+/// Calls `write(place, bit)` for each bit of `hits`, with places from `counter`, if they all fit.
+template <class Write>
+__device__ inline void append(unsigned hits, std::int32_t& counter, const Write& write) {
+  if (hits == 0) return;
+  int place = add_in_shared(counter, __popc(hits));
+  if (place + __popc(hits) > list_capacity) return;
 #pragma unroll 1
-  for (int first = 0; first < count / 2 + count % 2; first += keys_per_round / 2) {
-    visit(first + lane() % lanes_per_key);
-    visit(first + lane() % lanes_per_key + lanes_per_key);
-  }
-}
-
-template <class T>
-__device__ inline T sum_for_key(T mine) {
-  mine += __shfl_xor_sync(all_lanes, mine, 1);
-  return mine + __shfl_xor_sync(all_lanes, mine, 2);
-}
-
-__device__ inline ulonglong2 pair_of(const Key* keys, int index) {
-  return reinterpret_cast<const ulonglong2*>(keys)[index];
-}
-
-/// With a whole warp.
-__device__ inline void clear_few(Key* keys) {
-#pragma unroll
-  for (int i = 0; i < few_capacity / 2; i += warp_size)
-    reinterpret_cast<uint4*>(keys)[i + lane()] = {};
-}
-
-/// The lead does this before a pass that may sort `keys`.
-__device__ inline void prepare_sort(Key* keys) {
-  clear_few(keys);
-  clear_few(workspace().by_order);
-  clear_few(workspace().by_id);
-  if (lane() == 0) workspace().collected = 0;
-}
-
-/// Places each key by counting the keys that come before it.
-__device__ inline void sort_few(const Key* order_keys, const Key* keys, int count) {
-#pragma unroll 1
-  for (int first = warp_index() * keys_per_warp; first < count;
-       first += crew_warps * keys_per_warp) {
-    const int index = first + lane() / lanes_per_key;
-    const Key mine = order_keys[index];
-    unsigned before = 0;
-    visit_pairs(count, [&](int pair) {
-      const ulonglong2 others = pair_of(order_keys, pair);
-      for (const Key other : {others.x, others.y}) {
-        if (other > mine) before += 1;
-        if (static_cast<unsigned>(other) > static_cast<unsigned>(mine)) before += 1U << 16;
-      }
-    });
-    before = sum_for_key(before);
-    // One lane writes each order.
-    Key* const out = lane() % 2 == 0 ? workspace().by_order + (before & 0xFFFF)
-                                     : workspace().by_id + (before >> 16);
-    if (lane() % lanes_per_key < 2 && mine != no_key) *out = keys[index];
-  }
+  do {
+    const int bit = highest_bit(hits);
+    write(place++, bit);
+    hits ^= 1U << bit;
+  } while (hits != 0);
 }
 
 /// A bit for each of this thread's groups of one listing whose maximum reaches `floor`.
@@ -81,13 +41,11 @@ __device__ inline unsigned groups_reaching(const std::uint32_t* maxima, unsigned
   return hits;
 }
 
-/// Lists this warp's share of the groups that may hold a key from `floor` up. Returns their number,
-/// which may be more than were written.
+/// Lists the groups that may hold a key from `floor` up.
 template <bool any_floor>
-__device__ inline int list_groups(const std::uint32_t* maxima, int size, Key floor,
-                                  std::uint16_t* groups) {
+__device__ inline void list_groups(const std::uint32_t* maxima, int size, Key floor) {
+  Workspace& space = workspace();
   const auto floor_bits = static_cast<unsigned>(floor >> 32);
-  int count = 0;
   int base = 0;
 #pragma unroll 1
   do {
@@ -99,46 +57,47 @@ __device__ inline int list_groups(const std::uint32_t* maxima, int size, Key flo
       const int rounds = clamped((last - first + crew_threads) / crew_threads, 0, listing_rounds);
       hits &= groups_reaching(maxima + base, floor_bits + 1) | ((1U << rounds) - 1);
     }
-#pragma unroll 1
-    for (unsigned ballot; (ballot = __ballot_sync(all_lanes, hits != 0)) != 0; hits &= hits - 1) {
-      if (const int place = count + lanes_before(ballot); hits != 0 && place < groups_per_warp) {
-        groups[place] = static_cast<std::uint16_t>(first + lowest_bit(hits) * crew_threads);
-      }
-      count += __popc(ballot);
-    }
+    append(hits, space.groups_listed, [&](int place, int bit) {
+      space.listed_groups[place] = static_cast<std::uint16_t>(first + bit * crew_threads);
+    });
     base += groups_per_listing;
   } while (base * group_size < size);
-  return count;
 }
 
-/// A warp's groups, of which it reads eight in a round, an octet to a lane.
-struct GroupsToRead {
-  static constexpr int per_round = warp_size / lanes_per_group;
-  static constexpr int most_rounds = 4;
+/// The row's octet at a place among those of the listed groups.
+__device__ inline unsigned listed_octet(unsigned place) {
+  return workspace().listed_groups[place / lanes_per_group] * lanes_per_group +
+         place % lanes_per_group;
+}
 
-  const std::uint16_t* groups;
-  int count;
+/// A thread's places among the listed octets: one in each round.
+struct Places {
+  unsigned first;
+  unsigned end;
 
-  /// Past the row's end if this lane has none in that round.
+  /// Past the row's end if the thread has none in that round.
   __device__ int octet(int round) const {
-    const int index = round * per_round + lane() / lanes_per_group;
-    const int group = index < count ? groups[index] : limits::max_vocabulary / group_size;
-    return group * lanes_per_group + lane() % lanes_per_group;
+    const unsigned place = first + round * crew_threads;
+    return static_cast<int>(place < end ? listed_octet(place)
+                                        : limits::max_vocabulary / octet_size);
   }
 };
 
 /// A byte for each round, with a bit for each logit that reaches the floor.
 template <DType dtype, int rounds>
-__device__ inline unsigned candidates_of_plain(const void* logits, int size, GroupsToRead groups,
-                                               float floor) {
+__device__ inline unsigned candidates_of_plain(const RowSource& row, Places places, float floor) {
+  const void* const logits = row.logits;
+  const int size = row.size;
   PackedOctet packed[rounds];
   unsigned valid = 0;
 #pragma unroll
   for (int i = 0; i < rounds; ++i) {
-    // An idle lane reads the row's start, which costs less than a branch.
-    const int index = groups.octet(i);
-    packed[i] = load_packed(logits, dtype, index * octet_size < size ? index : 0);
-    if (index * octet_size < size) valid |= 0xFFU << (i * octet_size);
+    // An idle thread reads the row's start, which costs less than a branch.
+    const int index = places.octet(i);
+    const bool reads = index * octet_size < size;
+    packed[i] = load_packed(logits, dtype, reads ? index : 0);
+    if (reads) valid |= 0xFFU << (i * octet_size);
+    if (rounds == 1 && reads && row.slot.marked != nullptr) prefetch_edits(row.slot, index);
   }
   unsigned hits = 0;
 #pragma unroll
@@ -146,24 +105,20 @@ __device__ inline unsigned candidates_of_plain(const void* logits, int size, Gro
   return hits & valid;
 }
 
-template <DType dtype>
-__device__ inline unsigned candidates_of_plain(const void* logits, int size, GroupsToRead groups,
-                                               float floor) {
-  constexpr int per_round = GroupsToRead::per_round;
-  if (groups.count <= per_round) return candidates_of_plain<dtype, 1>(logits, size, groups, floor);
-  if (groups.count <= 2 * per_round)
-    return candidates_of_plain<dtype, 2>(logits, size, groups, floor);
-  return candidates_of_plain<dtype, GroupsToRead::most_rounds>(logits, size, groups, floor);
+template <int rounds>
+__device__ inline unsigned candidates_of_plain(const RowSource& row, Places places, float floor) {
+  if (row.dtype == DType::f32) return candidates_of_plain<DType::f32, rounds>(row, places, floor);
+  if (row.dtype == DType::f16) return candidates_of_plain<DType::f16, rounds>(row, places, floor);
+  return candidates_of_plain<DType::bf16, rounds>(row, places, floor);
 }
 
 /// The same for any row, with the tokens that an edit may raise and without those that are masked.
-__device__ inline unsigned candidates_of_any(const RowSource& row, GroupsToRead groups,
-                                             float floor) {
+__device__ __noinline__ inline unsigned candidates_of_any(Places places, float floor) {
+  const RowSource& row = workspace().pass.scan.row;
   unsigned hits = 0;
 #pragma unroll 1
-  for (int i = 0; i < GroupsToRead::most_rounds && i * GroupsToRead::per_round < groups.count;
-       ++i) {
-    const int index = groups.octet(i);
+  for (int i = 0; i < most_rounds && places.first + i * crew_threads < places.end; ++i) {
+    const int index = places.octet(i);
     const unsigned marked = byte_of(row, row.slot.marked, index, 0);
     const unsigned allowed =
         byte_of(row, row.mask, index, 0xFF) & (row.rule.only_allowed ? marked : 0xFF);
@@ -173,99 +128,90 @@ __device__ inline unsigned candidates_of_any(const RowSource& row, GroupsToRead 
   return hits;
 }
 
-__device__ inline float edited(const RowSource& row, Token token, float logit) {
-  // The entry is read before its bit is known, so that the two loads overlap.
-  const unsigned word = __ldcg(row.slot.marked + static_cast<unsigned>(token) / 32);
-  const Edit edit = load_edit(row.slot, token);
-  return (word >> (token & 31) & 1) != 0 ? row.rule.apply(logit, edit) : logit;
+/// Lists the candidates of the listed groups, each as a thread's first place and its bit.
+__device__ inline void list_candidates(int groups, float floor) {
+  Workspace& space = workspace();
+  const ScanOrders& scan = space.pass.scan;
+  Places places{threadIdx.x, static_cast<unsigned>(groups) * lanes_per_group};
+  const auto add = [&](unsigned hits) {
+    append(hits, space.collected,
+           [&](int place, int bit) { space.list[place] = places.first * 32 + bit; });
+  };
+  if (scan.gathers_plainly && groups <= groups_per_round) {
+    if (places.first < places.end) add(candidates_of_plain<1>(scan.row, places, floor));
+    return;
+  }
+#pragma unroll 1
+  for (; places.first < places.end; places.first += most_rounds * crew_threads) {
+    add(scan.gathers_plainly ? candidates_of_plain<most_rounds>(scan.row, places, floor)
+                             : candidates_of_any(places, floor));
+  }
 }
 
-/// Lists the candidates of a warp's groups, as holes if they end below the floor. Returns this
-/// lane's best.
-template <class Candidates>
-__device__ inline Key list_tokens(const void* logits, DType dtype, GroupsToRead groups, Key floor,
-                                  const Candidates& candidates_of) {
-  constexpr int at_once = GroupsToRead::most_rounds * GroupsToRead::per_round;
-  Workspace& space = workspace();
-  const RowSource& row = space.pass.scan.row;
-  const bool has_edits = row.slot.marked != nullptr;
+__device__ inline Token token_of_candidate(unsigned candidate) {
+  const unsigned round = candidate % 32 / octet_size;
+  return static_cast<Token>(listed_octet(candidate / 32 + round * crew_threads) * octet_size +
+                            candidate % octet_size);
+}
+
+/// Turns `share` of a thread's candidates into keys, or into holes if they end below the floor.
+/// Returns the best. The logits are read again, since registers cannot be indexed.
+template <int share>
+__device__ inline Key key_candidates(int first, int count, Key floor) {
+  Key* const list = workspace().list;
+  const RowSource& row = workspace().pass.scan.row;
+  Token tokens[share];
+  float logits[share];
+#pragma unroll
+  for (int i = 0; i < share; ++i) {
+    const int index = first + i * crew_threads;
+    tokens[i] = token_of_candidate(static_cast<unsigned>(list[index < count ? index : first]));
+  }
+  read_unedited_logits(row, tokens, logits);
   Key best = no_key;
-#pragma unroll 1
-  for (; groups.count > 0; groups = {groups.groups + at_once, groups.count - at_once}) {
-    unsigned hits = candidates_of(groups);
-    const int found = __reduce_add_sync(all_lanes, __popc(hits));
-    int place = __shfl_sync(all_lanes, add_from_first_lane(space.collected, found), 0);
-    if (place + found > list_capacity) break;
-#pragma unroll 1
-    for (unsigned ballot; (ballot = __ballot_sync(all_lanes, hits != 0)) != 0; hits &= hits - 1) {
-      if (hits != 0) {
-        // The logit is read again, from L1, as registers cannot be indexed.
-        const unsigned bit = lowest_bit(hits);
-        const Token token = groups.octet(bit / octet_size) * octet_size + bit % octet_size;
-        const float logit = fminf(read_unedited_logit(logits, dtype, token), FLT_MAX);
-        Key key = make_key(has_edits ? edited(row, token, logit) : logit, token);
-        key = key >= floor ? key : no_key;
-        space.list[place + lanes_before(ballot)] = key;
-        best = larger(best, key);
-      }
-      place += __popc(ballot);
-    }
+#pragma unroll
+  for (int i = 0; i < share; ++i) {
+    float logit = fminf(logits[i], FLT_MAX);
+    if (share == 1 && row.slot.marked != nullptr) logit = edited(row, tokens[i], logit);
+    const Key key = make_key(logit, tokens[i]) >= floor ? make_key(logit, tokens[i]) : no_key;
+    if (first + i * crew_threads < count) list[first + i * crew_threads] = key;
+    best = larger(best, key);
   }
   return best;
 }
 
-template <DType dtype>
-__device__ inline Key list_plain_tokens(const RowSource& row, GroupsToRead groups, Key floor) {
-  const void* const logits = row.logits;
-  const int size = row.size;
-  if (row.slot.marked != nullptr) {
-#pragma unroll
-    for (int round = 0; round < 2; ++round) {
-      if (const int index = groups.octet(round); index * octet_size < size)
-        prefetch_edits(row.slot, index);
-    }
-  }
-  return list_tokens(logits, dtype, groups, floor, [&](GroupsToRead some) {
-    return candidates_of_plain<dtype>(logits, size, some, value_of(floor));
-  });
-}
-
-__device__ __noinline__ inline Key list_any_tokens(GroupsToRead groups, Key floor) {
-  const RowSource& row = workspace().pass.scan.row;
-  return list_tokens(row.logits, row.dtype, groups, floor, [&](GroupsToRead some) {
-    return candidates_of_any(row, some, value_of(floor));
-  });
-}
-
-/// The lead has called `prepare_sort`. `Workspace::collected` ends above the capacity if the
+/// The lead has called `prepare_gather`. `Workspace::collected` ends above the capacity if the
 /// tokens do not fit. Unless `any_floor`, the floor takes in all the tokens of its value.
 template <bool any_floor>
 __device__ inline void run_gather(const std::uint32_t* maxima, Key floor) {
   Workspace& space = workspace();
-  const ScanOrders& scan = space.pass.scan;
-  const RowSource& row = scan.row;
-  const bool plain = scan.gathers_plainly;
-  const int warp = warp_index();
-  const GroupsToRead groups{
-      space.groups_to_read[warp],
-      list_groups<any_floor>(maxima, row.size, floor, space.groups_to_read[warp])};
-  __syncwarp();
-  Key best = no_key;
-  if (groups.count > groups_per_warp) {
-    add_from_first_lane(space.collected, list_capacity + 1);
-  } else if (!plain) {
-    best = list_any_tokens(groups, floor);
-  } else {
-    best = row.dtype == DType::f32   ? list_plain_tokens<DType::f32>(row, groups, floor)
-           : row.dtype == DType::f16 ? list_plain_tokens<DType::f16>(row, groups, floor)
-                                     : list_plain_tokens<DType::bf16>(row, groups, floor);
-  }
+  const int thread = static_cast<int>(threadIdx.x);
+  const int size = space.pass.scan.row.size;
+  list_groups<any_floor>(maxima, size, floor);
   sync_crew();
-  if (const int count = space.collected; count <= few_capacity) {
+  // A row that is longer than the list hardly ever fits once nearly all of its groups are in.
+  const int groups = space.groups_listed;
+  if (groups > list_capacity || (size > list_capacity && groups * (group_size + 4) > size)) {
+    if (thread == 0) space.collected = list_capacity + 1;
+    return;
+  }
+  list_candidates(groups, value_of(floor));
+  sync_crew();
+  const int count = space.collected;
+  if (count <= few_capacity) {
+    if (thread < count) key_candidates<1>(thread, count, floor);
+    sync_crew();
     sort_few(space.list, space.list, count);
-  } else {
+  } else if (count <= list_capacity) {
+    const bool has_edits = space.pass.scan.row.slot.marked != nullptr;
+    Key best = no_key;
+#pragma unroll 1
+    for (int first = thread; first < count; first += (has_edits ? 1 : 3) * crew_threads) {
+      best = larger(best, has_edits ? key_candidates<1>(first, count, floor)
+                                    : key_candidates<3>(first, count, floor));
+    }
     best = warp_max(best);
-    if (const int again = warp_index(); lane() == 0) space.warp_best[again] = best;
+    if (const int warp = warp_index(); lane() == 0) space.warp_best[warp] = best;
   }
 }
 

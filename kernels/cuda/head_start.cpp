@@ -1,6 +1,7 @@
 #include "kernels/cuda/head_start.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <span>
 
 #include "tombola/limits.hpp"
@@ -12,6 +13,19 @@ using enum HeadStart::Kind;
 
 bool wants_raw_logprobs(const Program& program) {
   return program.top_logprobs >= 0 && !program.processed_logprobs;
+}
+
+/// Raw logprobs can be added once the token is known.
+bool draws_plainly(DrawInput input) {
+  if (wants_raw_logprobs(input.program)) input.program.top_logprobs = -1;
+  return input.wants_token_only();
+}
+
+std::int32_t most_groups(std::int32_t size) {
+  if (size <= list_capacity) return list_capacity;
+  const float groups = static_cast<float>(size) / group_size;
+  const float share = std::min(1 - std::exp(-0.9F * list_capacity / groups), 0.85F);
+  return static_cast<std::int32_t>(groups * share);
 }
 
 /// How many of the best unedited tokens to list, as some will turn out to be penalised.
@@ -30,7 +44,7 @@ HeadStart for_stages(const DrawInput& input, const ScanOrders& scan) {
   const auto cuts_by = [&](Stage stage) { return cut != stages.end() && *cut == stage; };
   if (opening.count > 1 && cuts_by(Stage::min_p) && program.min_keep <= 1) {
     const float scale = cut == stages.begin() ? scale_at(1) : program.scale;
-    return {.kind = gap, .gap = program.log2_min_p / scale};
+    return {.kind = gap, .bound = program.log2_min_p / scale};
   }
   if (opening.count > 1) return {.kind = count, .count = opening.count};
   // With a top_k of 1 too, the first cut leaves one token.
@@ -38,7 +52,8 @@ HeadStart for_stages(const DrawInput& input, const ScanOrders& scan) {
                       (cut != stages.begin() && program.scale == 0 && program.dynatemp_range == 0);
   if (opening.mass_scale == 0)
     return {.kind = greedy && input.wants_token_only() ? best_token : none};
-  if (cuts_by(Stage::top_p)) return {.kind = nucleus};
+  if (cuts_by(Stage::top_p))
+    return {.kind = nucleus, .bound = static_cast<float>(~program.top_p) * 0x1p-64F};
   return {.kind = cut == stages.end() && input.wants_token_only() ? plain_draw : mass};
 }
 
@@ -67,8 +82,9 @@ void plan_opening(const RowSource& source, bool summary_is_shared, RowOrders& or
     start.count = std::max(start.count, program.top_logprobs);
     start.kind = start.count > 0 ? count : mass;
   }
-  if (orders.input.wants_token_only()) match_usual_stages(program, start);
+  if (draws_plainly(orders.input)) match_usual_stages(program, start);
   if (!summary_is_shared) start = {.count = start.count};
+  start.most_groups = most_groups(source.size);
 }
 
 }  // namespace tombola::kernels::cuda

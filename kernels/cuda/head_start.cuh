@@ -51,8 +51,8 @@ struct Started {
 /// Answers from the sorted list, or else notes that it cannot.
 class ListedRow {
  public:
-  __device__ explicit ListedRow(const Started& started)
-      : floor_(started.floor), row_mass_(started.row_mass) {}
+  __device__ ListedRow(const Started& started, int count)
+      : floor_(started.floor), row_mass_(started.row_mass), count_(count) {}
 
   __device__ bool failed() const { return failed_; }
   __device__ std::uint64_t row_mass(const Weigher& /*weigher*/) const { return row_mass_; }
@@ -68,7 +68,7 @@ class ListedRow {
   }
 
   __device__ Key select(const Query& query, Goal goal) {
-    const Key key = select_if_sorted(query, goal, floor_);
+    const Key key = select_if_sorted(query, goal, floor_, count_);
     failed_ |= key == nan_key;
     return key;
   }
@@ -76,6 +76,7 @@ class ListedRow {
  private:
   Key floor_;
   std::uint64_t row_mass_;
+  int count_;
   bool failed_ = false;
 };
 
@@ -84,7 +85,7 @@ __device__ inline Token draw_from_list(const Started& started, unsigned stages) 
   constexpr auto order = usual_stages;
   const DrawInput& input = workspace().orders.input;
   const Key best = workspace().by_order[0];
-  ListedRow row(started);
+  ListedRow row(started, workspace().collected);
   Survivors<ListedRow> survivors(row, best);
 #pragma unroll
   for (std::size_t i = 0; i < order.size(); ++i) {
@@ -103,20 +104,19 @@ __device__ inline void choose_first_floor(const HeadStart& start, Started& start
   if (start.kind == HeadStart::Kind::count) {
     const float lowest = lowest_maximum();
     const Depths depths = depths_of_maxima(top, lowest);
-    const int maxima = maxima_for(start.count);
     sync_block();
-    const Key floor = floor_of_counted(depths, maxima);
+    const Key floor = floor_of_counted(depths, min(start.count, start.most_groups));
     started.gave_up = start.count > list_capacity;
     started.floor = started.gave_up || top == lowest ? no_key : floor;
   } else if (start.kind == HeadStart::Kind::gap) {
-    started.floor = last_key_at(fmaxf(top + start.gap, -FLT_MAX));
+    started.floor = last_key_at(fmaxf(top + start.bound, -FLT_MAX));
     sync_block();
   } else {
     run_survey_nucleus(space.orders.scan, shared_summary());
     sync_block();
     started.row_mass = warp_sum(lane() < block_warps ? space.warp_sums[lane()] : 0);
-    started.floor = floor_of_nucleus(space.orders.scan.weigher(top), started.row_mass,
-                                     space.orders.input.program.top_p);
+    started.floor = floor_of_nucleus(space.orders.scan.weigher(top), started.row_mass, start.bound,
+                                     start.most_groups);
     started.gave_up = started.floor == no_key;
   }
 }

@@ -37,6 +37,11 @@ struct RowSource {
   }
 };
 
+/// The scan keeps the maximum of every group of ids, so later passes can skip most of the row.
+inline constexpr int group_size = 32;
+/// The most candidates that a row lists.
+inline constexpr int list_capacity = 4096;
+
 /// A warp scans this many tokens at once.
 inline constexpr int unit_size = 4 * block_size;
 
@@ -93,16 +98,17 @@ struct alignas(16) HeadStart {
     mass,        ///< The row's mass.
     plain_draw,  ///< That, and the token, since no stage cuts the row.
     count,       ///< A list of about `count` of the best tokens.
-    gap,         ///< A list of those within `gap` of the best.
-    nucleus,     ///< The row's mass, and a list that holds `Program::top_p` of it.
+    gap,         ///< A list of those within `bound` of the best.
+    nucleus,     ///< The row's mass, and a list that leaves out at most `bound` of it.
   };
 
   Kind kind = Kind::none;
-  /// For a row that wants only its token: which of `usual_stages` it has, if it has no others.
+  /// Whether the token is drawn plainly after some of `usual_stages`, and a bit for each of those.
   bool is_usual = false;
   std::uint8_t stages = 0;
   std::int32_t count = 0;
-  float gap = 0;
+  float bound = 0;
+  std::int32_t most_groups = 0;  ///< About as many as hold the tokens of a nearly full list.
 };
 
 struct Changes {

@@ -11,12 +11,6 @@ __device__ inline Knowledge& known() { return workspace().known; }
 __device__ inline int size() { return pass().scan.row.size; }
 __device__ inline int group_count() { return block_count(size()) * groups_per_block; }
 
-/// About as many groups as hold the tokens of a nearly full list.
-__device__ inline float most_useful_groups() {
-  const auto groups = static_cast<float>(group_count());
-  return groups * (1 - __expf(__fdividef(-0.9F * list_capacity, groups))) + 1;
-}
-
 __device__ inline uint4 four_of(const std::uint32_t* buckets) {
   return reinterpret_cast<const uint4*>(buckets)[lane()];
 }
@@ -29,11 +23,6 @@ __device__ inline Key floor_of_counted(const Depths& depths, int count) {
   return depths.floor_of(first_reaching(sums, static_cast<unsigned>(count)));
 }
 
-/// How many maxima a list of `count` tokens asks for.
-__device__ inline int maxima_for(int count) {
-  return count > few_capacity ? min(count, static_cast<int>(most_useful_groups())) : count;
-}
-
 /// `no_key` if the list cannot hold that many.
 __device__ __noinline__ inline Key floor_for_count(std::int32_t count) {
   if (count > list_capacity) return no_key;
@@ -44,37 +33,40 @@ __device__ __noinline__ inline Key floor_for_count(std::int32_t count) {
   clear_tally();
   write_once([&] { pass().goal.value = count; });
   run_pass(PassKind::count_maxima);
-  return floor_of_counted(depths_of_maxima(top, lowest), maxima_for(count));
+  return floor_of_counted(depths_of_maxima(top, lowest),
+                          min(count, workspace().orders.head_start.most_groups));
 }
 
-/// Once the nucleus has been surveyed. `no_key` if it seems too large for the list.
-__device__ inline Key floor_of_nucleus(const Weigher& weigher, std::uint64_t mass,
-                                       std::uint64_t share) {
-  constexpr float margin = 0.03F;  // Of the mass that is left out.
+/// Once the nucleus has been surveyed. `no_key` if it seems to lie in more than `most_groups`.
+__device__ inline Key floor_of_nucleus(const Weigher& weigher, std::uint64_t mass, float left_out,
+                                       int most_groups) {
   constexpr float bits_per_bucket = survey_bits / Depths::last;
-  const uint4 shown = four_of(workspace().tally.low);
-  const uint4 hidden = four_of(workspace().tally.high);
-  const unsigned low[] = {shown.x, shown.y, shown.z, shown.w};
-  const unsigned high[] = {hidden.x, hidden.y, hidden.z, hidden.w};
+  const auto floats = [](uint4 four) {
+    return std::array{__uint2float_rz(four.x), __uint2float_rz(four.y), __uint2float_rz(four.z),
+                      __uint2float_rz(four.w)};
+  };
+  const auto shown = floats(four_of(workspace().tally.low));
+  const auto rest = floats(four_of(workspace().tally.high));
+  // A lane's buckets are alike enough to be taken at their middle.
+  const float depth = fmaf(static_cast<float>(lane()), 4, 1.5F) * bits_per_bucket;
+  const float groups = warp_running_sum(((shown[0] + shown[1]) + (shown[2] + shown[3])) *
+                                        quick_exp2(depth - survey_bits));
+  // A group shows only its best token. The more groups are above a bucket, the more it hides. Only
+  // a part of that is counted on, since a list that falls short costs more than a long one.
+  const auto all = static_cast<float>(group_count());
+  const float factor = 1 + __fdividef(0.35F * groups, fmaxf(all - groups, all / 4));
   float masses[4];
-  float groups[4];
 #pragma unroll
-  for (int i = 0; i < 4; ++i) {
-    const auto bucket = static_cast<float>(4 * lane() + i);
-    masses[i] = static_cast<float>(low[i]) + static_cast<float>(high[i]);
-    groups[i] =
-        static_cast<float>(low[i]) * quick_exp2(fmaf(bucket, bits_per_bucket, -survey_bits));
-  }
+  for (int i = 0; i < 4; ++i) masses[i] = fmaf(shown[i], factor, rest[i]);
   accumulate(masses);
-  accumulate(groups);
-  const float left_out = static_cast<float>(~share) * 0x1p-64F * (1 - margin);
-  const float total = static_cast<float>(mass) * exp2f(survey_bits - weight_bits);
-  const int bucket = first_reaching(masses, fmaf(-left_out, total, total));
-  if (size() > list_capacity &&
-      bucket >= min(first_reaching(groups, most_useful_groups()), Depths::last)) {
-    return no_key;
-  }
-  return depths_of_weights(weigher).floor_of(bucket);
+  constexpr float margin = 0.02F;
+  constexpr float unit = 1.0F / (1 << (weight_bits - static_cast<int>(survey_bits)));
+  const int bucket =
+      first_reaching(masses, static_cast<float>(mass) * fmaf(left_out, (margin - 1) * unit, unit));
+  const int lanes_that_fit =
+      __popc(__ballot_sync(all_lanes, groups <= static_cast<float>(most_groups)));
+  const bool fits = size() <= list_capacity || bucket < min(4 * lanes_that_fit + 2, Depths::last);
+  return fits ? depths_of_weights(weigher).floor_of(bucket) : no_key;
 }
 
 /// After a list whose mass, `listed`, fell short of a goal. The mass under a floor shrinks with
@@ -102,7 +94,7 @@ __device__ __noinline__ inline bool gather(Key floor) {
   floor = larger(floor, last_key_at(-FLT_MAX));
   if (floor <= known().crowded_at) return false;
   write_once([&] { pass().floor = floor; });
-  prepare_sort(workspace().list);
+  prepare_gather();
   run_pass(PassKind::gather);
   const int count = workspace().collected;
   write_once([&] { note_list(floor, count); });

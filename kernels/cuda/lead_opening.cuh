@@ -12,9 +12,9 @@ __device__ inline Key exact_best(Key bound) {
   const RowSource& row = pass().scan.row;
   const Token first = token_of(bound);
   if (row.is_unedited()) {
-    const float logit =
-        read_unedited_logit(row.logits, row.dtype, min(first + lane(), row.size - 1));
-    return bound - lowest_bit(__ballot_sync(all_lanes, logit >= value_of(bound)));
+    float logit[1];
+    read_unedited_logits(row, {min(first + lane(), row.size - 1)}, logit);
+    return bound - lowest_bit(__ballot_sync(all_lanes, logit[0] >= value_of(bound)));
   }
   const unsigned hits = read_block(first / block_size).from(value_of(bound));
   const int offset = hits != 0 ? lane() * octet_size + lowest_bit(hits) : block_size;

@@ -12,7 +12,7 @@ namespace tombola::kernels::cuda::lead {
 /// For any measure. `sorted` holds rank keys in the query's order.
 __device__ __noinline__ inline Selected select_sorted(const Key* sorted, Goal goal) {
   const Query& query = pass().query;
-  const Selected selected = walk_sorted(sorted, goal, [&](Key key) {
+  const Selected selected = walk<few_capacity / warp_size>(sorted, goal, [&](Key key) {
     return query.survivors.contains(key) ? amount_in(query, key) : 0;
   });
   return {order_key_in(query, selected.key), selected.total};
@@ -185,7 +185,13 @@ __device__ __noinline__ inline Key narrow_row(Goal goal, KeyRange extent) {
 __device__ inline Selected select_in_list(Goal goal) {
   const Order order = pass().query.order;
   if (!known().list_is_sorted || order > Order::id) {
-    return narrow_list(goal, likely_extent_in_list());
+    KeyRange extent = likely_extent_in_list();
+    if (asks(pass().query, Order::rank, Measure::weight) && goal.kind == Goal::Kind::amount) {
+      // The list was made to end soon after the nucleus.
+      const float above = value_of(extent.last) + __fdividef(3, pass().query.weigher.scale);
+      extent.first = smaller(extent.first, first_key_at(above));
+    }
+    return narrow_list(goal, extent);
   }
   return select_sorted(order == Order::id ? workspace().by_id : workspace().by_order, goal);
 }

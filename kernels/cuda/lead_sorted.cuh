@@ -2,7 +2,7 @@
 
 // How the lead answers from a list that is short enough to have been sorted.
 
-#include "kernels/cuda/gather.cuh"
+#include "kernels/cuda/sort.cuh"
 
 namespace tombola::kernels::cuda::lead {
 
@@ -11,23 +11,30 @@ struct Selected {
   std::uint64_t total;  ///< Set in that case, if the query measures weight.
 };
 
-/// Walks the sorted rank keys, and returns the one that reaches the goal.
-template <class Amount>
-__device__ inline Selected walk_sorted(const Key* sorted, Goal goal, const Amount& amount_of) {
-  static_assert(few_capacity == 4 * warp_size);
-  const ulonglong2 left = pair_of(sorted, 2 * lane());
-  const ulonglong2 right = pair_of(sorted, 2 * lane() + 1);
-  std::uint64_t sums[] = {amount_of(left.x), amount_of(left.y), amount_of(right.x),
-                          amount_of(right.y)};
-  const std::uint64_t total = warp_sum_narrow(sums[0] + sums[1] + sums[2] + sums[3]);
+/// Walks `32 * share` sorted rank keys, and returns the one that reaches the goal.
+template <int share, class Amount>
+__device__ inline Selected walk(const Key* sorted, Goal goal, const Amount& amount_of) {
+  std::uint64_t sums[share];
+  std::uint64_t mine = 0;
+#pragma unroll
+  for (int i = 0; i < share; ++i) mine += sums[i] = amount_of(sorted[lane() * share + i]);
+  const std::uint64_t total = warp_sum_narrow(mine);
   accumulate(sums);
   const int index = first_reaching(sums, goal.amount(total));
-  return {index < few_capacity ? sorted[index] : no_key, total};
+  return {index < share * warp_size ? sorted[index] : no_key, total};
 }
 
-/// For a count or a weight, in rank or id order. `nan_key` unless the list, which has every token
-/// from `floor` up, has the answer.
-__device__ inline Key select_if_sorted(const Query& query, Goal goal, Key floor) {
+template <class Amount>
+__device__ inline Selected walk_sorted(const Key* sorted, int count, Goal goal,
+                                       const Amount& amount_of) {
+  constexpr int share = few_capacity / warp_size;
+  return count <= few_capacity / 2 ? walk<share / 2>(sorted, goal, amount_of)
+                                   : walk<share>(sorted, goal, amount_of);
+}
+
+/// For a count or a weight, in rank or id order. `nan_key` unless the list, whose `count` keys
+/// are every token from `floor` up, has the answer.
+__device__ inline Key select_if_sorted(const Query& query, Goal goal, Key floor, int count) {
   const KeyRange survivors = query.survivors;
   const bool prefix = query.order == Order::rank && goal.kind == Goal::Kind::amount;
   const bool covered = floor <= survivors.last;
@@ -39,7 +46,7 @@ __device__ inline Key select_if_sorted(const Query& query, Goal goal, Key floor)
     key = goal.value <= few_capacity ? sorted[goal.value - 1] : no_key;
     if (key < survivors.last) key = no_key;
   } else {
-    key = walk_sorted(sorted, goal, [&](Key listed) {
+    key = walk_sorted(sorted, count, goal, [&](Key listed) {
             return query.weigher.weight(survivors.contains(listed) ? value_of(listed) : -infinity);
           }).key;
   }

@@ -2,40 +2,46 @@
 
 // The passes that answer a query from a list that is too long for the lead alone.
 
-#include "kernels/cuda/gather.cuh"
+#include "kernels/cuda/sort.cuh"
 #include "kernels/cuda/visit.cuh"
 
 namespace tombola::kernels::cuda {
 
-/// A count or a weight, in rank or id order, in registers.
-class CommonQuery {
+/// A count or a weight in rank order, in registers.
+template <Measure measure>
+class RankQuery {
  public:
-  __device__ explicit CommonQuery(const Query& query)
-      : survivors_(query.survivors),
-        window_(query.window),
-        weigher_(query.weigher),
-        by_id_(query.order == Order::id),
-        counts_(query.measure == Measure::count) {}
+  __device__ explicit RankQuery(const Query& query)
+      : range_(overlap(query.survivors, query.window)), weigher_(query.weigher) {}
 
-  static __device__ bool serves(const Query& query) {
-    return query.order <= Order::id && query.measure <= Measure::weight;
-  }
-
-  __device__ Key order_key(Key key) const {
-    const Key ordered = by_id_ ? make_key(0, token_of(key)) : key;
-    return survivors_.contains(key) && window_.contains(ordered) ? ordered : no_key;
-  }
+  __device__ Key order_key(Key key) const { return range_.contains(key) ? key : no_key; }
 
   __device__ std::uint64_t amount(Key key) const {
-    return counts_ ? 1 : weigher_.weight(value_of(key));
+    return measure == Measure::count ? 1 : weigher_.weight(value_of(key));
   }
+
+ private:
+  KeyRange range_;
+  Weigher weigher_;
+};
+
+/// A weight in id order, in registers.
+class DrawQuery {
+ public:
+  __device__ explicit DrawQuery(const Query& query)
+      : survivors_(query.survivors), window_(query.window), weigher_(query.weigher) {}
+
+  __device__ Key order_key(Key key) const {
+    const Key by_id = make_key(0, token_of(key));
+    return survivors_.contains(key) && window_.contains(by_id) ? by_id : no_key;
+  }
+
+  __device__ std::uint64_t amount(Key key) const { return weigher_.weight(value_of(key)); }
 
  private:
   KeyRange survivors_;
   KeyRange window_;
   Weigher weigher_;
-  bool by_id_;
-  bool counts_;
 };
 
 struct AnyQuery {
@@ -85,15 +91,20 @@ __device__ inline void run_narrow(const Pass& pass, const ListQuery query) {
   const int thread = static_cast<int>(threadIdx.x);
   const int count = pass.list_count;
   const Buckets buckets = pass.buckets;
+  const auto tally = [&](const auto& bucket_of) {
 #pragma unroll 1
-  for (int i = thread; i < count; i += crew_threads) {
-    const Key key = space.list[i];
-    int bucket = tally_buckets;
-    if (const Key order_key = query.order_key(key); order_key != no_key) {
-      bucket = buckets.of(order_key, value_of(order_key));
-      space.tally.add(bucket, query.amount(key));
+    for (int i = thread; i < count; i += crew_threads) {
+      const Key key = space.list[i];
+      const Key order_key = query.order_key(key);
+      const int bucket = order_key != no_key ? bucket_of(order_key) : tally_buckets;
+      space.bucket_of_listed[i] = static_cast<std::uint8_t>(bucket);
+      if (order_key != no_key) space.tally.add(bucket, query.amount(key));
     }
-    space.bucket_of_listed[i] = static_cast<std::uint8_t>(bucket);
+  };
+  if (buckets.by_value()) {
+    tally([&](Key key) { return buckets.of_value(value_of(key)); });
+  } else {
+    tally([&](Key key) { return buckets.of_key(key); });
   }
   sync_block();
   sync_block();
@@ -107,7 +118,7 @@ __device__ inline void run_narrow(const Pass& pass, const ListQuery query) {
   }
 #pragma unroll 1
   for (; hits != 0; hits &= hits - 1) {
-    const int place = atomicAdd(&space.collected, 1);
+    const int place = add_in_shared(space.collected, 1);
     if (place >= few_capacity) break;
     const Key key = space.list[thread + lowest_bit(hits) * crew_threads];
     space.few_order_keys[place] = query.order_key(key);
@@ -119,6 +130,16 @@ __device__ inline void run_narrow(const Pass& pass, const ListQuery query) {
   } else {
     report_extent_of_bucket(pass, chosen);
   }
+}
+
+__device__ inline void run_narrow(const Pass& pass) {
+  const Query& query = pass.query;
+  if (asks(query, Order::rank, Measure::weight))
+    return run_narrow(pass, RankQuery<Measure::weight>(query));
+  if (asks(query, Order::id, Measure::weight)) return run_narrow(pass, DrawQuery(query));
+  if (asks(query, Order::rank, Measure::count))
+    return run_narrow(pass, RankQuery<Measure::count>(query));
+  run_narrow(pass, AnyQuery{query});
 }
 
 __device__ inline void run_sort_query(const Pass& pass) {

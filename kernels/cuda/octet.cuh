@@ -166,11 +166,22 @@ __device__ inline Octet read_unedited(const RowSource& row, int index) {
                row.dtype);
 }
 
-__device__ inline float read_unedited_logit(const void* logits, DType dtype, Token token) {
-  if (dtype == DType::f32) return __ldca(static_cast<const float*>(logits) + token);
-  const unsigned short bits = __ldca(static_cast<const unsigned short*>(logits) + token);
-  return dtype == DType::bf16 ? __uint_as_float(unsigned{bits} << 16)
-                              : __half2float(__ushort_as_half(bits));
+template <int count>
+__device__ inline void read_unedited_logits(const RowSource& row, const Token (&tokens)[count],
+                                            float (&logits)[count]) {
+  const void* const from = row.logits;
+  const DType dtype = row.dtype;
+  if (dtype == DType::f32) {
+#pragma unroll
+    for (int i = 0; i < count; ++i) logits[i] = __ldca(static_cast<const float*>(from) + tokens[i]);
+    return;
+  }
+#pragma unroll
+  for (int i = 0; i < count; ++i) {
+    const unsigned short bits = __ldca(static_cast<const unsigned short*>(from) + tokens[i]);
+    logits[i] = dtype == DType::bf16 ? __uint_as_float(unsigned{bits} << 16)
+                                     : __half2float(__ushort_as_half(bits));
+  }
 }
 
 // Bits and slots are read from L2, because a chain changes its slot while the kernel runs.
@@ -187,24 +198,46 @@ __device__ inline Edit load_edit(const Slot& slot, Token token) {
   return {__ldcg(&entry->bias), __ldcg(&entry->dry), __ldcg(&entry->marks)};
 }
 
-/// The edited logits. A NaN stays, banned or not. A logit that must end up under `floor` may be
-/// left unedited.
-__device__ inline Octet read_octet(const RowSource& row, int index, float floor = -infinity) {
-  unsigned allowed = byte_of(row, row.mask, index, 0xFF);
-  unsigned marked = byte_of(row, row.slot.marked, index, 0);
-  Octet octet = read_unedited(row, index);
-  if (row.rule.only_allowed) allowed &= marked;
+/// For a row with a slot.
+__device__ inline float edited(const RowSource& row, Token token, float logit) {
+  // The entry is read before its bit is known, so that the two loads overlap.
+  const unsigned word = __ldcg(row.slot.marked + static_cast<unsigned>(token) / 32);
+  const Edit edit = load_edit(row.slot, token);
+  return (word >> (token & 31) & 1) != 0 ? row.rule.apply(logit, edit) : logit;
+}
+
+/// An octet's bits of the row's mask and slot.
+struct OctetBits {
+  unsigned allowed = 0xFF;
+  unsigned marked = 0;
+
+  static __device__ OctetBits of(const RowSource& row, int index) {
+    return {byte_of(row, row.mask, index, 0xFF), byte_of(row, row.slot.marked, index, 0)};
+  }
+};
+
+/// Saturates, masks and edits. A NaN stays, banned or not. A logit that must end up under `floor`
+/// may be left unedited.
+__device__ inline void edit_octet(Octet& octet, const RowSource& row, int index, OctetBits bits,
+                                  float floor) {
+  const unsigned allowed = row.rule.only_allowed ? bits.allowed & bits.marked : bits.allowed;
 #pragma unroll
   for (int i = 0; i < octet_size; ++i) {
     octet.logits[i] = min_or_nan(octet.logits[i], (allowed >> i & 1) != 0 ? FLT_MAX : -infinity);
   }
-  if (marked == 0) return octet;
-  marked &= octet.from(row.rule.may_raise ? -infinity : floor);
+  if (bits.marked == 0) return;
+  unsigned marked = bits.marked & octet.from(row.rule.may_raise ? -infinity : floor);
 #pragma unroll 1
   for (; marked != 0; marked &= marked - 1) {
     const int i = __ffs(static_cast<int>(marked)) - 1;
     octet.set(i, row.rule.apply(octet.at(i), load_edit(row.slot, index * octet_size + i)));
   }
+}
+
+__device__ inline Octet read_octet(const RowSource& row, int index, float floor = -infinity) {
+  const OctetBits bits = OctetBits::of(row, index);
+  Octet octet = read_unedited(row, index);
+  edit_octet(octet, row, index, bits, floor);
   return octet;
 }
 

@@ -2,8 +2,9 @@
 
 // The one pass that reads the whole row.
 
+#include "kernels/cuda/scan_reports.cuh"
+#include "kernels/cuda/sweep.cuh"
 #include "kernels/cuda/unit.cuh"
-#include "kernels/cuda/visit.cuh"
 
 namespace tombola::kernels::cuda {
 
@@ -92,7 +93,7 @@ __device__ __noinline__ inline Seen scan_blocks(BlockRange blocks, Seen seen) {
   const RowSource& row = scan.row;
   Weigher weigher = scan.weigher(0);
   const float floor = scan.defers_edits ? infinity : -infinity;
-  visit_blocks(row, blocks, floor, [&](const Octet& octet, int block) {
+  sweep(row, blocks, floor, [&](const Octet& octet, int block) {
     float maximum = octet.logits[0];
 #pragma unroll
     for (int i = 1; i < octet_size; ++i) maximum = max_or_nan(maximum, octet.logits[i]);

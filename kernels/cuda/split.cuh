@@ -4,6 +4,7 @@
 // pass then sums, block by block, what is surely inside, and lists the tokens in doubt. Those sums
 // serve the draw too, so the row is not read again.
 
+#include "kernels/cuda/sweep.cuh"
 #include "kernels/cuda/visit.cuh"
 
 namespace tombola::kernels::cuda {
@@ -83,35 +84,22 @@ __device__ inline void locate_bracket(const Pass& pass) {
 __device__ inline void run_split(const CrewPlace& place, const Pass& pass) {
   const RowSource& row = pass.scan.row;
   const KeyRange doubtful = overlap(pass.query.survivors, pass.query.window);
-  const KeyRange sure = overlap(pass.query.survivors, {nan_key, doubtful.first + 1});
+  const KeyBounds sure(overlap(pass.query.survivors, {nan_key, doubtful.first + 1}));
   const Weigher weigher = pass.query.weigher;
   const float low = value_of(doubtful.last);
   const float high = doubtful.first >= doubtful.last ? value_of(doubtful.first) : -infinity;
   std::uint64_t total = 0;
-  const BlockRange blocks{place.warp, block_count(row.size), place.warps};
-  visit_blocks(row, blocks, -infinity, [&](const Octet& octet, int block) {
+  sweep(row, share_of(place, row), -infinity, [&](Octet octet, int block) {
     const Token first = block * block_size + lane() * octet_size;
-    SplitInteger sum;
-#pragma unroll
-    for (int i = 0; i < octet_size; ++i) {
-      const bool inside = sure.contains(make_key(octet.logits[i], first + i));
-      const SplitInteger weight = weigher.split_weight(inside ? octet.logits[i] : -infinity);
-      sum = {sum.high + weight.high, sum.low + weight.low};
+    if (const unsigned hits = octet.within(low, high); hits != 0) {
+      list_from_cluster(place.home, octet, first, hits, doubtful);
     }
-    const std::uint64_t block_sum = warp_sum(sum);
+    const Interval kept = sure.clip(octet, first);
+#pragma unroll
+    for (float& logit : octet.logits) logit = kept.contains(logit) ? logit : -infinity;
+    const std::uint64_t block_sum = warp_sum(weigh_octet(octet, weigher));
     if (lane() == 0) place.summary.block_sums[block] = block_sum;
     total += block_sum;
-
-    unsigned hits = octet.within(low, high);
-    if (hits == 0) return;
-    int index = atomicAdd(&place.home.collected, __popc(hits));
-    if (index + __popc(hits) > list_capacity) return;
-#pragma unroll 1
-    for (; hits != 0; hits &= hits - 1) {
-      const int i = __ffs(static_cast<int>(hits)) - 1;
-      const Key key = make_key(octet.at(i), first + i);
-      place.home.list[index++] = doubtful.contains(key) ? key : no_key;
-    }
   });
   if (lane() == 0) place.home.warp_totals[place.warp].amount = total;
 }

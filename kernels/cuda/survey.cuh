@@ -3,7 +3,7 @@
 // Histograms of the scan's maxima, from which the lead picks a floor for the list. They only steer
 // a search whose result is checked, so their arithmetic may be rough.
 
-#include "kernels/cuda/scan.cuh"
+#include "kernels/cuda/locate.cuh"
 
 namespace tombola::kernels::cuda {
 
@@ -69,7 +69,7 @@ __device__ inline Depths depths_of_weights(const Weigher& weigher) {
 /// the weights of the group maxima, and its high words the rest of each block's mass.
 __device__ inline void run_survey_nucleus(const ScanOrders& scan, const Summary& summary) {
   // How deep that rest lies is not known. It counts as this many equal tokens.
-  constexpr float log2_hidden_tokens = 5;
+  constexpr float log2_hidden_tokens = 6;
   Workspace& space = workspace();
   const Weigher weigher = scan.weigher(from_ordered_bits(highest_maximum()));
   const Depths depths = depths_of_weights(weigher);
@@ -88,11 +88,12 @@ __device__ inline void run_survey_nucleus(const ScanOrders& scan, const Summary&
          {left.x, left.y, left.z, left.w, right.x, right.y, right.z, right.w}) {
       const float logit = from_ordered_bits(bits);
       const float weight = quick_exp2(fmaf(logit - weigher.top, weigher.scale, survey_bits));
-      atomicAdd(&space.tally.low[depths.of(logit)], rounded(weight));
+      // The last bucket is often most of the row, which would queue for it.
+      if (weight >= 1) atomicAdd(&space.tally.low[depths.of(logit)], rounded(weight));
       rest -= weight;
     }
     const float depth = (survey_bits + log2_hidden_tokens - __log2f(rest)) * (1 / survey_bits);
-    if (rest >= 1) {
+    if (depth < 1) {
       atomicAdd(&space.tally.high[rounded(__saturatef(depth) * Depths::last)],
                 __float2uint_rz(rest));
     }

@@ -33,28 +33,6 @@ __device__ inline std::uint64_t amount_in(const Query& query, Key key) {
   return rare_amount(query, value_of(key), token_of(key));
 }
 
-/// A warp's share of a row.
-struct BlockRange {
-  int first;
-  int end;
-  int stride;
-};
-
-/// Calls `visit(octet, block)` with the whole warp. `floor` is that of `read_octet`.
-template <class Visit>
-__device__ inline void visit_blocks(const RowSource& row, BlockRange blocks, float floor,
-                                    const Visit& visit) {
-  constexpr int lead = 3;
-  const int step = blocks.stride * warp_size;
-  for (int i = 1; i < lead; ++i) prefetch_octet(row, blocks.first * warp_size + lane() + i * step);
-#pragma unroll 1
-  for (int block = blocks.first; block < blocks.end; block += blocks.stride) {
-    const int index = block * warp_size + lane();
-    prefetch_octet(row, index + lead * step);
-    visit(read_octet(row, index, floor), block);
-  }
-}
-
 /// Calls `visit(octet, first_token, idle)` with the whole warp. Each warp lists the groups that it
 /// must read, then reads eight at once.
 template <class Visit>
@@ -107,15 +85,18 @@ __device__ inline void visit_list(const Pass& pass, const Visit& visit) {
   }
 }
 
+/// No token of the query has a higher logit.
+__device__ inline float highest_in(const Query& query) {
+  const Key window = query.order == Order::rank ? query.window.first : nan_key;
+  return fminf(value_of(smaller(query.survivors.first, window)), FLT_MAX);
+}
+
 /// As `visit_list`, for the row's tokens that may belong to the query.
 template <class Visit>
 __device__ inline void visit_sparsely(const CrewPlace& place, const Pass& pass,
                                       const Visit& visit) {
-  const Query& query = pass.query;
   const float low = value_of(pass.floor);
-  const Key first =
-      smaller(query.survivors.first, query.order == Order::rank ? query.window.first : nan_key);
-  const float high = fminf(value_of(first), FLT_MAX);
+  const float high = highest_in(pass.query);
   visit_row(place, pass, [&](const Octet& octet, Token token, bool idle) {
     unsigned hits = idle ? 0 : octet.within(low, high);
 #pragma unroll 1
@@ -124,6 +105,19 @@ __device__ inline void visit_sparsely(const CrewPlace& place, const Pass& pass,
       visit(hits != 0 ? make_key(octet.at(i), token + i) : no_key);
     }
   });
+}
+
+/// Lists an octet's `hits`, as holes if they are outside `range`. Returns whether they fitted.
+__device__ inline bool list_from_cluster(Workspace& home, const Octet& octet, Token first,
+                                         unsigned hits, KeyRange range) {
+  int index = atomicAdd(&home.collected, __popc(hits));
+  if (index + __popc(hits) > list_capacity) return false;
+#pragma unroll 1
+  for (; hits != 0; hits &= hits - 1) {
+    const Key key = make_key(octet.at(lowest_bit(hits)), first + lowest_bit(hits));
+    home.list[index++] = range.contains(key) ? key : no_key;
+  }
+  return true;
 }
 
 /// With the whole warp.
@@ -138,132 +132,25 @@ __device__ inline void report_extent(Totals& report, KeyRange mine) {
 __device__ inline void run_collect(const CrewPlace& place, const Pass& pass) {
   KeyRange extent{no_key, nan_key};
   bool full = false;
-  visit_sparsely(place, pass, [&](Key key) {
-    const Key order_key = order_key_in(pass.query, key);
-    const unsigned ballot = __ballot_sync(all_lanes, order_key != no_key);
-    if (order_key != no_key) {
+  const float low = value_of(pass.floor);
+  const float high = highest_in(pass.query);
+  visit_row(place, pass, [&](const Octet& octet, Token first, bool idle) {
+    unsigned kept = 0;
+#pragma unroll 1
+    for (unsigned hits = idle ? 0 : octet.within(low, high); hits != 0; hits &= hits - 1) {
+      const int i = lowest_bit(hits);
+      const Key order_key = order_key_in(pass.query, make_key(octet.at(i), first + i));
+      if (order_key == no_key) continue;
       extent = {larger(extent.first, order_key), smaller(extent.last, order_key)};
+      kept |= 1U << i;
     }
-    if (ballot == 0 || full) return;
-    int start = lane() == 0 ? atomicAdd(&place.home.collected, __popc(ballot)) : 0;
-    start = __shfl_sync(all_lanes, start, 0);
-    full = start + __popc(ballot) > list_capacity;
-    if (order_key != no_key && !full) place.home.list[start + lanes_before(ballot)] = key;
+    if (kept != 0 && !full) full = !list_from_cluster(place.home, octet, first, kept, {});
   });
   report_extent(place.home.warp_totals[place.warp], extent);
 }
 
-/// A query in rank order, copied to registers, with its measure known to the compiler.
-template <Measure measure>
-__device__ inline Query specialised(const Query& query) {
-  return {.survivors = overlap(query.survivors, query.window),
-          .measure = measure,
-          .inverse_unit = query.inverse_unit,
-          .weigher = query.weigher};
-}
-
 __device__ inline bool asks(const Query& query, Order order, Measure measure) {
   return query.order == order && query.measure == measure;
-}
-
-template <Measure measure>
-__device__ inline void total_densely(const CrewPlace& place, const Pass& pass, Totals& mine) {
-  const Query query = specialised<measure>(pass.query);
-  visit_row(place, pass, [&](const Octet& octet, Token first, bool idle) {
-#pragma unroll
-    for (int i = 0; i < octet_size; ++i) {
-      const float logit = octet.logits[i];
-      const Key key = make_key(logit, first + i);
-      if (idle || !query.survivors.contains(key)) continue;
-      add_to(mine, {query.amount(logit, 0), query.moment(logit), key, key, 1});
-    }
-  });
-}
-
-__device__ inline void run_totals(const CrewPlace& place, const Pass& pass) {
-  const Query& query = pass.query;
-  Totals mine;
-  const auto add = [&](Key key) {
-    const Key order_key = order_key_in(query, key);
-    if (order_key == no_key) return;
-    add_to(mine, {amount_in(query, key), query.moment(value_of(key)), order_key, order_key, 1});
-  };
-  if (pass.over_list) {
-    visit_list(pass, add);
-  } else if (asks(query, Order::rank, Measure::entropy)) {
-    total_densely<Measure::entropy>(place, pass, mine);
-  } else if (asks(query, Order::rank, Measure::spread)) {
-    total_densely<Measure::spread>(place, pass, mine);
-  } else {
-    visit_sparsely(place, pass, add);
-  }
-  mine = warp_totals(mine);
-  if (lane() == 0) place.home.warp_totals[place.warp] = mine;
-}
-
-/// A run of tokens in one bucket costs one atomic, so tied and sorted rows do not queue for it.
-class HistogramRun {
- public:
-  __device__ void add(int bucket, std::uint64_t amount) {
-    if (bucket != bucket_) flush();
-    bucket_ = bucket;
-    sum_ += amount;
-  }
-
-  __device__ void flush() {
-    if (sum_ != 0) workspace().histogram.add(bucket_, sum_);
-    sum_ = 0;
-  }
-
- private:
-  int bucket_ = 0;
-  std::uint64_t sum_ = 0;
-};
-
-/// Fills this block's histogram from the row.
-__device__ inline void run_histogram(const CrewPlace& place, const Pass& pass) {
-  clear_histogram();
-  const Buckets buckets = pass.buckets;
-  HistogramRun run;
-  if (asks(pass.query, Order::rank, Measure::weight)) {
-    const Query query = specialised<Measure::weight>(pass.query);
-    visit_row(place, pass, [&](const Octet& octet, Token first, bool idle) {
-      if (idle) return;
-      const auto add_all = [&](const auto& bucket_of) {
-#pragma unroll
-        for (int i = 0; i < octet_size; ++i) {
-          const float logit = octet.logits[i];
-          const Key key = make_key(logit, first + i);
-          run.add(bucket_of(key, logit),
-                  query.survivors.contains(key) ? query.weigher.weight(logit) : 0);
-        }
-      };
-      if (buckets.by_value()) {
-        add_all([&](Key /*key*/, float logit) { return buckets.of_value(logit); });
-      } else {
-        add_all([&](Key key, float /*logit*/) { return buckets.of_key(key); });
-      }
-    });
-  } else if (asks(pass.query, Order::nearest, Measure::weight) && buckets.by_value() &&
-             pass.query.window.first == nan_key && pass.query.window.last == no_key) {
-    const Query query = specialised<Measure::weight>(pass.query);
-    const float centre = pass.query.centre;
-    visit_row(place, pass, [&](const Octet& octet, Token first, bool idle) {
-#pragma unroll
-      for (int i = 0; i < octet_size; ++i) {
-        const float logit = octet.logits[i];
-        const bool kept = !idle && query.survivors.contains(make_key(logit, first + i));
-        run.add(buckets.of_value(-fabsf(logit - centre)), kept ? query.weigher.weight(logit) : 0);
-      }
-    });
-  } else {
-    visit_sparsely(place, pass, [&](Key key) {
-      const Key order_key = order_key_in(pass.query, key);
-      if (order_key == no_key) return;
-      run.add(buckets.of(order_key, value_of(order_key)), amount_in(pass.query, key));
-    });
-  }
-  run.flush();
 }
 
 __device__ inline void run_probabilities(const CrewPlace& place, const Pass& pass) {

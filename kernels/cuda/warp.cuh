@@ -9,7 +9,13 @@ namespace tombola::kernels::cuda {
 inline constexpr int warp_size = 32;
 inline constexpr unsigned all_lanes = ~0U;
 
-__device__ inline int lane() { return static_cast<int>(threadIdx.x % warp_size); }
+/// From its own register, which the compiler reads again where it would spill `threadIdx.x % 32`.
+__device__ inline int lane() {
+  unsigned index;
+  asm("mov.u32 %0, %%laneid;" : "=r"(index));
+  __builtin_assume(index < warp_size);
+  return static_cast<int>(index);
+}
 
 /// The shuffle tells the compiler that all lanes agree, so it need not guard against divergence.
 __device__ inline int warp_index() {
@@ -25,15 +31,16 @@ __device__ inline int lanes_before(unsigned ballot) {
 /// The index of the lowest bit that is set.
 __device__ inline int lowest_bit(unsigned bits) { return __ffs(static_cast<int>(bits)) - 1; }
 
-/// One lane adds to a counter in shared memory, and gets its old value. With `atomicAdd` the
-/// compiler would first sum over the lanes.
-__device__ inline int add_from_first_lane(std::int32_t& counter, int amount) {
-  int old = 0;
-  asm volatile(
-      "{ .reg .pred first; setp.eq.s32 first, %3, 0; @first atom.shared.add.s32 %0, [%1], %2; }"
-      : "+r"(old)
-      : "r"(static_cast<unsigned>(__cvta_generic_to_shared(&counter))), "r"(amount), "r"(lane())
-      : "memory");
+__device__ inline int highest_bit(unsigned bits) { return 31 - __clz(static_cast<int>(bits)); }
+
+/// Returns the counter's old value. `atomicAdd` would first sum over the lanes, which takes longer
+/// than their queueing.
+__device__ inline int add_in_shared(std::int32_t& counter, int amount) {
+  int old;
+  asm volatile("atom.shared.add.s32 %0, [%1], %2;"
+               : "=r"(old)
+               : "r"(static_cast<unsigned>(__cvta_generic_to_shared(&counter))), "r"(amount)
+               : "memory");
   return old;
 }
 
@@ -85,19 +92,19 @@ __device__ inline T warp_running_sum(T value) {
   return value;
 }
 
-/// Turns each lane's four amounts into running sums over the warp's 128.
-template <class T>
-__device__ inline void accumulate(T (&amounts)[4]) {
+/// Turns each lane's few consecutive amounts into running sums over the warp's.
+template <class T, int share>
+__device__ inline void accumulate(T (&amounts)[share]) {
 #pragma unroll
-  for (int i = 1; i < 4; ++i) amounts[i] += amounts[i - 1];
-  const T before = warp_running_sum(amounts[3]) - amounts[3];
+  for (int i = 1; i < share; ++i) amounts[i] += amounts[i - 1];
+  const T before = warp_running_sum(amounts[share - 1]) - amounts[share - 1];
 #pragma unroll
   for (T& amount : amounts) amount += before;
 }
 
-/// The index of the first of those sums that reaches `wanted`, or 128.
-template <class T>
-__device__ inline int first_reaching(const T (&sums)[4], T wanted) {
+/// The index of the first of those sums that reaches `wanted`, or their number.
+template <class T, int share>
+__device__ inline int first_reaching(const T (&sums)[share], T wanted) {
   int short_of_it = 0;
 #pragma unroll
   for (const T sum : sums) short_of_it += sum >= wanted ? 0 : 1;

@@ -17,8 +17,6 @@ inline constexpr int crew_threads = crew_warps * warp_size;
 inline constexpr int block_warps = crew_warps + 1;
 inline constexpr int block_threads = block_warps * warp_size;
 
-/// The scan keeps the maximum of every group of ids, so later passes can skip most of the row.
-inline constexpr int group_size = 32;
 inline constexpr int groups_per_block = block_size / group_size;
 inline constexpr int lanes_per_group = group_size / octet_size;
 
@@ -28,7 +26,6 @@ inline constexpr int listing_rounds = 9;
 inline constexpr int groups_per_warp = listing_rounds * warp_size;
 inline constexpr int groups_per_listing = crew_warps * groups_per_warp;
 
-inline constexpr int list_capacity = 4096;
 /// This many keys fit the lead's registers.
 inline constexpr int few_capacity = limits::max_top_logprobs;
 
@@ -173,6 +170,7 @@ struct Workspace {
   Key selected;
   Bracket bracket;
   std::int32_t collected;
+  std::int32_t groups_listed;
   std::uint64_t warp_sums[block_warps];
   Key warp_best[crew_warps];
   ScanReports reports;
@@ -185,6 +183,7 @@ struct Workspace {
   Key list[list_capacity];
   union {
     std::uint16_t groups_to_read[crew_warps][groups_per_warp];
+    std::uint16_t listed_groups[list_capacity];
     std::uint8_t bucket_of_listed[list_capacity];
   };
   union {
