@@ -105,6 +105,7 @@ void Ledger::take_failure(Account& account, const Loan& loan, const Status& stat
     account.promised = account.heard;
     return note(Seen::late_device_row);
   }
+  if (status.code == Code::cancelled && account.search_cancelled) return;
   const bool own_nan = status.code == Code::bad_logits && loan.has_nan;
   // A device step is built as a whole.
   const std::int32_t victims = setting_.has_device ? std::ssize(accounts_) : 1;

@@ -36,6 +36,7 @@ struct Account {
   std::deque<Loan> loans;
 
   std::vector<SequenceId> search;  ///< Of a beam: all of its group.
+  bool search_cancelled = false;
   bool idle = false;
   std::uint64_t state = 0;
   std::uint64_t state_before_step = 0;

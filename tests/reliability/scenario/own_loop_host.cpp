@@ -102,7 +102,7 @@ class OwnLoopHost {
   }
 
   bool can_take_row(const Account& account, const StepKind& kind) const {
-    if (account.failure != Code::ok) return false;
+    if (account.failure != Code::ok || account.search_cancelled) return false;
     if (account.is_beam()) {
       return kind.commit && !kind.device_tokens && account.heard == 0 && account.loans.empty();
     }
@@ -201,7 +201,8 @@ class OwnLoopHost {
 
   void close_some() {
     for (auto& [id, account] : ledger_.accounts()) {
-      const bool over = account.heard == account.alone().size() || account.failure != Code::ok;
+      const bool over = account.heard == account.alone().size() || account.failure != Code::ok ||
+                        (account.search_cancelled && random_.one_in(2));
       if (account.open && random_.one_in(over ? 1 : 2 * close_odds_)) close(account);
     }
   }
@@ -212,13 +213,12 @@ class OwnLoopHost {
     } else if (account.heard < account.alone().size()) {
       note(account.heard == 0 ? Seen::cancel_before_a_token : Seen::cancel_between_tokens);
     }
-    for (const SequenceId id : account.is_beam() ? account.search : std::vector{account.id}) {
-      const Status status = in_library([&] { return loop_->close(id); });
-      require(status.ok(), "close always succeeds", status);
-      ledger_[id].open = false;
-      // Only the host's own code can keep a closed sequence's place for long.
-      if (account.order->fault) ++closed_in_flight_;
-    }
+    const Status status = in_library([&] { return loop_->close(account.id); });
+    require(status.ok(), "close always succeeds", status);
+    account.open = false;
+    // Only the host's own code can keep a closed sequence's place for long.
+    if (account.order->fault) ++closed_in_flight_;
+    for (const SequenceId beam : account.search) ledger_[beam].search_cancelled = true;
   }
 
   Account* pick_account() {
