@@ -54,7 +54,7 @@ void on_crash(int signal) {
 
 }  // namespace
 
-void violate(std::string_view rule, const Status& status, std::source_location where) {
+void violate(std::string_view rule, const Status& status, Where where) {
   std::fprintf(stderr, "%s:%u: not true: %.*s\n", where.file_name(), where.line(),
                static_cast<int>(rule.size()), rule.data());
   if (!status.ok()) {

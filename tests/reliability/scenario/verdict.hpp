@@ -3,19 +3,21 @@
 // How a scenario fails, and what the scenarios have been through.
 
 #include <cstdint>
-#include <source_location>
+#include <experimental/source_location>
 #include <string_view>
 
 #include "tombola/status.hpp"
 
 namespace tombola::testing {
 
+using Where = std::experimental::source_location;  // Clang 14 lacks the standard one.
+
 /// Ends the process at once, from any thread. The status is the answer that broke the rule.
 [[noreturn]] void violate(std::string_view rule, const Status& status = {},
-                          std::source_location where = std::source_location::current());
+                          Where where = Where::current());
 
 inline void require(bool holds, std::string_view rule, const Status& status = {},
-                    std::source_location where = std::source_location::current()) {
+                    Where where = Where::current()) {
   if (!holds) violate(rule, status, where);
 }
 
