@@ -116,7 +116,7 @@ void BatchFormer::add_prompts() {
   if (prefilling_.empty()) return;
   // Short prompts pass long ones, and the oldest is sure of half of the tokens.
   Member& oldest = *prefilling_.front();
-  const std::int32_t set_aside = std::min(unfed(oldest), (tokens_left_ + 1) / 2);
+  const std::int32_t set_aside = std::min(unfed(oldest), tokens_left_ - tokens_left_ / 2);
   std::ranges::stable_sort(prefilling_, {}, [](const Member* member) { return unfed(*member); });
   bool oldest_is_fed = false;
   for (Member* member : prefilling_) {

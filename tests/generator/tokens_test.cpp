@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <future>
+#include <limits>
 #include <set>
 #include <thread>
 
@@ -150,6 +151,15 @@ TEST_CASE("a short prompt passes a long one, which still gets half of the tokens
   run_together(generator,
                {short_request(1, 1, 500), short_request(2, 1, 50), short_request(3, 1, 4)});
   CHECK(first_batch == std::vector<std::size_t>{4, 6, 10});
+}
+
+TEST_CASE("with the largest batch limits, every prompt is fed whole in the first pass") {
+  WatchedModel model;
+  GeneratorOptions options = model.options();
+  options.max_batch_tokens = options.max_batch_sequences = std::numeric_limits<std::int32_t>::max();
+  Generator generator = make_generator(model, options, 0);
+  run_together(generator, {short_request(1, 1, 500), short_request(2, 1, 4)});
+  CHECK(model.passes == 1);
 }
 
 TEST_CASE("a row whose plan is late is left out, and drawn later from its own logits") {
