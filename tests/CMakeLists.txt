@@ -17,6 +17,7 @@ function(tombola_test name)
     TOMBOLA_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")
   if(TOMBOLA_SANITIZE)
     target_compile_options(test-${name} PRIVATE -O0)  # Optimising would take longer than the test.
+    target_precompile_headers(test-${name} REUSE_FROM tombola_parsed_catch)
   endif()
   add_test(NAME ${name} COMMAND test-${name})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
@@ -24,11 +25,17 @@ endfunction()
 
 # Catch2's macros take several times as long to compile when optimised harder.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-O1>")
-if(libfuzzer_found)
+if(TOMBOLA_SANITIZE STREQUAL address)
   add_compile_options(-fno-sanitize=fuzzer-no-link)  # Reaching more of a test is no progress.
 endif()
-set_source_files_properties(support/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(support/main.cpp PROPERTIES
+  COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 
+if(TOMBOLA_SANITIZE)
+  add_library(tombola_parsed_catch OBJECT "${PROJECT_BINARY_DIR}/empty.cpp")
+  target_compile_options(tombola_parsed_catch PRIVATE -O0 -fPIE)  # As for a test.
+  target_precompile_headers(tombola_parsed_catch PRIVATE ${standard_headers} support/catch.hpp)
+endif()
 if(TOMBOLA_SANITIZE STREQUAL thread)
   target_sources(tombola_actors PRIVATE support/caf_mailbox_order.cpp)
   target_link_options(tombola_actors INTERFACE
@@ -58,10 +65,12 @@ if(TOMBOLA_CUDA)
   add_subdirectory(cuda)
 endif()
 if(TOMBOLA_PROGRAMS)
-  add_subdirectory(bench)
   add_subdirectory(fuzz)
   add_subdirectory(limits)
   add_subdirectory(replay)
+endif()
+if(TARGET tombola_bench)
+  add_subdirectory(bench)
 endif()
 add_subdirectory(llama)
 

@@ -11,7 +11,7 @@ tombola_test(fuzz-seeds SOURCES seeds_test.cpp LIBRARIES tombola_fuzz_targets)
 # It is compiled in every build, so that it cannot rot, and linked only where there is libFuzzer.
 add_library(tombola_fuzzer_entry OBJECT fuzzer.cpp)
 target_link_libraries(tombola_fuzzer_entry PUBLIC tombola_fuzz_targets)
-if(libfuzzer_found)
+if(TOMBOLA_SANITIZE STREQUAL address)
   add_executable(tombola-fuzz)
   target_link_libraries(tombola-fuzz PRIVATE tombola_fuzzer_entry)
   target_link_options(tombola-fuzz PRIVATE -fsanitize=fuzzer)
