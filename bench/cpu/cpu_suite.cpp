@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <cwchar>
+#include <iomanip>
 #include <optional>
+#include <sstream>
 
 #include "bench/cpu/peers.hpp"
 #include "bench/suite.hpp"
@@ -166,17 +168,31 @@ void read_bytes(const void* data, std::size_t bytes) {
 
 void read_row(const Rows& rows, std::size_t index) { read_bytes(rows.row(index), rows.row_bytes); }
 
-/// Asks for the row two pages ahead, as the kernels do on some processors.
-void read_row_prefetching(const Rows& rows, std::size_t index) {
+/// Takes a piece from each quarter in turn, as the kernels do.
+void read_row_in_streams(const Rows& rows, std::size_t index) {
   constexpr std::size_t piece = 1024;
-  constexpr std::size_t ahead = 8192;
+  constexpr std::size_t streams = 4;
   const auto* bytes = static_cast<const std::byte*>(rows.row(index));
-  for (std::size_t at = 0; at < rows.row_bytes; at += piece) {
-    const std::size_t end = std::min(at + ahead + piece, rows.row_bytes);
-    for (std::size_t line = at + ahead; line < end; line += 64)
-      __builtin_prefetch(bytes + line, 0, 2);
-    read_bytes(bytes + at, std::min(piece, rows.row_bytes - at));
+  const std::size_t stream_bytes = rows.row_bytes / (streams * piece) * piece;
+  for (std::size_t at = 0; at < stream_bytes; at += piece) {
+    for (std::size_t stream = 0; stream < streams; ++stream) {
+      read_bytes(bytes + stream * stream_bytes + at, piece);
+    }
   }
+  read_bytes(bytes + streams * stream_bytes, rows.row_bytes - streams * stream_bytes);
+}
+
+/// The mean number of edits that a plan changes, as a device would be told them.
+double changes_per_plan(kernels::History history, std::span<const Token> text) {
+  std::vector<kernels::EditChange> changes;
+  history.take_changes(changes);
+  changes.clear();
+  for (const Token token : text) {
+    history.append(token);
+    history.plan();
+    history.take_changes(changes);
+  }
+  return static_cast<double>(changes.size()) / static_cast<double>(text.size());
 }
 
 /// A turn gives its median row, and the next turn goes on from there. All rows are read first, so
@@ -251,8 +267,7 @@ class CpuSuite {
     std::vector<Contender> contenders = {
         per_row(rows, our_rows_per_turn, [&](std::size_t row) { ours.step(row); }),
         per_row(rows, our_rows_per_turn, [&](std::size_t row) { read_row(rows, row); }),
-        per_row(rows, our_rows_per_turn,
-                [&](std::size_t row) { read_row_prefetching(rows, row); })};
+        per_row(rows, our_rows_per_turn, [&](std::size_t row) { read_row_in_streams(rows, row); })};
     const auto first_peer = std::ssize(contenders);
     for (Peer& peer : peers.routes) {
       contenders.push_back(per_row(rows, peer_rows_per_turn, [&rows, &peer](std::size_t row) {
@@ -297,6 +312,13 @@ class CpuSuite {
         return turn_us / plans_per_turn;
       };
       cell.ours_us = interleaved_medians({commit}, rounds())[0];
+
+      std::ostringstream note;
+      note << std::setprecision(2)
+           << changes_per_plan(history_of(request, standard_vocabulary),
+                               std::span(text).subspan(length))
+           << " edits change in a step";
+      cell.note = note.str();
 
       request.prompt = text;
       const kernels::History fresh = history_of(request, standard_vocabulary);

@@ -96,8 +96,11 @@ Run EditedRow::block(std::int32_t index) {
 void EditedRow::prefetch(std::int32_t block) const {
   if (copied_[block]) return;
   const auto* const bytes = static_cast<const std::byte*>(source(block));
-  for (std::size_t line = 0; line < block_size * size_in_bytes(row_.dtype); line += 64) {
-    __builtin_prefetch(bytes + line);
+  for (std::size_t part = 0; part < size_in_bytes(row_.dtype); ++part) {
+#pragma GCC unroll 4
+    for (std::size_t line = 0; line < block_size; line += 64) {
+      __builtin_prefetch(bytes + part * block_size + line);
+    }
   }
 }
 

@@ -16,8 +16,17 @@ inline bool wants_prefetch() {
 #endif
 }
 
-inline constexpr std::ptrdiff_t fetched_ahead_bytes = 8192;
+inline constexpr int into_l1 = 3;
 inline constexpr int into_l2 = 2;
+
+/// The lines may lie past the end of the row, which does no harm.
+template <std::ptrdiff_t bytes, int level>
+HWY_INLINE void fetch(const std::byte* first) {
+#pragma GCC unroll 4
+  for (std::ptrdiff_t line = 0; line < bytes; line += cache_line_bytes) {
+    __builtin_prefetch(first + line, 0, level);
+  }
+}
 
 template <DType dtype>
 HWY_INLINE bool holds_nan(const Blocks& blocks) {
@@ -27,74 +36,127 @@ HWY_INLINE bool holds_nan(const Blocks& blocks) {
   return false;
 }
 
-/// The block's maximum, in every lane. It also adds the logits to `canary`: a sum takes one
-/// instruction a vector and keeps any NaN. It fetches the block `later`, unless that is null.
-template <DType dtype>
-HWY_INLINE Floats block_maximum(const std::byte* block, const std::byte* later, Floats& canary) {
-  constexpr auto width = static_cast<std::ptrdiff_t>(size_in_bytes(dtype));
-  Floats maximum = splat(-infinity);
+/// Raises `maximum` to `count` logits, lane by lane. It also adds them to `canary`: a sum takes one
+/// instruction a vector and keeps any NaN.
+template <DType dtype, int count>
+HWY_INLINE Floats take_in(const std::byte* logits, Floats maximum, Floats& canary) {
 #pragma GCC unroll 2
-  for (std::ptrdiff_t i = 0; i < block_size; i += batch_size) {
-    if (later != nullptr) {
-      for (std::ptrdiff_t line = 0; line < batch_size * width; line += cache_line_bytes) {
-        __builtin_prefetch(later + i * width + line, 0, into_l2);
-      }
+  for (std::ptrdiff_t i = 0; i < count; i += batch_size) {
+    Batch<Floats> batch = load_unordered<dtype>(logits, i);
+#if defined(__x86_64__)
+    // GCC would load a vector again for its second use, which is slow across two cache lines.
+    if constexpr (dtype == DType::f32) {
+      for (Floats& vector : batch) asm("" : "+v"(vector.raw));
     }
-    const auto [a, b, c, d] = load_unordered<dtype>(block, i);
+#endif
+    const auto [a, b, c, d] = batch;
     maximum = hn::Max(maximum, hn::Max(hn::Max(a, b), hn::Max(c, d)));
     canary = hn::Add(canary, hn::Add(hn::Add(a, b), hn::Add(c, d)));
   }
-  return hn::MaxOfLanes(df, maximum);
+  return maximum;
+}
+
+/// In every lane.
+template <DType dtype>
+HWY_INLINE Floats block_maximum(const std::byte* block, Floats& canary) {
+  return hn::MaxOfLanes(df, take_in<dtype, block_size>(block, splat(-infinity), canary));
 }
 
 /// Fetches the block `later` meanwhile, so that reading it overlaps with the arithmetic.
-template <DType dtype>
+template <DType dtype, bool fetches_far>
 HWY_INLINE std::uint64_t block_sum(const std::byte* block, const std::byte* later,
                                    const WeigherLanes& weigher) {
   constexpr auto width = static_cast<std::ptrdiff_t>(size_in_bytes(dtype));
+  constexpr std::ptrdiff_t far_bytes = 8192;
   SplitLanes sum = SplitLanes::zero();
 #pragma GCC unroll 1
   for (std::ptrdiff_t i = 0; i < block_size; i += batch_size) {
-    for (std::ptrdiff_t line = 0; line < batch_size * width; line += cache_line_bytes) {
-      __builtin_prefetch(later + i * width + line);
-    }
+    fetch<batch_size * width, into_l1>(later + i * width);
+    if constexpr (fetches_far) fetch<batch_size * width, into_l2>(later + i * width + far_bytes);
     for (const Product& weight : weigher.weights(load_unordered<dtype>(block, i))) sum.add(weight);
   }
   return sum.total(block_size);
 }
 
-template <DType dtype>
-float scan_as(const Blocks& blocks, float scale, float* maxima, std::uint64_t* sums) {
+/// Reads the quarters of the row side by side, which keeps more of it on its way from memory.
+/// Returns the largest logits, lane by lane.
+template <DType dtype, bool fetches>
+HWY_INLINE Floats read_maxima(const Blocks& blocks, float* maxima, Floats& canary) {
+  constexpr auto width = static_cast<std::ptrdiff_t>(size_in_bytes(dtype));
+  constexpr std::ptrdiff_t block_bytes = block_size * width;
+  constexpr int streams = 4;
+  constexpr int piece = 64;
+  constexpr std::ptrdiff_t ahead_bytes = 1024;
+  const auto* const bytes = static_cast<const std::byte*>(blocks.data);
+  const std::ptrdiff_t each = blocks.count / streams;
+  Floats largest = splat(-infinity);
+  for (std::ptrdiff_t block = 0; block < each; ++block) {
+    Batch<Floats, streams> best;
+    best.fill(splat(-infinity));
+#pragma GCC unroll 1
+    for (std::ptrdiff_t i = 0; i < block_size; i += piece) {
+#pragma GCC unroll 1
+      for (std::ptrdiff_t stream = 0; stream < streams; ++stream) {
+        const std::byte* const here = bytes + (stream * each + block) * block_bytes + i * width;
+        if constexpr (fetches) fetch<piece * width, into_l1>(here + ahead_bytes);
+        best[stream] = take_in<dtype, piece>(here, best[stream], canary);
+      }
+    }
+    for (std::ptrdiff_t stream = 0; stream < streams; ++stream) {
+      maxima[stream * each + block] = hn::GetLane(hn::MaxOfLanes(df, best[stream]));
+      largest = hn::Max(largest, best[stream]);
+    }
+  }
+  for (std::ptrdiff_t block = each * streams; block < blocks.count; ++block) {
+    const Floats maximum = block_maximum<dtype>(bytes + block * block_bytes, canary);
+    maxima[block] = hn::GetLane(maximum);
+    largest = hn::Max(largest, maximum);
+  }
+  return largest;
+}
+
+template <DType dtype, bool fetches_far>
+HWY_INLINE Floats read_maxima_and_sums(const Blocks& blocks, float scale, float* maxima,
+                                       std::uint64_t* sums, Floats& canary) {
   constexpr std::ptrdiff_t block_bytes = block_size * size_in_bytes(dtype);
   const auto* const bytes = static_cast<const std::byte*>(blocks.data);
   const std::ptrdiff_t count = blocks.count;
-  Floats canary = hn::Zero(df);
   Floats largest = splat(-infinity);
-  WeigherLanes weigher = WeigherLanes::of(scale == 0 ? Weigher{} : Weigher::make(0, scale));
-  // With a scale, the sums do the fetching.
-  constexpr std::ptrdiff_t ahead = fetched_ahead_bytes / block_bytes;
-  const std::ptrdiff_t fetching = scale == 0 && wants_prefetch() ? count - ahead : 0;
+  WeigherLanes weigher = WeigherLanes::of(Weigher::make(0, scale));
   // The maxima run one block ahead of the sums, which hides the latency of their reduction.
   for (std::ptrdiff_t block = 0; block <= count; ++block) {
     if (block < count) {
-      const std::byte* const here = bytes + block * block_bytes;
-      const Floats maximum = block < fetching
-                                 ? block_maximum<dtype>(here, here + fetched_ahead_bytes, canary)
-                                 : block_maximum<dtype>(here, nullptr, canary);
+      const Floats maximum = block_maximum<dtype>(bytes + block * block_bytes, canary);
       maxima[block] = hn::GetLane(maximum);
       largest = hn::Max(largest, maximum);
     }
-    if (scale == 0 || block == 0) continue;
+    if (block == 0) continue;
     weigher.top = splat(block_top(maxima[block - 1]));
     sums[block - 1] =
-        block_sum<dtype>(bytes + (block - 1) * block_bytes,
-                         bytes + smaller(block + 2, count - 1) * block_bytes, weigher);
+        block_sum<dtype, fetches_far>(bytes + (block - 1) * block_bytes,
+                                      bytes + smaller(block + 2, count - 1) * block_bytes, weigher);
   }
+  return largest;
+}
+
+template <DType dtype, bool fetches>
+HWY_NOINLINE float scan_with(const Blocks& blocks, float scale, float* maxima,
+                             std::uint64_t* sums) {
+  Floats canary = hn::Zero(df);
+  const Floats largest =
+      scale == 0 ? read_maxima<dtype, fetches>(blocks, maxima, canary)
+                 : read_maxima_and_sums<dtype, fetches>(blocks, scale, maxima, sums, canary);
   // Infinities of both signs also add up to a NaN.
   if (!hn::AllFalse(df, hn::IsNaN(canary)) && holds_nan<dtype>(blocks)) {
     return std::numeric_limits<float>::quiet_NaN();
   }
-  return hn::GetLane(largest);
+  return hn::GetLane(hn::MaxOfLanes(df, largest));
+}
+
+template <DType dtype>
+float scan_as(const Blocks& blocks, float scale, float* maxima, std::uint64_t* sums) {
+  return wants_prefetch() ? scan_with<dtype, true>(blocks, scale, maxima, sums)
+                          : scan_with<dtype, false>(blocks, scale, maxima, sums);
 }
 
 inline float scan(const Blocks& blocks, float scale, float* maxima, std::uint64_t* sums) {
@@ -167,7 +229,21 @@ HWY_INLINE std::int32_t list_marked(Run run, const Marks& marks, ListEnd out) {
 }
 
 inline std::int32_t find(const Run& run, float threshold, ListEnd out) {
-  return list_marked(run, mark(run.logits, splat(threshold), nullptr), out);
+  const Marks marks = mark(run.logits, splat(threshold), nullptr);
+  // Most blocks that reach a shortlist's floor do so with their maximum alone.
+  int count = 0;
+  int base = 0;
+  std::uint64_t merged = 0;
+  for (int word = 0; word < block_size / word_bits; ++word) {
+    const int in_word = std::popcount(marks[word]);
+    count += in_word;
+    base += in_word * word * word_bits;
+    merged |= marks[word];
+  }
+  if (count != 1) return list_marked(run, marks, out);
+  const int index = base + std::countr_zero(merged);
+  out.append(run.logits[index], run.token(index));
+  return 1;
 }
 
 inline std::int32_t count_reaching(const Run& run, float threshold) {
