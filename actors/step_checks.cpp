@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "actors/failure.hpp"
+#include "kernels/step_path.hpp"
 #include "protocol/request_checks.hpp"
 #include "tombola/limits.hpp"
 
@@ -27,7 +28,7 @@ bool is_known(Memory memory) { return memory == Memory::host || memory == Memory
   return invalid(std::move(message));
 }
 
-[[gnu::hot]] Status check_view(const Logits& logits, std::int32_t vocabulary_size) {
+TOMBOLA_STEP_PATH Status check_view(const Logits& logits, std::int32_t vocabulary_size) {
   if (logits.dtype > DType::bf16) return fault("logits.dtype: unknown type");
   if (!is_known(logits.memory)) return fault("logits.memory: unknown memory");
   if (!logits.row_pointers.empty()) return {};
@@ -41,8 +42,8 @@ bool is_known(Memory memory) { return memory == Memory::host || memory == Memory
 }
 
 /// Checks the view, and that it has these rows.
-[[gnu::hot]] Status check_rows(const Logits& logits, std::int64_t first, std::int64_t count,
-                               std::int32_t vocabulary_size) {
+TOMBOLA_STEP_PATH Status check_rows(const Logits& logits, std::int64_t first, std::int64_t count,
+                                    std::int32_t vocabulary_size) {
   if (Status status = check_view(logits, vocabulary_size); !status.ok()) return status;
   const auto rows = static_cast<std::int64_t>(row_count(logits));
   if (first < 0 || first + count > rows) {
@@ -59,7 +60,7 @@ bool is_known(Memory memory) { return memory == Memory::host || memory == Memory
   return {};
 }
 
-[[gnu::hot]] Status check_row(const Step& step, const Row& row, std::int32_t vocabulary_size) {
+TOMBOLA_STEP_PATH Status check_row(const Step& step, const Row& row, std::int32_t vocabulary_size) {
   if (!row.draft.empty() && (!step.commit || step.proposal)) {
     return fault("draft: needs a step that commits and is not a proposal");
   }
@@ -77,15 +78,15 @@ std::size_t row_count(const Logits& logits) {
                                      : logits.row_pointers.size();
 }
 
-[[gnu::hot]] const void* row_address(const Logits& logits, std::size_t row,
-                                     std::int32_t vocabulary_size) {
+TOMBOLA_STEP_PATH const void* row_address(const Logits& logits, std::size_t row,
+                                          std::int32_t vocabulary_size) {
   if (!logits.row_pointers.empty()) return logits.row_pointers[row];
   const auto stride =
       static_cast<std::size_t>(logits.row_stride == 0 ? vocabulary_size : logits.row_stride);
   return static_cast<const std::byte*>(logits.data) + row * stride * size_in_bytes(logits.dtype);
 }
 
-[[gnu::hot]] Status check_step(const Step& step, std::int32_t vocabulary_size) {
+TOMBOLA_STEP_PATH Status check_step(const Step& step, std::int32_t vocabulary_size) {
   if (!is_known(step.logits.memory)) return fault("logits.memory: unknown memory");
   if (!is_known(step.mask_memory)) return fault("mask_memory: unknown memory");
   if (step.logits.memory == Memory::host) {

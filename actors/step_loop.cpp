@@ -8,6 +8,7 @@
 #include "actors/step_checks.hpp"
 #include "actors/stopwatch.hpp"
 #include "actors/wakeup.hpp"
+#include "kernels/step_path.hpp"
 #include "protocol/request_checks.hpp"
 #include "tombola/limits.hpp"
 
@@ -129,7 +130,7 @@ struct StepLoop::Parts {
   }
 
   /// `sampled` will take the events, or is null if the step is posted.
-  Status begin(const Step& step, std::vector<Event>* sampled) {
+  [[gnu::noinline]] Status begin(const Step& step, std::vector<Event>* sampled) {
     const bool posted = sampled == nullptr;
     if (Status status = match(step, posted); !status.ok()) return status;
     courier.meter().steps.add(1);
@@ -246,7 +247,8 @@ bool StepLoop::ready(SequenceId sequence) {
   return slot != nullptr && courier.ready(*slot);
 }
 
-[[gnu::hot]] Status StepLoop::sample(const Step& step, std::vector<Event>& events) {
+TOMBOLA_STEP_PATH Status StepLoop::sample(const Step& step, std::vector<Event>& events) {
+  if (step.rows.size() == 1) kernels::prefetch_step_path();
   events.clear();
   return parts_->serve_or_refuse(label_of("sample", step), [&] {
     if (Slot* slot = parts_->lone_slot(step)) return parts_->sample_alone(step, *slot, events);

@@ -6,6 +6,7 @@
 #include <new>
 
 #include "actors/failure.hpp"
+#include "kernels/step_path.hpp"
 
 namespace tombola {
 namespace {
@@ -22,7 +23,7 @@ Origin::Origin() : forks_(forks.load()) {
   counting.store(true);
 }
 
-[[gnu::hot]] bool Origin::forked() const noexcept {
+TOMBOLA_STEP_PATH bool Origin::forked() const noexcept {
   return forks.load(std::memory_order_relaxed) != forks_;
 }
 

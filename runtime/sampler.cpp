@@ -3,6 +3,7 @@
 #include "actors/callback_scope.hpp"
 #include "actors/failure.hpp"
 #include "actors/step_loop.hpp"
+#include "kernels/step_path.hpp"
 #include "runtime/runtime_state.hpp"
 
 namespace tombola {
@@ -62,7 +63,7 @@ bool Sampler::ready(SequenceId sequence) {
   return state->lineage.origin.forked() || state->loop->ready(sequence);
 }
 
-[[gnu::hot]] Status Sampler::sample(const Step& step, std::vector<Event>& events) {
+TOMBOLA_STEP_PATH Status Sampler::sample(const Step& step, std::vector<Event>& events) {
   return serve(state_, [&](StepLoop& loop) { return loop.sample(step, events); });
 }
 

@@ -7,6 +7,7 @@
 #include "actors/loop/beam_group.hpp"
 #include "actors/loop/work_board.hpp"
 #include "actors/stopwatch.hpp"
+#include "kernels/step_path.hpp"
 
 namespace tombola::actors {
 namespace {
@@ -85,7 +86,7 @@ Courier::~Courier() {
   }
 }
 
-[[gnu::hot]] Wakeup& Courier::wakeup() { return board_->wakeup(); }
+TOMBOLA_STEP_PATH Wakeup& Courier::wakeup() { return board_->wakeup(); }
 
 void Courier::admit(Slot& slot, bool here) noexcept {
   for (const std::unique_ptr<Parcel>& sibling : slot.parcel->siblings) {
@@ -149,7 +150,11 @@ void Courier::start_rows() noexcept {
   const bool has_choice = queued_.size() > 1 && workers_ > 0;
   const std::int32_t samplers = has_choice ? samplers_for(queued_, workers_) : 0;
   if (samplers > 0) put_longest_first(queued_);
-  for (Slot* slot : queued_) {
+  // The samplers wake while the later rows are being left for them.
+  const std::size_t first_rows =
+      std::min(queued_.size(), 2 * static_cast<std::size_t>(samplers + 1));
+  for (std::size_t row = 0; row < queued_.size(); ++row) {
+    Slot* const slot = queued_[row];
     slot->parcel->order.timed = has_choice;
     slot->row_state = RowState::drawing;
     ++rows_away_;
@@ -158,13 +163,19 @@ void Courier::start_rows() noexcept {
     } else {
       run_here(*slot, Chore::draw);
     }
+    if (samplers > 0 && row + 1 == first_rows) board_->call_samplers(*executor_, samplers);
   }
+  // One that has begun meanwhile may have found the board empty, and left.
+  if (samplers > 0 && queued_.size() > first_rows) board_->call_samplers(*executor_, samplers);
   queued_.clear();
-  if (samplers > 0) board_->call_samplers(*executor_, samplers);
 }
 
-[[gnu::hot]] void Courier::draw_alone(Slot& slot, std::vector<Event>& events) noexcept {
+TOMBOLA_STEP_PATH void Courier::draw_alone(Slot& slot, std::vector<Event>& events) noexcept {
   Parcel& parcel = *slot.parcel;
+  // What follows the draw is fetched during it.
+  if (parcel.sequence.live()) parcel.sequence.history().prefetch_for_append();
+  __builtin_prefetch(&wakeup());
+  __builtin_prefetch(events.data());
   parcel.chore = Chore::draw;
   parcel.events.swap(events);  // The event is made where the host will read it.
   run_chore(parcel, scalar_, executor_->tracer());
@@ -186,13 +197,13 @@ bool Courier::help() noexcept {
 
 void Courier::finish_row(Slot& slot) noexcept { slot.group ? gather(slot) : deliver(slot); }
 
-[[gnu::hot]] void Courier::want_plan(Slot& slot) noexcept {
+TOMBOLA_STEP_PATH void Courier::want_plan(Slot& slot) noexcept {
   if (slot.plan_wanted || slot.parcel->sequence.planned()) return;
   slot.plan_wanted = true;
   plans_wanted_.push_back(&slot);
 }
 
-[[gnu::hot]] void Courier::start_plans() noexcept {
+TOMBOLA_STEP_PATH void Courier::start_plans() noexcept {
   if (plans_wanted_.empty()) return;
   std::erase_if(plans_wanted_, [](Slot* slot) {
     slot->plan_wanted = false;
@@ -227,7 +238,7 @@ void Courier::plan_here(Parcel& parcel) noexcept {
   note_times(parcel);
 }
 
-[[gnu::hot]] bool Courier::collect() noexcept {
+TOMBOLA_STEP_PATH bool Courier::collect() noexcept {
   bool any = false;
   while (parcels_away_ > 0) {
     std::unique_ptr<Parcel> parcel = note_return(board_->take_returned());
@@ -298,7 +309,7 @@ void Courier::run_here(Slot& slot, Chore chore) noexcept {
   take_in(std::move(slot.parcel));
 }
 
-[[gnu::hot]] void Courier::note_times(Parcel& parcel) noexcept {
+TOMBOLA_STEP_PATH void Courier::note_times(Parcel& parcel) noexcept {
   const ChoreTimes times = std::exchange(parcel.times, {});
   if (times.begun_ns == 0 || parcel.chore == Chore::dispose) return;
   if (times.offered_ns != 0) meter_.queue_wait.add(times.begun_ns - times.offered_ns);

@@ -3,6 +3,8 @@
 #include <numeric>
 #include <utility>
 
+#include "kernels/step_path.hpp"
+
 namespace tombola::actors {
 namespace {
 
@@ -22,7 +24,7 @@ SequenceTable::SequenceTable(std::int32_t max_sequences)
   by_id_.reserve(static_cast<std::size_t>(max_sequences));
 }
 
-[[gnu::hot]] Slot* SequenceTable::find(SequenceId id) {
+TOMBOLA_STEP_PATH Slot* SequenceTable::find(SequenceId id) {
   const auto found = by_id_.find(id);
   return found == by_id_.end() ? nullptr : found->second;
 }

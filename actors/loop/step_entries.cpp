@@ -5,6 +5,7 @@
 #include "actors/failure.hpp"
 #include "actors/loop/beam_group.hpp"
 #include "actors/step_checks.hpp"
+#include "kernels/step_path.hpp"
 #include "protocol/request_checks.hpp"
 #include "tombola/limits.hpp"
 
@@ -66,8 +67,8 @@ Status StepEntries::match_beams(const Step& step, Entry& entry) {
   return {};
 }
 
-[[gnu::hot]] void StepEntries::write_order(const Step& step, const Row& row, const Slot& slot,
-                                           RowOrder& order) const {
+TOMBOLA_STEP_PATH void StepEntries::write_order(const Step& step, const Row& row, const Slot& slot,
+                                                RowOrder& order) const {
   order.row = row;
   order.stream = step.logits.stream;
   order.dtype = step.logits.dtype;

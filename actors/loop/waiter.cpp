@@ -6,6 +6,7 @@
 #include "actors/loop/beam_group.hpp"
 #include "actors/stopwatch.hpp"
 #include "actors/wakeup.hpp"
+#include "kernels/step_path.hpp"
 
 namespace tombola::actors {
 namespace {
@@ -123,7 +124,7 @@ void Waiter::wake() noexcept {
   courier_.wakeup().raise();
 }
 
-[[gnu::hot]] void Waiter::before_returning() noexcept {
+TOMBOLA_STEP_PATH void Waiter::before_returning() noexcept {
   courier_.start_plans();
   if (!courier_.wakeup().watched()) return;
   // With no thread to watch the device, only polling can notice the end of its step.

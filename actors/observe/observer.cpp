@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "kernels/step_path.hpp"
+
 namespace tombola::actors {
 
 Stats Observer::stats() const {
@@ -13,7 +15,7 @@ Stats Observer::stats() const {
   return total;
 }
 
-[[gnu::hot]] void Durations::add(std::int64_t ns) noexcept {
+TOMBOLA_STEP_PATH void Durations::add(std::int64_t ns) noexcept {
   const auto duration = static_cast<std::uint64_t>(std::max<std::int64_t>(ns, 1));
   const std::size_t bucket = std::bit_width((duration - 1) / Histogram::bound_ns(0));
   buckets_[std::min(bucket, Histogram::bucket_count - 1)].add(1);
@@ -41,7 +43,7 @@ LoopMeter::~LoopMeter() {
   std::erase(observer_.meters_, this);
 }
 
-[[gnu::hot]] void LoopMeter::count(std::span<const Event> events) noexcept {
+TOMBOLA_STEP_PATH void LoopMeter::count(std::span<const Event> events) noexcept {
   for (const Event& event : events) {
     if (event.last) rows_.add(1);
     if (event.token) tokens_.add(1);

@@ -6,6 +6,7 @@
 #include "actors/failure.hpp"
 #include "actors/sequence/thread_drawer.hpp"
 #include "actors/step_checks.hpp"
+#include "kernels/step_path.hpp"
 
 namespace tombola::actors {
 namespace {
@@ -69,7 +70,7 @@ class ScoreJob final : public Job {
 
 }  // namespace
 
-[[gnu::hot]] void draw_on_cpu(Parcel& parcel, bool scalar) {
+TOMBOLA_STEP_PATH void draw_on_cpu(Parcel& parcel, bool scalar) {
   ThreadDrawer& drawer = ThreadDrawer::get(scalar);
   parcel.events.reserve(parcel.order.logits.size());
   for (std::size_t link = 0;; ++link) {

@@ -7,6 +7,7 @@
 #include "actors/sequence/beam_choice.hpp"
 #include "actors/sequence/cpu_rows.hpp"
 #include "actors/stopwatch.hpp"
+#include "kernels/step_path.hpp"
 
 namespace tombola::actors {
 namespace {
@@ -40,17 +41,17 @@ void or_fail(Sequence& sequence, Function function) noexcept {
   parcel.admittance.reset();
 }
 
-[[gnu::hot, gnu::flatten]] void plan(Sequence& sequence) noexcept {
+TOMBOLA_STEP_PATH [[gnu::flatten]] void plan(Sequence& sequence) noexcept {
   or_fail(sequence, [&] { sequence.plan(); });
 }
 
-[[gnu::hot]] void plan_if_trivial(Sequence& sequence) noexcept {
+TOMBOLA_STEP_PATH void plan_if_trivial(Sequence& sequence) noexcept {
   if (sequence.constraint() == nullptr && sequence.plan_cost_ns() <= costs::trivial_plan_ns) {
     plan(sequence);
   }
 }
 
-[[gnu::hot]] void draw(Parcel& parcel, bool scalar, Tracer& tracer) noexcept {
+TOMBOLA_STEP_PATH void draw(Parcel& parcel, bool scalar, Tracer& tracer) noexcept {
   Sequence& sequence = parcel.sequence;
   if (!sequence.planned()) {
     const Span span(tracer, {"late plan", "slot", parcel.slot});
@@ -89,7 +90,7 @@ void append_event(Parcel& parcel, Event&& event) {
 
 }  // namespace
 
-[[gnu::hot]] void run_chore(Parcel& parcel, bool scalar, Tracer& tracer) noexcept {
+TOMBOLA_STEP_PATH void run_chore(Parcel& parcel, bool scalar, Tracer& tracer) noexcept {
   static constexpr std::array names = {"none", "admission", "plan", "draw", "disposal"};
   const Span span(tracer, {names[static_cast<std::size_t>(parcel.chore)], "slot", parcel.slot});
   parcel.times.begun_ns = now_ns();
@@ -103,7 +104,7 @@ void append_event(Parcel& parcel, Event&& event) {
   parcel.times.ended_ns = now_ns();
 }
 
-[[gnu::hot]] kernels::DrawInput link_input(const Parcel& parcel, std::size_t link) {
+TOMBOLA_STEP_PATH kernels::DrawInput link_input(const Parcel& parcel, std::size_t link) {
   const Row& row = parcel.order.row;
   kernels::DrawInput input =
       parcel.sequence.draw_input(parcel.order.proposal, parcel.order.attempt);
@@ -119,14 +120,14 @@ void append_event(Parcel& parcel, Event&& event) {
   return input;
 }
 
-[[gnu::hot]] const std::int32_t* link_mask(const Parcel& parcel, std::size_t link) {
+TOMBOLA_STEP_PATH const std::int32_t* link_mask(const Parcel& parcel, std::size_t link) {
   const std::int32_t* mask = parcel.order.row.mask;
   if (mask == nullptr) return nullptr;
   return mask + link * mask_words(parcel.sequence.program().vocabulary_size);
 }
 
-[[gnu::hot]] bool take_result(Parcel& parcel, const kernels::DrawResult& result,
-                              const TokenLogprob* top) {
+TOMBOLA_STEP_PATH bool take_result(Parcel& parcel, const kernels::DrawResult& result,
+                                   const TokenLogprob* top) {
   if (result.code != Code::ok) {
     // A draw that commits nothing leaves no trace, so the host may try the row with another mask.
     (parcel.order.commit ? fail_row : refuse_row)(parcel, status_of_draw(result.code));

@@ -3,6 +3,7 @@
 #include "actors/admission.hpp"
 #include "actors/failure.hpp"
 #include "actors/sequence/beam_search.hpp"
+#include "kernels/step_path.hpp"
 #include "protocol/request_checks.hpp"
 
 namespace tombola::actors {
@@ -110,11 +111,11 @@ Event Sequence::refusal() noexcept {
   return {.finish = Finish::error, .status = why_not_live()};
 }
 
-[[gnu::hot]] bool Sequence::planned() const {
+TOMBOLA_STEP_PATH bool Sequence::planned() const {
   return !live() || (history_->plan_cost_ns() == 0 && (!constraint_ || constraint_->current()));
 }
 
-[[gnu::hot]] void Sequence::plan() {
+TOMBOLA_STEP_PATH void Sequence::plan() {
   if (!live()) return;
   history_->plan();
   if (constraint_ && !constraint_->current()) {
@@ -122,14 +123,15 @@ Event Sequence::refusal() noexcept {
   }
 }
 
-[[gnu::hot]] kernels::DrawInput Sequence::draw_input(bool proposal, std::uint32_t attempt) const {
+TOMBOLA_STEP_PATH kernels::DrawInput Sequence::draw_input(bool proposal,
+                                                          std::uint32_t attempt) const {
   const auto position = static_cast<std::int32_t>(history_->output().size());
   return {.program = program_,
           .random = kernels::RandomBits::make(seed_, position, sample_, proposal, attempt),
           .feedback = feedback_};
 }
 
-[[gnu::hot]] void Sequence::commit(Token token, Event& event) {
+TOMBOLA_STEP_PATH void Sequence::commit(Token token, Event& event) {
   if (program_.has_feedback()) {
     earlier_feedback_.push_back(feedback_);
     if (drawn_ && drawn_->token == token) feedback_ = drawn_->feedback;

@@ -1,6 +1,7 @@
 // What the runtime adds to a step, and what its workers take off it.
 
 #include <algorithm>
+#include <atomic>
 #include <string>
 #include <thread>
 
@@ -40,10 +41,45 @@ Contender after(milliseconds pause, Stepper& stepper) {
   };
 }
 
-void compare(Cell& cell, Stepper& ours, Stepper& peer, int rounds, milliseconds pause = {}) {
+/// What the machine allows: the bare kernel on threads that are awake and waiting for the rows.
+Contender bare_pool(std::string_view case_name, std::int32_t threads, std::int32_t batch) {
+  return [drawers = std::make_shared<std::vector<kernels::CpuDrawer>>(threads), batch,
+          input = kernels::DrawInput{
+              kernels::compile_program(case_params(case_name), standard_vocabulary)}] {
+    std::atomic<std::size_t> awake = 1;
+    std::atomic<bool> go = false;
+    std::atomic<std::int32_t> taken = 0;
+    std::atomic<std::int32_t> drawn = 0;
+    const auto draw_rows = [&](kernels::CpuDrawer& drawer) {
+      for (std::int32_t row = taken++; row < batch; row = taken++, ++drawn) {
+        drawer.draw({pooled_row(row), DType::f32, standard_vocabulary}, input, nullptr);
+      }
+    };
+    std::vector<std::jthread> helpers;
+    helpers.reserve(drawers->size());
+    for (kernels::CpuDrawer& drawer : std::span(*drawers).subspan(1)) {
+      helpers.emplace_back([&] {
+        for (++awake; !go;) std::this_thread::yield();
+        draw_rows(drawer);
+      });
+    }
+    while (awake < drawers->size()) std::this_thread::yield();
+    return wall_time_us([&] {
+      go = true;
+      draw_rows(drawers->front());
+      while (drawn < batch) std::this_thread::yield();
+    });
+  };
+}
+
+void compare(Cell& cell, Stepper& ours, Stepper& peer, int rounds, milliseconds pause = {},
+             const Contender& floor = {}) {
   peer.lead(ours);
-  const std::vector<double> medians = interleaved_medians({after(pause, ours), after(pause, peer)},
-                                                          {.warm_up = 2, .timed = rounds});
+  std::vector<Contender> contenders{after(pause, ours), after(pause, peer)};
+  if (floor) contenders.push_back(floor);
+  const std::vector<double> medians =
+      interleaved_medians(contenders, {.warm_up = 2, .timed = rounds});
+  if (floor) cell.floor_us = medians[2];
   ours.require_same_tokens(peer);
   cell.ours_us = medians[0];
   cell.peer_us = medians[1];
@@ -61,7 +97,8 @@ void scaling_cell(Cell& cell, std::string_view case_name, bool quick) {
   const std::int32_t batch = cell.key.batch;
   Stepper ours = on_threads(threads, case_name, batch);
   Stepper peer = on_threads(1, case_name, batch);
-  compare(cell, ours, peer, std::max(15, (quick ? 500 : 1500) / batch));
+  compare(cell, ours, peer, std::max(quick ? 15 : 41, (quick ? 500 : 1500) / batch), {},
+          batch == 256 ? bare_pool(case_name, threads, batch) : Contender{});
   cell.peer = "no workers";
   cell.note = std::to_string(threads) + " threads";
   // A small step takes the same path either way, so it can differ by noise alone.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/step_path.hpp"
 #include "protocol/effects.hpp"
 #include "tombola/limits.hpp"
 
@@ -62,7 +63,7 @@ void History::lay_fixed_edits() {
   }
 }
 
-[[gnu::hot]] History::Appended History::append(Token token) {
+TOMBOLA_STEP_PATH History::Appended History::append(Token token) {
   tokens_.push(token);
   const bool is_stop_token = stops_->is_stop_token(token);
   Appended appended;
@@ -98,7 +99,7 @@ void History::restart_text() {
       tokens_.text_tail(vocabulary, tokens_.prompt_size(), tokens_.size(), text_.context_bytes()));
 }
 
-[[gnu::hot]] void History::plan() {
+TOMBOLA_STEP_PATH void History::plan() {
   // A byte per history token, and enough that ordinary text never overflows it in one step.
   edits_.log.set_limit(256 + static_cast<std::size_t>(tokens_.size()) / 4);
   if (planner_) planner_->plan(tokens_, edits_);
@@ -113,7 +114,7 @@ void History::restart_text() {
   }
 }
 
-[[gnu::hot]] std::int64_t History::plan_cost_ns() const {
+TOMBOLA_STEP_PATH std::int64_t History::plan_cost_ns() const {
   constexpr std::int64_t stop_token_ns = 40;
   const std::int64_t stops = holds_stops_ == should_hold_stops() ? 0 : std::ssize(stops_->tokens());
   return stop_token_ns * stops + (planner_ ? planner_->cost_ns(tokens_) : 0);

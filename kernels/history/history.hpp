@@ -41,6 +41,14 @@ class History {
   /// Commits a token and checks the stops. It is quick, and leaves the edits to `plan`.
   Appended append(Token token);
 
+  /// Asks for the memory that `append` reads, so that a draw can hide the cache misses.
+  [[gnu::always_inline]] void prefetch_for_append() const {
+    __builtin_prefetch(stops_.get());
+    __builtin_prefetch(&params_->max_tokens);
+    __builtin_prefetch(&lexicon_->vocabulary().text);
+    __builtin_prefetch(output().data() + output().size());
+  }
+
   /// Takes back output tokens, leaving no trace of them once `plan` has run.
   void roll_back(std::int32_t count);
 
