@@ -6,10 +6,10 @@ elseif(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   message(FATAL_ERROR "TOMBOLA_SANITIZE needs Clang")
 elseif(TOMBOLA_SANITIZE STREQUAL thread)
   set(sanitizers -fsanitize=thread)
-  # Its static library would not let a test replace operator new to make allocations fail.
-  execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-runtime-dir
-    OUTPUT_VARIABLE runtime_folder OUTPUT_STRIP_TRAILING_WHITESPACE)
-  add_link_options(-shared-libsan "LINKER:-rpath,${runtime_folder}")
+  # Linking as C leaves out the sanitizer's operator new, which a test could not replace to make
+  # allocations fail. It still sees every malloc.
+  add_link_options(--driver-mode=gcc)
+  link_libraries(stdc++ m)
 elseif(TOMBOLA_SANITIZE STREQUAL address)
   # The library's assertions catch an index that is wrong but within a vector's capacity.
   set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)

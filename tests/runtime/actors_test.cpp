@@ -28,7 +28,12 @@ struct ManualLoop {
 };
 
 TEST_CASE("the scheduler runs with the settings that it was given") {
+#ifdef __SANITIZE_THREAD__
+  const bool sharing =
+      true;  // Stealing, which only a benchmark uses, has queues that it cannot see.
+#else
   const bool sharing = GENERATE(true, false);
+#endif
   const actors::ThreadOptions effective =
       actors::ActorThreads({.count = 3, .sharing = sharing}).effective_options();
   CHECK(effective.count == 3);
