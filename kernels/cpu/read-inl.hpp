@@ -91,8 +91,8 @@ HWY_INLINE Floats read_maxima(const Blocks& blocks, float* maxima, Floats& canar
   const std::ptrdiff_t each = blocks.count / streams;
   Floats largest = splat(-infinity);
   for (std::ptrdiff_t block = 0; block < each; ++block) {
-    Batch<Floats, streams> best;
-    best.fill(splat(-infinity));
+    Batch<Floats, streams> best{};
+    for (Floats& maximum : best) maximum = splat(-infinity);
 #pragma GCC unroll 1
     for (std::ptrdiff_t i = 0; i < block_size; i += piece) {
 #pragma GCC unroll 1
