@@ -52,11 +52,20 @@ SpanLabel label_of(const char* name, const Step& step) {
 }
 
 /// So that the cache misses overlap, instead of coming one by one.
-[[gnu::always_inline]] inline void prefetch(const Parcel& parcel) {
+template <class T>
+[[gnu::always_inline]] inline void prefetch(const T* object) {
   constexpr std::size_t line_bytes = 64;
-  const auto* bytes = reinterpret_cast<const std::byte*>(&parcel);
-  for (std::size_t at = 0; at < sizeof parcel; at += line_bytes) __builtin_prefetch(bytes + at);
+  const auto* bytes = reinterpret_cast<const std::byte*>(object);
+  for (std::size_t at = 0; at < sizeof(T); at += line_bytes) __builtin_prefetch(bytes + at);
 }
+
+/// Where the last step of one row found things. The next is likely to be for the same sequence.
+struct LoneRow {
+  Slot* slot = nullptr;
+  /// These may have been freed, and serve only to prefetch.
+  const Parcel* parcel = nullptr;
+  const void* links = nullptr;
+};
 
 Status no_device(const char* field) {
   return invalid(std::string(field) + ": the sampler was made without a cuda_device");
@@ -156,23 +165,38 @@ struct StepLoop::Parts {
     return {};
   }
 
+  [[gnu::always_inline]] void prefetch_for_lone_row() {
+    if (last_lone.slot != nullptr) {
+      prefetch(last_lone.slot);
+      prefetch(last_lone.parcel);
+      __builtin_prefetch(last_lone.links);
+    }
+    prefetch(&courier);
+    prefetch(&courier.executor().tracer());
+    kernels::prefetch_step_path();
+  }
+
   /// The slot of a step's only row, if that is a plain draw from the host's memory that can begin
   /// now.
   Slot* lone_slot(const Step& step) noexcept {
     if (step.rows.size() != 1 || step.logits.memory != Memory::host) return nullptr;
     if (!step.rows.front().draft.empty()) return nullptr;
     courier.collect();
-    Slot* slot = courier.table().find(step.rows.front().sequence);
+    const SequenceId id = step.rows.front().sequence;
+    const bool is_same =
+        last_lone.slot != nullptr && last_lone.slot->open && last_lone.slot->id == id;
+    Slot* slot = is_same ? last_lone.slot : courier.table().find(id);
     const bool at_hand = slot != nullptr && slot->parcel && slot->row_state == RowState::none;
     return at_hand && !slot->group && !courier.has_rows_to_start() ? slot : nullptr;
   }
 
   /// After a forward pass the caches are cold, so a step costs what it touches of code and data.
   Status sample_alone(const Step& step, Slot& slot, std::vector<Event>& events) {
-    prefetch(*slot.parcel);
+    if (slot.parcel.get() != last_lone.parcel) prefetch(slot.parcel.get());
     if (Status status = check_step(step, vocabulary_size); !status.ok()) return status;
     events.reserve(1);
     entries.write_order(step, step.rows.front(), slot, slot.parcel->order);
+    last_lone = {&slot, slot.parcel.get(), slot.parcel->order.logits.data()};
     if (!slot.parcel->sequence.planned()) courier.meter().late_plans.add(1);
     courier.meter().steps.add(1);
     courier.draw_alone(slot, events);
@@ -191,6 +215,7 @@ struct StepLoop::Parts {
     return parcel.sequence.live() ? Status{} : parcel.sequence.why_not_live();
   }
 
+  LoneRow last_lone;
   std::int32_t vocabulary_size;
   std::chrono::microseconds processor_timeout;
   std::shared_ptr<const kernels::Lexicon> lexicon;
@@ -248,7 +273,7 @@ bool StepLoop::ready(SequenceId sequence) {
 }
 
 TOMBOLA_STEP_PATH Status StepLoop::sample(const Step& step, std::vector<Event>& events) {
-  if (step.rows.size() == 1) kernels::prefetch_step_path();
+  if (step.rows.size() == 1) parts_->prefetch_for_lone_row();
   events.clear();
   return parts_->serve_or_refuse(label_of("sample", step), [&] {
     if (Slot* slot = parts_->lone_slot(step)) return parts_->sample_alone(step, *slot, events);
