@@ -196,7 +196,8 @@ struct StepLoop::Parts {
     if (Status status = check_step(step, vocabulary_size); !status.ok()) return status;
     events.reserve(1);
     entries.write_order(step, step.rows.front(), slot, slot.parcel->order);
-    last_lone = {&slot, slot.parcel.get(), slot.parcel->order.logits.data()};
+    last_lone = {&slot, slot.parcel.get(),
+                 static_cast<const void*>(slot.parcel->order.logits.data())};
     if (!slot.parcel->sequence.planned()) courier.meter().late_plans.add(1);
     courier.meter().steps.add(1);
     courier.draw_alone(slot, events);
