@@ -23,23 +23,25 @@ Scheduler::Time after(const Scheduler& scheduler, const timespec& time) {
 
 }  // namespace
 
+Clock::time_point real_now() __asm__("__real__ZNSt6chrono3_V212steady_clock3nowEv");
+Clock::time_point wrapped_now() __asm__("__wrap__ZNSt6chrono3_V212steady_clock3nowEv");
+
+Clock::time_point wrapped_now() {
+  Scheduler* scheduler = Scheduler::current();
+  if (scheduler == nullptr) return real_now();
+  scheduler->tick();
+  return Clock::time_point(scheduler->now());
+}
+
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): the linker's names.
 extern "C" {
 
-Clock::time_point __real__ZNSt6chrono3_V212steady_clock3nowEv();
 int __real_nanosleep(const timespec* time, timespec* left);
 int __real_sched_yield();
 int __real_eventfd(unsigned count, int flags);
 int __real_eventfd_read(int descriptor, eventfd_t* count);
 int __real_eventfd_write(int descriptor, eventfd_t count);
 int __real_ppoll(pollfd* waiters, nfds_t count, const timespec* limit, const sigset_t* signals);
-
-Clock::time_point __wrap__ZNSt6chrono3_V212steady_clock3nowEv() {
-  Scheduler* scheduler = Scheduler::current();
-  if (scheduler == nullptr) return __real__ZNSt6chrono3_V212steady_clock3nowEv();
-  scheduler->tick();
-  return Clock::time_point(scheduler->now());
-}
 
 int __wrap_nanosleep(const timespec* time, timespec* left) {
   Scheduler* scheduler = Scheduler::current();
