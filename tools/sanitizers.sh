@@ -2,7 +2,7 @@
 # Sourced by ./dev: the tests under a sanitizer, and the fuzzer.
 
 # Those that use threads the most, for --short.
-short_tests=(generator runtime stress)
+short_tests=(runtime stress)
 
 # Clang, since libFuzzer needs it. CUDA, llama.cpp and Python are left out, as they are not
 # instrumented.
