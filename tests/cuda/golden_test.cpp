@@ -18,7 +18,7 @@ TEST_CASE("the GPU draws the golden tokens in batches of any size", "[golden]") 
     for (const std::size_t batch : {1, 8, 30, 80, 320}) {
       CAPTURE(model.vocabulary.size, batch);
       const Path path{logits.data(), draft_probabilities.data(), Memory::device, batch == 30};
-      CHECK(differences(*loop, index, path, batch) == "");
+      CHECK_THAT(differences(*loop, index, path, batch), Catch::Matchers::Equals(""));
     }
   }
 }

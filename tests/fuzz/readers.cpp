@@ -51,6 +51,7 @@ std::string go_on(Sampler& sampler, SequenceId sequence) {
 /// A few steps of a beam search, which takes its rows together.
 bool search(Sampler& sampler, const Admission& admission) {
   std::vector<Row> rows;
+  rows.reserve(admission.sequences.size());
   for (const SequenceId beam : admission.sequences) rows.push_back({beam});
   std::vector<Event> events;
   for (std::int32_t position = 0; position < 6; ++position) {

@@ -17,6 +17,7 @@ Seeds lines_of(const std::string& name) {
   Seeds lines;
   std::ifstream file(TOMBOLA_TEST_DATA "/" + name);
   for (std::string line; std::getline(file, line);) lines.push_back(line);
+  if (lines.empty()) throw std::runtime_error("cannot read " TOMBOLA_TEST_DATA "/" + name);
   return lines;
 }
 

@@ -25,13 +25,15 @@ Path path_for(const Model& model, Memory memory, bool posted = false) {
   return {model.logits.data(), model.draft_probabilities.data(), memory, posted};
 }
 
-TEST_CASE("the golden tokens are drawn alone, and in a batch on threads", "[threads]") {
+TEST_CASE("the golden tokens are drawn alone, and in a batch on threads") {
   const std::size_t index = GENERATE(range(std::size_t{0}, models().size()));
   const Model& model = models()[index];
   CAPTURE(model.vocabulary.size);
-  CHECK(differences(*loop_for(model, 0), index, path_for(model, Memory::host), 1) == "");
-  CHECK(differences(*loop_for(model, 3), index, path_for(model, Memory::host, index % 2 == 0),
-                    read_cases().size()) == "");
+  CHECK_THAT(differences(*loop_for(model, 0), index, path_for(model, Memory::host), 1),
+             Catch::Matchers::Equals(""));
+  CHECK_THAT(differences(*loop_for(model, 3), index, path_for(model, Memory::host, index % 2 == 0),
+                         read_cases().size()),
+             Catch::Matchers::Equals(""));
 }
 
 TEST_CASE("every instruction set draws the golden tokens, from the edits that a device is sent") {
@@ -40,7 +42,8 @@ TEST_CASE("every instruction set draws the golden tokens, from the edits that a 
   for (const kernels::Isa isa : kernels::supported_isas()) {
     CAPTURE(model.vocabulary.size, name(isa));
     const DeviceLoop device(model.vocabulary, 0, most_sequences, isa);
-    CHECK(differences(*device.loop, index, path_for(model, Memory::device), 20) == "");
+    CHECK_THAT(differences(*device.loop, index, path_for(model, Memory::device), 20),
+               Catch::Matchers::Equals(""));
   }
 }
 
