@@ -16,6 +16,7 @@ elseif(TOMBOLA_SANITIZE STREQUAL address)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   # One build serves the tests and the fuzzer, which needs to see what an input has reached.
   list(APPEND sanitizers -fsanitize=fuzzer-no-link)
+  add_link_options(--driver-mode=g++)  # A C program needs the sanitizer's C++ part for our library.
 else()
   message(FATAL_ERROR "TOMBOLA_SANITIZE must be thread or address, not ${TOMBOLA_SANITIZE}")
 endif()

@@ -15,12 +15,13 @@ function(tombola_test name)
   target_link_libraries(test-${name} PRIVATE tombola_test_main tombola_protocol ${test_LIBRARIES})
   target_compile_definitions(test-${name} PRIVATE
     TOMBOLA_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")
+  add_test(NAME ${name} COMMAND test-${name})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
   if(TOMBOLA_SANITIZE)
     target_compile_options(test-${name} PRIVATE -O0)  # Optimising would take longer than the test.
     target_precompile_headers(test-${name} REUSE_FROM tombola_parsed_catch)
+    set_tests_properties(${name} PROPERTIES TIMEOUT 3600)  # The scalar kernels become very slow.
   endif()
-  add_test(NAME ${name} COMMAND test-${name})
-  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
 endfunction()
 
 # Catch2's macros take several times as long to compile when optimised harder.

@@ -11,6 +11,9 @@ foreach(way IN ITEMS static_objects atexit_handler still_running from_the_model 
   add_test(NAME exit-${way} COMMAND test-exit ${way})
   set_tests_properties(exit-${way} PROPERTIES TIMEOUT 120 LABELS stress)
 endforeach()
+# These destroy nothing, and LeakSanitizer cannot follow Boost.Lockfree's tagged pointers.
+set_tests_properties(exit-still_running exit-from_the_model exit-from_a_processor
+  PROPERTIES ENVIRONMENT LSAN_OPTIONS=detect_leaks=0)
 
 # It is not linked to the library, so it can count threads before the library is loaded.
 add_executable(test-load load.cpp)
