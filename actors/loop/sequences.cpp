@@ -172,12 +172,16 @@ Status Sequences::make_room(std::size_t count, std::int64_t state_bytes_each) {
 
 bool Sequences::free_up_slots(std::size_t count) noexcept {
   SequenceTable& table = courier_.table();
-  if (table.free_slots() < count) courier_.collect();
-  // A closed sample keeps its slot until its request's prompt has been read.
-  for (const Chore chore : {Chore::dispose, Chore::admit, Chore::dispose}) {
-    for (Slot& slot : table.slots()) {
-      if (table.free_slots() >= count) return true;
-      if (!slot.open && slot.away_for == chore && !slot.has_processor) courier_.claim(slot);
+  // The actors go on meanwhile, and what they finish must be collected.
+  for (bool progressed = true; progressed && table.free_slots() < count;) {
+    progressed = courier_.collect();
+    // A closed sample keeps its slot until its request's prompt has been read.
+    for (const Chore chore : {Chore::dispose, Chore::admit}) {
+      for (Slot& slot : table.slots()) {
+        if (table.free_slots() >= count) return true;
+        if (slot.open || slot.away_for != chore || slot.has_processor) continue;
+        progressed = courier_.claim(slot) || progressed;
+      }
     }
   }
   return table.free_slots() >= count;
