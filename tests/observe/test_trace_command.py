@@ -60,7 +60,7 @@ class TraceTest(unittest.TestCase):
         self.assertTrue(all(starts[arrow]["ts"] <= ends[arrow]["ts"] for arrow in starts))
         routes = [(kinds[starts[arrow]["tid"]], kinds[ends[arrow]["tid"]]) for arrow in starts]
         self.assertEqual(routes.count(("host", "forward")), 32)
-        self.assertLessEqual({("forward", "preprocessor"), ("forward", "sampler")}, set(routes))
+        self.assertLessEqual({("forward", "processor"), ("forward", "sampler")}, set(routes))
 
         subprocess.run([sys.executable, DRAW_TRACE, trace, svg], check=True)
         self.assertIn("forward 1", list(ElementTree.parse(svg).getroot().itertext()))

@@ -235,7 +235,7 @@ bool readable(int descriptor, int timeout_ms) {
 
 void Ascending::fill_mask(std::span<std::int32_t> mask) {
   if (accepted_.empty() || accepted_.back() >= period_) return;
-  mask[0] &= ~((2 << accepted_.back()) - 1);
+  for (Token token = 0; token <= accepted_.back(); ++token) mask[token / 32] &= ~(1 << token % 32);
 }
 
 void ManualExecutor::send_preprocessor(const std::shared_ptr<actors::Job>& job) {
