@@ -103,6 +103,17 @@ __device__ inline KeyRange sample_bracket(const Buckets& buckets, std::uint64_t 
   return overlap(doubtful, pass().query.survivors);
 }
 
+/// The same for a row whose maxima all tie, on the guess that its mass is spread evenly over the
+/// ids.
+__device__ inline KeyRange tied_bracket(std::uint64_t goal) {
+  constexpr int doubt = few_capacity / 2 - 1;
+  const float top = value_of(known().best);
+  const float share = __fdividef(static_cast<float>(goal), static_cast<float>(known().row_mass));
+  const auto last = static_cast<int>(share * static_cast<float>(size()));
+  return overlap({make_key(top, max(last - doubt, 0)), make_key(top, last + doubt)},
+                 pass().query.survivors);
+}
+
 /// Whether the last split's sums and list add up to the query's survivors.
 __device__ inline bool split_serves() {
   const Query& query = pass().query;

@@ -201,9 +201,11 @@ __device__ __noinline__ inline Key select_in_row(Goal goal) {
   if (asks(pass().query, Order::id, Measure::weight)) return select_from_split(goal);
   const KeyRange extent = likely_extent_in_row(goal);
   const Buckets buckets(extent);
+  const bool tied = value_of(extent.first) == value_of(extent.last);
   if (asks(pass().query, Order::rank, Measure::weight) && goal.kind == Goal::Kind::amount &&
-      buckets.by_value()) {
-    const KeyRange doubtful = sample_bracket(buckets, known().row_mass - goal.value + 1);
+      (buckets.by_value() || tied)) {
+    const KeyRange doubtful = tied ? tied_bracket(goal.value)
+                                   : sample_bracket(buckets, known().row_mass - goal.value + 1);
     const std::uint64_t sure = split_row(doubtful);
     if (sure < goal.value && pass().list_count <= list_capacity) {
       const KeyRange listed =

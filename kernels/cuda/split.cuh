@@ -91,8 +91,12 @@ __device__ inline void run_split(const CrewPlace& place, const Pass& pass) {
   std::uint64_t total = 0;
   sweep(row, share_of(place, row), -infinity, [&](Octet octet, int block) {
     const Token first = block * block_size + lane() * octet_size;
-    if (const unsigned hits = octet.within(low, high); hits != 0) {
-      list_from_cluster(place.home, octet, first, hits, doubtful);
+    if (octet.within(low, high) != 0) {
+      Octet copy = octet;
+      const Interval listed = KeyBounds(doubtful).clip(copy, first);
+      if (const unsigned hits = copy.within(listed.low, listed.high); hits != 0) {
+        list_from_cluster(place.home, copy, first, hits);
+      }
     }
     const Interval kept = sure.clip(octet, first);
 #pragma unroll

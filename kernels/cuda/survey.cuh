@@ -73,33 +73,38 @@ __device__ inline void run_survey_nucleus(const ScanOrders& scan, const Summary&
   Workspace& space = workspace();
   const Weigher weigher = scan.weigher(from_ordered_bits(highest_maximum()));
   const Depths depths = depths_of_weights(weigher);
+  const int warp = warp_index();
+  const int blocks = block_count(scan.row.size);
   std::uint64_t total = 0;
 #pragma unroll 1
-  for (int block = static_cast<int>(threadIdx.x); block < block_count(scan.row.size);
-       block += block_threads) {
+  for (int first = warp * warp_size; first < blocks; first += block_threads) {
+    const bool counts = first + lane() < blocks;
+    const int block = min(first + lane(), blocks - 1);
+    // The last bucket is often most of the row, which would queue for it. Those lanes add nothing
+    // to buckets of their own, as that costs less than a branch.
+    const auto add = [&](std::uint32_t* sums, unsigned bucket, unsigned amount) {
+      const bool adds = counts && bucket != Depths::last;
+      atomicAdd(sums + (adds ? bucket : lane()), adds ? amount : 0);
+    };
     const auto* const words = reinterpret_cast<const uint4*>(summary.group_maxima) + 2 * block;
     const uint4 left = words[0];
     const uint4 right = words[1];
     const std::uint64_t mass = block_mass(summary, weigher, block);
-    total += mass;
+    total += counts ? mass : 0;
     float rest = static_cast<float>(mass) * exp2f(survey_bits - weight_bits);
 #pragma unroll
     for (const unsigned bits :
          {left.x, left.y, left.z, left.w, right.x, right.y, right.z, right.w}) {
       const float logit = from_ordered_bits(bits);
       const float weight = quick_exp2(fmaf(logit - weigher.top, weigher.scale, survey_bits));
-      // The last bucket is often most of the row, which would queue for it.
-      if (weight >= 1) atomicAdd(&space.tally.low[depths.of(logit)], rounded(weight));
+      add(space.tally.low, depths.of(logit), rounded(weight));
       rest -= weight;
     }
     const float depth = (survey_bits + log2_hidden_tokens - __log2f(rest)) * (1 / survey_bits);
-    if (depth < 1) {
-      atomicAdd(&space.tally.high[rounded(__saturatef(depth) * Depths::last)],
-                __float2uint_rz(rest));
-    }
+    add(space.tally.high, rounded(__saturatef(depth) * Depths::last), __float2uint_rz(rest));
   }
   total = warp_sum_narrow(total);
-  if (const int warp = warp_index(); lane() == 0) space.warp_sums[warp] = total;
+  if (lane() == 0) space.warp_sums[warp] = total;
 }
 
 }  // namespace tombola::kernels::cuda

@@ -107,15 +107,14 @@ __device__ inline void visit_sparsely(const CrewPlace& place, const Pass& pass,
   });
 }
 
-/// Lists an octet's `hits`, as holes if they are outside `range`. Returns whether they fitted.
+/// Lists an octet's `hits`. Returns whether they fitted.
 __device__ inline bool list_from_cluster(Workspace& home, const Octet& octet, Token first,
-                                         unsigned hits, KeyRange range) {
+                                         unsigned hits) {
   int index = atomicAdd(&home.collected, __popc(hits));
   if (index + __popc(hits) > list_capacity) return false;
 #pragma unroll 1
   for (; hits != 0; hits &= hits - 1) {
-    const Key key = make_key(octet.at(lowest_bit(hits)), first + lowest_bit(hits));
-    home.list[index++] = range.contains(key) ? key : no_key;
+    home.list[index++] = make_key(octet.at(lowest_bit(hits)), first + lowest_bit(hits));
   }
   return true;
 }
@@ -144,7 +143,7 @@ __device__ inline void run_collect(const CrewPlace& place, const Pass& pass) {
       extent = {larger(extent.first, order_key), smaller(extent.last, order_key)};
       kept |= 1U << i;
     }
-    if (kept != 0 && !full) full = !list_from_cluster(place.home, octet, first, kept, {});
+    if (kept != 0 && !full) full = !list_from_cluster(place.home, octet, first, kept);
   });
   report_extent(place.home.warp_totals[place.warp], extent);
 }

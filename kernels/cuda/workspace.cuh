@@ -237,10 +237,19 @@ __device__ inline Key bound_of(std::uint32_t maximum, Token first) {
   return (Key{maximum} << 32) | ~static_cast<unsigned>(first);
 }
 
-/// The lead and the crew reach this barrier from different code, which `__syncthreads` forbids.
-__device__ inline void sync_block() { __barrier_sync(0); }
+// Whole warps reach these barriers, but the lead from other code than the crew, which
+// `__syncthreads` forbids. Unlike `__barrier_sync`, they join a warp's lanes again after a loop
+// that they left at different times; until then each of its shuffles takes several times as long.
 
-__device__ inline void sync_crew() { __barrier_sync_count(1, crew_threads); }
+__device__ inline void sync_block() {
+  __syncwarp();
+  asm volatile("bar.sync 0;" ::: "memory");
+}
+
+__device__ inline void sync_crew() {
+  __syncwarp();
+  asm volatile("bar.sync 1, %0;" ::"n"(crew_threads) : "memory");
+}
 
 __device__ inline Workspace& home_workspace() {
   return cluster_rank() == 0 ? workspace() : workspace_of(0);
