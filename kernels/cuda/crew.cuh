@@ -133,7 +133,7 @@ __device__ __noinline__ inline bool serve(std::int32_t serial) {
     } else if (kind == PassKind::scan) {
       return true;
     } else if (kind == PassKind::narrow) {
-      run_narrow(pass);
+      if (!run_common_narrow(pass)) run_narrow(pass, AnyQuery{pass.query});
       sync_block();
     } else {
       take_part(kind);

@@ -180,10 +180,10 @@ __device__ inline Key key_candidates(int first, int count, Key floor) {
   return best;
 }
 
-/// The lead has called `prepare_gather`. `Workspace::collected` ends above the capacity if the
-/// tokens do not fit. Unless `any_floor`, the floor takes in all the tokens of its value.
+/// The lead has called `prepare_gather`. Returns `Workspace::collected`, which is above the capacity
+/// if the tokens do not fit. Unless `any_floor`, the floor takes in all the tokens of its value.
 template <bool any_floor>
-__device__ inline void run_gather(const std::uint32_t* maxima, Key floor) {
+__device__ inline int run_gather(const std::uint32_t* maxima, Key floor) {
   Workspace& space = workspace();
   const int thread = static_cast<int>(threadIdx.x);
   const int size = space.pass.scan.row.size;
@@ -193,7 +193,7 @@ __device__ inline void run_gather(const std::uint32_t* maxima, Key floor) {
   const int groups = space.groups_listed;
   if (groups > list_capacity || (size > list_capacity && groups * (group_size + 4) > size)) {
     if (thread == 0) space.collected = list_capacity + 1;
-    return;
+    return list_capacity + 1;
   }
   list_candidates(groups, value_of(floor));
   sync_crew();
@@ -213,6 +213,7 @@ __device__ inline void run_gather(const std::uint32_t* maxima, Key floor) {
     best = warp_max(best);
     if (const int warp = warp_index(); lane() == 0) space.warp_best[warp] = best;
   }
+  return count;
 }
 
 }  // namespace tombola::kernels::cuda

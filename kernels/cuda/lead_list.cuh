@@ -107,10 +107,14 @@ __device__ inline bool cover() {
   return known().list_floor <= last || gather(last);
 }
 
-/// Just after a gather. `no_key` if the list has only holes.
-__device__ inline Key best_in_list() {
-  if (known().list_is_sorted) return workspace().by_order[0];
+// These two are for just after a gather. They give `no_key` if the list has only holes.
+
+__device__ inline Key best_of_long_list() {
   return warp_max(lane() < crew_warps ? workspace().warp_best[lane()] : no_key);
+}
+
+__device__ inline Key best_in_list() {
+  return known().list_is_sorted ? workspace().by_order[0] : best_of_long_list();
 }
 
 }  // namespace tombola::kernels::cuda::lead

@@ -5,7 +5,7 @@
 // answer down with histograms over the row.
 
 #include "kernels/cuda/lead_blocks.cuh"
-#include "kernels/cuda/lead_sorted.cuh"
+#include "kernels/cuda/lead_narrow.cuh"
 
 namespace tombola::kernels::cuda::lead {
 
@@ -53,33 +53,19 @@ __device__ __noinline__ inline bool collect_from_row() {
   return pass().list_count <= list_capacity;
 }
 
-__device__ __noinline__ inline Totals reported_totals() {
-  const int warps = (pass().whole_cluster ? cluster_size() : 1) * crew_warps;
-  Totals mine;
-  for (int warp = lane(); warp < warps; warp += warp_size)
-    add_to(mine, workspace().warp_totals[warp]);
-  return warp_totals(mine);
-}
-
-__device__ inline KeyRange all_ids() { return {make_key(0, 0), make_key(0, size() - 1)}; }
-
-/// Where the order keys near the goal are likely to be, in the row or a list of its best tokens.
-__device__ inline KeyRange likely_extent_in_list() {
-  const Query& query = pass().query;
-  if (query.order == Order::id) return all_ids();
-  if (query.order == Order::rank) {
-    return {smaller(query.survivors.first, known().best),
-            larger(query.survivors.last, known().list_floor)};
-  }
+/// For the orders that are not by rank or id.
+__device__ inline KeyRange likely_extent_of_scores(const Query& query) {
   const float depth = query.order == Order::nearest ? __fdividef(14, query.weigher.scale) : 28;
   return {first_key_at(0), last_key_at(-depth)};
 }
 
+/// Where the order keys near the goal are likely to be.
 __device__ __noinline__ inline KeyRange likely_extent_in_row(Goal goal) {
   const Query& query = pass().query;
-  const KeyRange extent = likely_extent_in_list();
-  if (query.order != Order::rank) return extent;
-  const float top = value_of(extent.first);
+  if (query.order == Order::id) return all_ids();
+  if (query.order != Order::rank) return likely_extent_of_scores(query);
+  const Key first = smaller(query.survivors.first, known().best);
+  const float top = value_of(first);
   const float lowest = lowest_maximum();
   float depth = 8 * (top - lowest);
   if (query.measure == Measure::weight) {
@@ -91,75 +77,10 @@ __device__ __noinline__ inline KeyRange likely_extent_in_row(Goal goal) {
   // If the maxima all tie, the ids are what matters.
   const Key last =
       top == lowest ? make_key(top, size() - 1) : last_key_at(top - clamped(depth, 0.F, 56.F));
-  return {extent.first, larger(query.survivors.last, last)};
+  return {first, larger(query.survivors.last, last)};
 }
 
-/// The lead's part of `run_narrow`. Leaves what remains of the goal in the pass, and returns the
-/// total.
-__device__ inline std::uint64_t choose_bucket(Goal goal) {
-  Workspace& space = workspace();
-  sync_block();
-  const uint4 low = four_of(space.tally.low);
-  const uint4 high = four_of(space.tally.high);
-  const auto joined = [](unsigned upper, unsigned lower) {
-    return (std::uint64_t{upper} << 32) | lower;
-  };
-  const std::uint64_t first = joined(high.x, low.x);
-  std::uint64_t sums[] = {first, joined(high.y, low.y), joined(high.z, low.z),
-                          joined(high.w, low.w)};
-  const std::uint64_t total = warp_sum_narrow(sums[0] + sums[1] + sums[2] + sums[3]);
-  accumulate(sums);
-  const std::uint64_t wanted = goal.amount(total);
-  std::uint64_t before = sums[0] - first;
-  if (lane() == 0 && total < wanted) space.found.index = -1;
-  if (before < wanted && wanted <= sums[3]) {
-    int bucket = 4 * lane();
-#pragma unroll
-    for (int i = 0; i < 3; ++i) {
-      if (sums[i] >= wanted) continue;
-      before = sums[i];
-      ++bucket;
-    }
-    space.found.index = bucket;
-    pass().goal = {.value = wanted - before};
-  }
-  __syncwarp();
-  sync_block();
-  return total;
-}
-
-/// Makes the extent that the crew reported the query's window.
-__device__ __noinline__ inline KeyRange take_reported_extent() {
-  const Totals totals = reported_totals();
-  write_once([&] { pass().query.window = {totals.first, totals.last}; });
-  return {totals.first, totals.last};
-}
-
-/// This and the next pick a bucket by histogram, and one within that, until it holds few tokens.
-/// They overwrite the query's window, which no stage sets for `select`.
-__device__ __noinline__ inline Selected narrow_list(Goal goal, KeyRange extent) {
-  Workspace& space = workspace();
-  while (true) {
-    const Buckets buckets(extent, tally_buckets);
-    clear_tally();
-    clear_few(space.few_order_keys);
-    write_once([&] {
-      pass().buckets = buckets;
-      space.collected = 0;
-      space.selected = no_key;
-    });
-    begin_pass(PassKind::narrow, false);
-    const std::uint64_t total = choose_bucket(goal);
-    end_pass(PassKind::narrow, false);
-    if (space.collected <= few_capacity) {
-      write_once([] { pass().query.window = {}; });
-      return {space.selected, total};
-    }
-    goal = pass().goal;
-    extent = take_reported_extent();
-  }
-}
-
+/// As `narrow_list`, for the row.
 __device__ __noinline__ inline Key narrow_row(Goal goal, KeyRange extent) {
   Query& query = pass().query;
   while (true) {
@@ -177,23 +98,18 @@ __device__ __noinline__ inline Key narrow_row(Goal goal, KeyRange extent) {
     const KeyRange all = query.order == Order::id ? all_ids() : KeyRange{};
     write_once([&] { query.window = overlap(overlap(bucket, all), query.window); });
     const bool listed = collect_from_row();
-    extent = take_reported_extent();
+    extent = take_reported_extent(true);
     if (listed) return narrow_list(goal, extent).key;
   }
 }
 
 __device__ inline Selected select_in_list(Goal goal) {
-  const Order order = pass().query.order;
-  if (!known().list_is_sorted || order > Order::id) {
-    KeyRange extent = likely_extent_in_list();
-    if (asks(pass().query, Order::rank, Measure::weight) && goal.kind == Goal::Kind::amount) {
-      // The list was made to end soon after the nucleus.
-      const float above = value_of(extent.last) + __fdividef(3, pass().query.weigher.scale);
-      extent.first = smaller(extent.first, first_key_at(above));
-    }
-    return narrow_list(goal, extent);
+  const Query& query = pass().query;
+  if (query.order > Order::id) return narrow_list(goal, likely_extent_of_scores(query));
+  if (!known().list_is_sorted) {
+    return narrow_list(goal, likely_extent(query, goal, known().best, known().list_floor));
   }
-  return select_sorted(order == Order::id ? workspace().by_id : workspace().by_order, goal);
+  return select_sorted(query.order == Order::id ? workspace().by_id : workspace().by_order, goal);
 }
 
 /// For a query that no list covers.
@@ -245,8 +161,7 @@ __device__ __noinline__ inline Key select(Goal goal) {
     return select_in_row(goal);
   }
   const Key last = query.survivors.last;
-  // If the answer lies among the best tokens, a list of those may do without covering the query.
-  const bool prefix = query.order == Order::rank && goal.kind == Goal::Kind::amount;
+  const bool prefix = asks_for_prefix(query, goal);
   for (int lists = 0; lists < most_lists; ++lists) {
     const Key floor = known().list_floor;
     Selected selected{no_key, 0};
@@ -266,7 +181,7 @@ __device__ __noinline__ inline Totals totals() {
   bound_row_pass();
   write_once([&] { pass().over_list = listed; });
   run_pass(PassKind::totals, !listed);
-  return reported_totals();
+  return reported_totals(!listed);
 }
 
 __device__ __noinline__ inline Ranked ranked(std::int32_t count) {

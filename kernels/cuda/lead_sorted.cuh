@@ -11,6 +11,11 @@ struct Selected {
   std::uint64_t total;  ///< Set in that case, if the query measures weight.
 };
 
+/// If the answer lies among the best tokens, a list of those may do without covering the query.
+__device__ inline bool asks_for_prefix(const Query& query, Goal goal) {
+  return query.order == Order::rank && goal.kind == Goal::Kind::amount;
+}
+
 /// Walks `32 * share` sorted rank keys, and returns the one that reaches the goal.
 template <int share, class Amount>
 __device__ inline Selected walk(const Key* sorted, Goal goal, const Amount& amount_of) {
@@ -36,7 +41,7 @@ __device__ inline Selected walk_sorted(const Key* sorted, int count, Goal goal,
 /// are every token from `floor` up, has the answer.
 __device__ inline Key select_if_sorted(const Query& query, Goal goal, Key floor, int count) {
   const KeyRange survivors = query.survivors;
-  const bool prefix = query.order == Order::rank && goal.kind == Goal::Kind::amount;
+  const bool prefix = asks_for_prefix(query, goal);
   const bool covered = floor <= survivors.last;
   const Key* const sorted = query.order == Order::id ? workspace().by_id : workspace().by_order;
   bool serves = covered || prefix;

@@ -132,14 +132,19 @@ __device__ inline void run_narrow(const Pass& pass, const ListQuery query) {
   }
 }
 
-__device__ inline void run_narrow(const Pass& pass) {
+/// Returns false, having done nothing, unless the query is one that the common stages ask.
+__device__ inline bool run_common_narrow(const Pass& pass) {
   const Query& query = pass.query;
-  if (asks(query, Order::rank, Measure::weight))
-    return run_narrow(pass, RankQuery<Measure::weight>(query));
-  if (asks(query, Order::id, Measure::weight)) return run_narrow(pass, DrawQuery(query));
-  if (asks(query, Order::rank, Measure::count))
-    return run_narrow(pass, RankQuery<Measure::count>(query));
-  run_narrow(pass, AnyQuery{query});
+  if (asks(query, Order::rank, Measure::weight)) {
+    run_narrow(pass, RankQuery<Measure::weight>(query));
+  } else if (asks(query, Order::id, Measure::weight)) {
+    run_narrow(pass, DrawQuery(query));
+  } else if (asks(query, Order::rank, Measure::count)) {
+    run_narrow(pass, RankQuery<Measure::count>(query));
+  } else {
+    return false;
+  }
+  return true;
 }
 
 __device__ inline void run_sort_query(const Pass& pass) {

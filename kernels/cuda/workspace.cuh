@@ -162,7 +162,8 @@ struct Workspace {
   Summary summary;  ///< It follows the first block's workspace, unless it is too large.
 
   const RowOrders* rows;
-  bool all_done;
+  bool narrows;   ///< In a head start: the lead has another question for the list.
+  bool all_done;  ///< The launch's first head start has left nothing to do.
   std::int32_t next_chain;
   std::int32_t chain_count;
   Knowledge known;
