@@ -9,16 +9,15 @@ namespace lead {
 /// The weigher's top is the row's best logit.
 __device__ __noinline__ inline Found weigh_blocks(Weigher weigher, Goal goal) {
   if (pass().scan.plain.scale != weigher.scale) scan_again(weigher.scale, true);
-  write_once([&] { pass().goal = goal; });
   run_pass(PassKind::weigh_blocks);
-  const Found found = workspace().found;
+  const Found found = find_blocks(goal);
   write_once([&] { known().row_mass = found.total; });
   return found;
 }
 
 __device__ __noinline__ inline Token draw_row(Weigher weigher, std::uint64_t bits) {
-  weigh_blocks(weigher, {Goal::Kind::random, bits});
-  return token_found(workspace().summary, weigher, bits);
+  return token_found(workspace().summary, weigher,
+                     weigh_blocks(weigher, {Goal::Kind::random, bits}));
 }
 
 __device__ __noinline__ inline Key try_sorted(KeyRange survivors, Weigher weigher, Order order,

@@ -83,7 +83,7 @@ __device__ __noinline__ inline void take_part(PassKind kind) {
                         workspace().summary};
   switch (kind) {
     case PassKind::sort_query: run_sort_query(pass); break;
-    case PassKind::weigh_blocks: run_weigh_blocks(pass.scan, place.summary, pass.goal); break;
+    case PassKind::weigh_blocks: run_weigh_blocks(pass.scan, place.summary, crew_warps); break;
     case PassKind::count_maxima:
       run_count_maxima(place.summary.group_maxima, pass.scan.row.size,
                        static_cast<int>(pass.goal.value));

@@ -47,7 +47,7 @@ struct DeviceOptions {
   std::int32_t slots = 0;
   std::int32_t max_rows = 0;  ///< In one step.
   /// The most thread blocks that may share a row. 1 is the path of GPUs without clusters.
-  std::int32_t max_cluster = 16;
+  std::int32_t max_cluster = 8;
 };
 
 /// The CUDA back end. Its memory is allocated when it is made, but for `copy_row`'s. One thread

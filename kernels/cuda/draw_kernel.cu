@@ -93,9 +93,9 @@ __device__ __noinline__ std::int32_t start_later() {
   end_pass(PassKind::scan, true);
   if (!first || cluster_rank() != 0) return serial;
   if (warp_index() != crew_warps) {
-    run_head_start(Readiness::read());
+    run_head_start();
   } else {
-    lead::note(lead::take_head_start(Readiness::read()));
+    lead::note(lead::take_head_start());
   }
   return serial;
 }
@@ -152,34 +152,24 @@ __global__ void __launch_bounds__(block_threads, 2) draw_rows(const StepOnDevice
   Workspace& space = workspace();
   if (threadIdx.x == 0) space.chain_count = chain_count;
   run_scan(plain, true, [] { __syncthreads(); });
-  __syncwarp();
-  if (cluster_size() > 1) arrive_at_cluster();
-  const Readiness ready = Readiness::read();
-  const int warp = warp_index();
-  if (cluster_size() > 1) {
-    wait_for_cluster();
-  } else {
-    sync_block();
-  }
+  end_pass(PassKind::scan, true);
 
-  if (cluster_rank() == 0 && warp != crew_warps) {
-    run_head_start(ready);
+  if (cluster_rank() == 0 && warp_index() != crew_warps) {
+    run_head_start();
     sync_block();
     if (space.all_done) return;
   } else if (cluster_rank() == 0) {
     const bool needs_no_more = space.orders.next == RowOrders::end_of_chain &&
                                space.next_chain >= space.chain_count &&
                                space.orders.input.program.top_logprobs < 0;
-    const lead::Started started = lead::take_head_start(ready);
+    const lead::Started started = lead::take_head_start();
     const bool all_done = needs_no_more && started.token >= 0;
-    if (all_done) deliver(space.orders, plain_result(started.token, space.orders.input));
     if (lane() == 0) space.all_done = all_done;
     sync_block();
     if (all_done) {
-      if (cluster_size() > 1) {
-        arrive_unordered();
-        wait_for_cluster();
-      }
+      if (cluster_size() > 1) arrive_unordered();
+      deliver(space.orders, plain_result(started.token, space.orders.input));
+      if (cluster_size() > 1) wait_for_cluster();
       return;
     }
     lead::note(started);

@@ -180,8 +180,9 @@ __device__ inline Key key_candidates(int first, int count, Key floor) {
   return best;
 }
 
-/// The lead has called `prepare_gather`. Returns `Workspace::collected`, which is above the capacity
-/// if the tokens do not fit. Unless `any_floor`, the floor takes in all the tokens of its value.
+/// The lead has called `prepare_gather`. Returns `Workspace::collected`, which is above the
+/// capacity if the tokens do not fit. Unless `any_floor`, the floor takes in all the tokens of its
+/// value.
 template <bool any_floor>
 __device__ inline int run_gather(const std::uint32_t* maxima, Key floor) {
   Workspace& space = workspace();

@@ -11,41 +11,33 @@
 
 namespace tombola::kernels::cuda {
 
-/// What a head start needs that does not depend on the scan. It is read while the scan ends.
-struct Readiness {
-  HeadStart start;
-  Summary summary;
-  int size;
-
-  static __device__ Readiness read() {
-    const RowOrders& orders = workspace().orders;
-    const int size = orders.scan.row.size;
-    return {orders.head_start, Summary::at(summary_memory(), size), size};
-  }
-};
+__device__ inline Summary shared_summary() {
+  return Summary::at(summary_memory(), workspace().pass.scan.row.size);
+}
 
 __device__ inline bool is_long(int count) { return count > few_capacity && count <= list_capacity; }
 
 /// The crew's side. It meets `lead::take_head_start`.
-__device__ inline void run_head_start(const Readiness& ready) {
+__device__ inline void run_head_start() {
   using enum HeadStart::Kind;
   Workspace& space = workspace();
   const RowOrders& orders = space.orders;
-  const HeadStart::Kind kind = ready.start.kind;
+  const HeadStart start = orders.head_start;
+  const HeadStart::Kind kind = start.kind;
   const auto* const maxima = reinterpret_cast<const std::uint32_t*>(summary_memory());
   if (kind == count) {
-    run_count_maxima(maxima, ready.size, ready.start.count);
+    run_count_maxima(maxima, orders.scan.row.size, start.count);
   } else if (kind == nucleus) {
-    run_survey_nucleus(orders.scan, ready.summary);
+    run_survey_nucleus(orders.scan, shared_summary());
   } else if (kind == mass || kind == plain_draw) {
-    run_weigh_blocks(orders.scan, ready.summary, {Goal::Kind::random, orders.input.random.draw});
+    run_weigh_blocks(orders.scan, shared_summary(), block_warps);
   }
   sync_block();
   if (kind < count) return;
   sync_block();
   const Key floor = space.pass.floor;
-  const bool narrows = floor != no_key && is_long(run_gather<false>(maxima, floor)) &&
-                       orders.head_start.is_usual;
+  const bool narrows =
+      floor != no_key && is_long(run_gather<false>(maxima, floor)) && orders.head_start.is_usual;
   sync_block();
   if (!narrows) return;
   while (true) {
@@ -70,8 +62,7 @@ struct Started {
 };
 
 /// Sets the floor of the first list, and on the way the row's mass if that is needed for it.
-__device__ inline void choose_first_floor(const Readiness& ready, Started& started) {
-  const HeadStart& start = ready.start;
+__device__ inline void choose_first_floor(const HeadStart& start, Started& started) {
   Workspace& space = workspace();
   const float top = value_of(started.bound);
   if (start.kind == HeadStart::Kind::count) {
@@ -85,7 +76,7 @@ __device__ inline void choose_first_floor(const Readiness& ready, Started& start
     started.floor = last_key_at(fmaxf(top + start.bound, -FLT_MAX));
     sync_block();
   } else {
-    run_survey_nucleus(space.orders.scan, ready.summary);
+    run_survey_nucleus(space.orders.scan, shared_summary());
     sync_block();
     started.row_mass = warp_sum(lane() < block_warps ? space.warp_sums[lane()] : 0);
     started.floor = floor_of_nucleus(space.orders.scan.weigher(top), started.row_mass, start.bound,
@@ -105,7 +96,9 @@ __device__ inline void use_first_list(const HeadStart& start, Started& started) 
   if (started.floor == no_key) return;
   started.count = space.collected;
   started.best = space.by_order[0];
-  const auto list = [&] { return FirstList{started.floor, started.best, started.count, started.row_mass}; };
+  const auto list = [&] {
+    return FirstList{started.floor, started.best, started.count, started.row_mass};
+  };
   if (started.count <= few_capacity) {
     if (start.is_usual) started.token = draw_from_list<true>(list(), start.stages, program, bits);
     return;
@@ -122,25 +115,31 @@ __device__ inline void use_first_list(const HeadStart& start, Started& started) 
   sync_block();
 }
 
-__device__ inline Started take_head_start(const Readiness& ready) {
+__device__ inline Started take_head_start() {
   using enum HeadStart::Kind;
   Workspace& space = workspace();
   const RowOrders& orders = space.orders;
-  const HeadStart& start = ready.start;
+  const HeadStart start = orders.head_start;
   Started started{.bound = best_of_scan()};
   const bool usable = started.bound != no_key && started.bound != nan_key;
   if (start.kind >= count) {
-    choose_first_floor(ready, started);
+    choose_first_floor(start, started);
     started.floor = usable ? started.floor : no_key;
     use_first_list(start, started);
     return started;
   }
-  sync_block();
-  if (start.kind == mass || start.kind == plain_draw) started.row_mass = space.found.total;
-  if (start.kind == plain_draw && usable) {
-    started.token = token_found(ready.summary, orders.scan.weigher(value_of(started.bound)),
-                                orders.input.random.draw);
+  if (start.kind == mass || start.kind == plain_draw) {
+    const Summary summary = shared_summary();
+    run_weigh_blocks(orders.scan, summary, block_warps);
+    sync_block();
+    const Found found = find_blocks({Goal::Kind::random, orders.input.random.draw});
+    started.row_mass = found.total;
+    if (start.kind == plain_draw && usable) {
+      started.token = token_found(summary, orders.scan.weigher(value_of(started.bound)), found);
+    }
+    return started;
   }
+  sync_block();
   if (start.kind == best_token && usable) started.token = token_of(exact_best(started.bound));
   return started;
 }

@@ -11,38 +11,54 @@ struct InBlock {
   std::uint64_t sum;
 };
 
-/// Finds the token at which a block's running weight, scaled by `factor`, reaches `wanted`.
+/// Finds the token at which a block's running weight reaches `wanted`.
 __device__ inline InBlock find_in_block(const Octet& octet, const Weigher& weigher,
-                                        std::uint64_t factor, std::uint64_t wanted) {
-  const SplitInteger mine = weigh_octet(octet, weigher);
-  const auto short_lanes = [&](std::uint64_t running) {
-    return __ballot_sync(all_lanes, scaled_block_sum(running, factor) < wanted);
-  };
-  const std::uint64_t running = warp_running_sum(mine.joined(octet_size));
-  const int holder = __popc(short_lanes(running));
-  if (holder == warp_size) return {block_size, __shfl_sync(all_lanes, running, warp_size - 1)};
-  // The lanes share out that one lane's tokens.
-  float logit = -infinity;
+                                        std::uint64_t wanted) {
+  std::uint64_t sums[octet_size];
 #pragma unroll
-  for (int i = 0; i < octet_size; ++i) {
-    const float theirs = __shfl_sync(all_lanes, octet.logits[i], holder);
-    if (lane() == i) logit = theirs;
-  }
-  const std::uint64_t before = __shfl_sync(all_lanes, running - mine.joined(octet_size), holder);
-  const std::uint64_t within = warp_running_sum<octet_size>(weigher.weight(logit));
-  return {holder * octet_size + __popc(short_lanes(before + within) & 0xFF), 0};
+  for (int i = 0; i < octet_size; ++i) sums[i] = weigher.weight(octet.logits[i]);
+  accumulate(sums);
+  return {first_reaching(sums, wanted),
+          __shfl_sync(all_lanes, sums[octet_size - 1], warp_size - 1)};
+}
+
+/// The least sum of a block whose `scaled_block_sum` reaches `wanted`, as the block's whole sum
+/// does.
+__device__ inline std::uint64_t unscaled(std::uint64_t wanted, std::uint64_t weight_of_maximum) {
+  // The quotient is below 2^49, so a double misses it by far less than 1.
+  const auto near =
+      static_cast<std::uint64_t>(static_cast<double>(wanted) * static_cast<double>(full_weight) /
+                                 static_cast<double>(weight_of_maximum));
+  const auto falls_short = [&](std::uint64_t sum) {
+    return scaled_block_sum(sum, weight_of_maximum) < wanted ? 1 : 0;
+  };
+  return near + falls_short(near) + falls_short(near + 1);
+}
+
+/// After `run_weigh_blocks`. `Found::index` counts runs of `blocks_per_item` blocks.
+__device__ inline Found find_blocks(Goal goal) {
+  const std::uint64_t* const running = workspace().running_masses;
+  const bool filled = lane() * warp_size * blocks_per_item(size()) < block_count(size());
+  const std::uint64_t mine = filled ? running[(lane() + 1) * warp_size - 1] : 0;
+  const std::uint64_t total = warp_sum(mine);
+  const std::uint64_t through = warp_running_sum(mine);
+  const std::uint64_t wanted = goal.amount(total);
+  if (total < wanted) return {total, 0, -1};
+  const int stretch = __popc(__ballot_sync(all_lanes, through < wanted));
+  const std::uint64_t rest = wanted - __shfl_sync(all_lanes, through - mine, stretch);
+  const std::uint64_t* const sums = running + stretch * warp_size;
+  const int item = __popc(__ballot_sync(all_lanes, sums[lane()] < rest));
+  return {total, rest - (item > 0 ? sums[item - 1] : 0), stretch * warp_size + item};
 }
 
 __device__ __noinline__ inline Octet read_block(int block) {
   return read_octet(pass().scan.row, block * warp_size + lane());
 }
 
-/// The token of a plain draw, once the crew has found its block.
+/// The token of a plain draw, given `find_blocks` for its random goal.
 __device__ inline Token token_found(const Summary summary, const Weigher& weigher,
-                                    std::uint64_t bits) {
-  const Goal goal{Goal::Kind::random, bits};
-  const Found found = workspace().found;
-  std::uint64_t wanted = goal.amount(found.total) - found.before;
+                                    const Found& found) {
+  std::uint64_t wanted = found.rest;
   int block = found.index;
   if (const int run = blocks_per_item(size()); run > 1) {
 #pragma unroll 1
@@ -62,7 +78,7 @@ __device__ inline Token token_found(const Summary summary, const Weigher& weighe
       plain ? widen(load_packed(row.logits, row.dtype, block * warp_size + lane()), row.dtype)
             : read_block(block);
   return block * block_size +
-         find_in_block(octet, in_block, weigher.weight(maximum), wanted).offset;
+         find_in_block(octet, in_block, unscaled(wanted, weigher.weight(maximum))).offset;
 }
 
 /// Returns the weight of the survivors that rank before the doubtful ones, and lists those, if they
@@ -130,7 +146,7 @@ __device__ __noinline__ inline Key select_from_split(Goal goal) {
   run_pass(PassKind::weigh_split);
   const Found found = workspace().found;
   if (found.index < 0) return no_key;
-  std::uint64_t wanted = goal.amount(found.total) - found.before;
+  std::uint64_t wanted = found.rest;
 #pragma unroll 1
   for (int block = found.index * blocks_per_item(size());; ++block) {
     Octet octet = read_block(block);
@@ -139,7 +155,7 @@ __device__ __noinline__ inline Key select_from_split(Goal goal) {
       const Key key = make_key(octet.logits[i], block * block_size + lane() * octet_size + i);
       if (!query.survivors.contains(key)) octet.logits[i] = -infinity;
     }
-    const InBlock place = find_in_block(octet, query.weigher, full_weight, wanted);
+    const InBlock place = find_in_block(octet, query.weigher, wanted);
     if (place.offset < block_size) return make_key(0, block * block_size + place.offset);
     wanted -= place.sum;
   }

@@ -93,7 +93,7 @@ __device__ __noinline__ inline Key narrow_row(Goal goal, KeyRange extent) {
     run_pass(PassKind::histogram, true);
     const Found found = workspace().found;
     if (found.index < 0) return no_key;
-    goal = {.value = goal.amount(found.total) - found.before};
+    goal = {.value = found.rest};
     const KeyRange bucket = buckets.range_of(found.index);
     const KeyRange all = query.order == Order::id ? all_ids() : KeyRange{};
     write_once([&] { query.window = overlap(overlap(bucket, all), query.window); });

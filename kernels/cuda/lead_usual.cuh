@@ -19,7 +19,8 @@ struct FirstList {
 template <bool sorted>
 class ListedRow {
  public:
-  __device__ explicit ListedRow(const FirstList& list) : list_(list), failed_(list.best == no_key) {}
+  __device__ explicit ListedRow(const FirstList& list)
+      : list_(list), failed_(list.best == no_key) {}
 
   __device__ bool failed() const { return failed_; }
   __device__ std::uint64_t row_mass(const Weigher& /*weigher*/) const { return list_.row_mass; }

@@ -1,6 +1,6 @@
 #pragma once
 
-// The passes, and ends of passes, in which the first block's crew walks a running sum.
+// The passes, and ends of passes, in which the first block makes a running sum.
 
 #include "kernels/cuda/scan_reports.cuh"
 
@@ -28,10 +28,10 @@ __device__ inline void locate(ulonglong2 amounts, Goal goal) {
   const int first = 2 * static_cast<int>(threadIdx.x);
   const std::uint64_t middle = sum.before + amounts.x;
   Found& found = workspace().found;
-  if (threadIdx.x == 0 && sum.total < wanted) found = {sum.total, sum.total, -1};
+  if (threadIdx.x == 0 && sum.total < wanted) found = {sum.total, 0, -1};
   if (wanted <= sum.before || wanted > middle + amounts.y) return;
-  found =
-      wanted <= middle ? Found{sum.total, sum.before, first} : Found{sum.total, middle, first + 1};
+  found = wanted <= middle ? Found{sum.total, wanted - sum.before, first}
+                           : Found{sum.total, wanted - middle, first + 1};
 }
 
 __device__ inline std::uint64_t block_mass(const Summary& summary, const Weigher& weigher,
@@ -45,21 +45,23 @@ __device__ inline int blocks_per_item(int size) {
   return (block_count(size) + Buckets::most - 1) / Buckets::most;
 }
 
-/// `Found::index` counts runs of `blocks_per_item` blocks.
-__device__ inline void run_weigh_blocks(const ScanOrders& scan, const Summary summary, Goal goal) {
+/// Fills `running_masses`, each with `blocks_per_item` blocks, for `lead::find_blocks`.
+__device__ inline void run_weigh_blocks(const ScanOrders& scan, const Summary summary, int warps) {
   const Weigher weigher = scan.weigher(from_ordered_bits(highest_maximum()));
-  const int size = scan.row.size;
-  const int blocks = block_count(size);
-  const int run = blocks_per_item(size);
-  ulonglong2 masses{0, 0};
+  const int blocks = block_count(scan.row.size);
+  const int run = blocks_per_item(scan.row.size);
 #pragma unroll 1
-  for (int i = 0, first = 2 * static_cast<int>(threadIdx.x) * run; i < run && first < blocks; ++i) {
-    const std::uint64_t left = block_mass(summary, weigher, smaller(first + i, blocks - 1));
-    const std::uint64_t right = block_mass(summary, weigher, smaller(first + run + i, blocks - 1));
-    masses.x += first + i < blocks ? left : 0;
-    masses.y += first + run + i < blocks ? right : 0;
+  for (int first = warp_index() * warp_size; first * run < blocks; first += warps * warp_size) {
+    std::uint64_t mass = 0;
+    int i = 0;
+#pragma unroll 1
+    do {
+      const int block = (first + lane()) * run + i;
+      const std::uint64_t one = block_mass(summary, weigher, min(block, blocks - 1));
+      mass += block < blocks ? one : 0;
+    } while (++i < run);
+    workspace().running_masses[first + lane()] = warp_running_sum(mass);
   }
-  locate(masses, goal);
 }
 
 __device__ inline void clear_histogram() {

@@ -10,6 +10,14 @@ namespace tombola::kernels::cuda {
 inline constexpr int blocks_per_unit = unit_size / block_size;
 inline constexpr int lanes_per_block = warp_size / blocks_per_unit;
 
+/// Whether a float becomes a 64-bit integer sooner than a split one. It rounds the same way. GPUs
+/// with little double precision are slow at it.
+#if __CUDA_ARCH__ == 900
+inline constexpr bool converts_quickly = true;
+#else
+inline constexpr bool converts_quickly = false;
+#endif
+
 template <DType dtype>
 class Unit {
  public:
@@ -63,22 +71,28 @@ class Unit {
 
   /// The sum of the weights in this lane's block.
   __device__ std::uint64_t block_sum(const Weigher& weigher) const {
-    SplitInteger sum;
+    SplitInteger split;
+    std::uint64_t sum = 0;
 #pragma unroll
     for (const uint4& word : words_) {
       const unsigned parts[] = {word.x, word.y, word.z, word.w};
 #pragma unroll
       for (int i = 0; i < logits_per_word; ++i) {
-        const SplitInteger weight = weigher.split_weight(logit_in(parts[wide ? i : i / 2], i % 2));
-        sum = {sum.high + weight.high, sum.low + weight.low};
+        const float logit = logit_in(parts[wide ? i : i / 2], i % 2);
+        if constexpr (converts_quickly) {
+          sum += __float2ull_rn(weigher.real_weight(logit));
+        } else {
+          const SplitInteger weight = weigher.split_weight(logit);
+          split = {split.high + weight.high, split.low + weight.low};
+        }
       }
     }
+    if constexpr (!converts_quickly) sum = split.joined(words * logits_per_word);
 #pragma unroll
     for (int distance = 1; distance < lanes_per_block; distance *= 2) {
-      sum.high += __shfl_xor_sync(all_lanes, sum.high, distance);
-      sum.low += __shfl_xor_sync(all_lanes, sum.low, distance);
+      sum += __shfl_xor_sync(all_lanes, sum, distance);
     }
-    return sum.joined(block_size);
+    return sum;
   }
 
  private:

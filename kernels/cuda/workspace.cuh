@@ -73,7 +73,7 @@ enum class PassKind : std::uint8_t {
   gather,        ///< Lists the tokens from a floor up, and sorts them if they are few.
   narrow,        ///< Finds the listed token at which the goal is reached.
   sort_query,    ///< Sorts the query's listed tokens, which are few.
-  weigh_blocks,  ///< Finds the block at which the row's mass reaches the goal.
+  weigh_blocks,  ///< Adds up the masses of the blocks.
   count_maxima,  ///< Tallies the maxima, for a floor.
   histogram,     ///< Finds the row's bucket in which the goal is reached.
   sample,        ///< These three are in split.cuh.
@@ -132,7 +132,7 @@ struct Knowledge {
 /// Where a running sum reached its goal.
 struct Found {
   std::uint64_t total;
-  std::uint64_t before;
+  std::uint64_t rest;  ///< Of the goal, from the start of that item.
   std::int32_t index;  ///< Negative if it never did.
 };
 
@@ -190,6 +190,7 @@ struct Workspace {
   union {
     Totals warp_totals[largest_cluster * crew_warps];
     Histogram<Buckets::most> histogram;
+    std::uint64_t running_masses[Buckets::most];  ///< They start anew after each 32.
   };
 };
 

@@ -34,7 +34,7 @@ Case with_common_stages_only(Case example) {
   params.typical_p = 1;
   params.mirostat = 0;
   params.adaptive_target = -1;
-  params.top_k %= 100;
+  params.top_k %= params.top_k % 3 == 0 ? 5000 : 100;
   params.min_keep %= 8;
   if (example.task != kernels::Task::score) params.logprobs.reset();
   example.draft.clear();
@@ -133,7 +133,7 @@ std::string text_of(const DrawResult& result, const TokenLogprob* top) {
   return text.str();
 }
 
-std::unique_ptr<DeviceDrawer> make_drawer(std::int32_t size, int rows, int max_cluster = 16) {
+std::unique_ptr<DeviceDrawer> make_drawer(std::int32_t size, int rows, int max_cluster = 8) {
   auto drawer = DeviceDrawer::create(
       {.vocabulary_size = size, .slots = rows, .max_rows = rows, .max_cluster = max_cluster});
   INFO(drawer.status().message);
@@ -216,9 +216,9 @@ TEST_CASE("the GPU's results equal the CPU's, with clusters of any size and with
   }
 }
 
-TEST_CASE("so do those of rows with only common stages, which take the shortcut", "[rows]") {
+TEST_CASE("so do those of rows with only common stages, which a head start draws", "[rows]") {
   need_gpu();
-  for (const std::int32_t size : {8, 1000, 9000, 32'000, 128'256}) {
+  for (const std::int32_t size : {8, 1000, 9000, 32'000, 128'256, 151'936}) {
     DYNAMIC_SECTION(size) { compare_common_rows(size); }
   }
 }
