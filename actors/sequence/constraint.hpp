@@ -5,13 +5,10 @@
 #include <span>
 #include <vector>
 
+#include "protocol/mask.hpp"
 #include "tombola/processor.hpp"
 
 namespace tombola::actors {
-
-inline std::size_t mask_words(std::int32_t vocabulary_size) {
-  return (static_cast<std::size_t>(vocabulary_size) + 31) / 32;
-}
 
 /// Keeps a host's processor in step with a sequence. The processor hears of commits and roll-backs
 /// only in `update`, so that it runs where the plan does. What it throws becomes a `Failure`.

@@ -23,7 +23,7 @@ __global__ void __launch_bounds__(threads)
   if (thread == 0 && blockIdx.x == 0) *step.chain_count = chain_count;
 
   const RowSource& source = staged.orders.scan.row;
-  const int words = mask_words(step.vocabulary_size);
+  const auto words = static_cast<int>(mask_words(step.vocabulary_size));
   if (staged.mask != nullptr) {
     const std::uint32_t* __restrict__ from = staged.mask;
     auto* __restrict__ to = const_cast<std::uint32_t*>(source.mask);

@@ -8,6 +8,7 @@
 
 #include "kernels/draw_input.hpp"
 #include "kernels/edit.hpp"
+#include "protocol/mask.hpp"
 #include "tombola/logits.hpp"
 
 namespace tombola::kernels::cuda {
@@ -147,10 +148,6 @@ struct StepOnDevice {
 };
 
 inline constexpr int largest_cluster = 8;
-
-TOMBOLA_SHARED std::int32_t mask_words(std::int32_t vocabulary_size) {
-  return (vocabulary_size + 31) / 32;
-}
 
 /// The device memory that each cluster needs for `StepOnDevice::summaries`; usually none.
 /// This and the functions below work on the current device.

@@ -39,12 +39,12 @@ Status DeviceArrays::allocate(const DeviceOptions& options, cudaStream_t stream)
 
 Slot DeviceArrays::slot(std::int32_t index) const {
   if (index == DeviceRow::no_slot) return {};
-  return {slots_.marked + std::int64_t{index} * mask_words(step_.vocabulary_size),
+  return {slots_.marked + static_cast<std::size_t>(index) * mask_words(step_.vocabulary_size),
           slots_.table + std::int64_t{index} * step_.vocabulary_size};
 }
 
 std::uint32_t* DeviceArrays::mask(std::int32_t row) const {
-  return masks_ + std::int64_t{row} * mask_words(step_.vocabulary_size);
+  return masks_ + static_cast<std::size_t>(row) * mask_words(step_.vocabulary_size);
 }
 
 Status Staging::reserve(const DeviceOptions& options) {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <unordered_map>
 
+#include "protocol/mask.hpp"
 #include "python/src/tensor.hpp"
 
 namespace tombola::python {
@@ -43,7 +44,7 @@ class Loan {
 
   void lend_mask(nb::handle mask, std::int32_t size) {
     mask_ = Tensor("mask", mask, Access::read);
-    mask_.require<std::int32_t>(positions_, (size + 31) / 32);
+    mask_.require<std::int32_t>(positions_, static_cast<std::int64_t>(mask_words(size)));
     if (mask_) step.mask_memory = mask_.memory();
     std::int64_t position = 0;
     for (Row& row : rows_) {
