@@ -8,7 +8,7 @@
 namespace tombola::actors {
 namespace {
 
-/// In a small table too, every preprocessor may be at work on a sequence that has been closed.
+/// In a small table too, preprocessors and processor threads may be at work on closed sequences.
 constexpr std::size_t spare_slots = 16;
 
 }  // namespace
