@@ -74,11 +74,11 @@ __device__ inline Token token_found(const Summary summary, const Weigher& weighe
   const RowSource& row = pass().scan.row;
   const bool plain = row.is_unedited() && is_aligned(row.logits) && maximum < FLT_MAX &&
                      (block + 1) * block_size <= row.size;
-  const Octet octet =
-      plain ? widen(load_packed(row.logits, row.dtype, block * warp_size + lane()), row.dtype)
-            : read_block(block);
-  return block * block_size +
-         find_in_block(octet, in_block, unscaled(wanted, weigher.weight(maximum))).offset;
+  PackedOctet packed{};
+  if (plain) packed = load_packed(row.logits, row.dtype, block * warp_size + lane());
+  wanted = unscaled(wanted, weigher.weight(maximum));  // While the load is on its way.
+  const Octet octet = plain ? widen(packed, row.dtype) : read_block(block);
+  return block * block_size + find_in_block(octet, in_block, wanted).offset;
 }
 
 /// Returns the weight of the survivors that rank before the doubtful ones, and lists those, if they

@@ -10,15 +10,16 @@ namespace tombola::kernels::cuda {
 inline constexpr int lanes_per_key = 4;
 inline constexpr int keys_per_warp = warp_size / lanes_per_key;
 /// Such keys are padded with `no_key` to a multiple of this.
-inline constexpr int keys_per_round = 4 * lanes_per_key;
+inline constexpr int keys_per_round = 8 * lanes_per_key;
 
 /// Calls `visit(index)` for this lane's share of the pairs of `count` keys.
 template <class Visit>
 __device__ inline void visit_pairs(int count, const Visit& visit) {
+  const int mine = lane() % lanes_per_key;
 #pragma unroll 1
-  for (int first = 0; first < count / 2 + count % 2; first += keys_per_round / 2) {
-    visit(first + lane() % lanes_per_key);
-    visit(first + lane() % lanes_per_key + lanes_per_key);
+  for (int first = 0; first < count; first += keys_per_round) {
+#pragma unroll
+    for (int i = 0; i < keys_per_round / 2; i += lanes_per_key) visit(first / 2 + i + mine);
   }
 }
 
