@@ -27,7 +27,8 @@
 
 namespace tombola::kernels {
 
-/// How a row is opened. The two hints say what will be asked first; they change only the speed.
+/// How a row is opened. `mass_scale` must be that of the first question, as a GPU answers it
+/// before it is asked. `count` changes only the speed.
 struct Opening {
   float mass_scale = 0;    ///< If not 0, `row_mass` at this scale.
   std::int32_t count = 1;  ///< Otherwise, about this many of the best tokens.

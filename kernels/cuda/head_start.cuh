@@ -103,9 +103,11 @@ __device__ inline void use_first_list(const HeadStart& start, Started& started) 
     if (start.is_usual) started.token = draw_from_list<true>(list(), start.stages, program, bits);
     return;
   }
-  started.gave_up = !is_long(started.count);
-  started.best = started.gave_up ? no_key : best_of_long_list();
-  if (started.gave_up || !start.is_usual) return;
+  const bool fits = is_long(started.count);
+  // After a gap, the first `select` may well ask for a shorter list.
+  started.gave_up = !fits && start.kind != HeadStart::Kind::gap;
+  started.best = fits ? best_of_long_list() : no_key;
+  if (!fits || !start.is_usual) return;
   write_once([&] {
     pass().list_count = started.count;
     space.narrows = true;

@@ -70,7 +70,7 @@ __device__ inline Key floor_of_nucleus(const Weigher& weigher, std::uint64_t mas
 }
 
 /// After a list whose mass, `listed`, fell short of a goal. The mass under a floor shrinks with
-/// about the fourth root of the floor's weight, or faster.
+/// about the cube root of the floor's weight, or faster.
 __device__ __noinline__ inline Key floor_for_mass(std::uint64_t goal, std::uint64_t listed) {
   const std::uint64_t mass = larger(known().row_mass, goal);
   const float excess = static_cast<float>(mass - listed) / static_cast<float>(mass - goal + 1);

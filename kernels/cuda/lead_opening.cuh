@@ -22,7 +22,8 @@ __device__ inline Key exact_best(Key bound) {
                   first / block_size * block_size + __reduce_min_sync(all_lanes, offset));
 }
 
-/// With the edits that the last scan had, or deferred. Returns the best key.
+/// With the edits that the last scan had or deferred, or else with none from now on. Returns the
+/// best key.
 __device__ __noinline__ inline Key scan_again(float mass_scale, bool edited) {
   const Opening opening{.mass_scale = mass_scale, .edited = edited};
   write_once([&] { pass().scan = ScanOrders::make(pass().scan.row, opening, false); });

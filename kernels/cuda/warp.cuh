@@ -81,11 +81,11 @@ __device__ inline std::uint64_t warp_sum(SplitInteger mine) {
   return sum.joined(block_size);
 }
 
-/// The sum over this lane and those before it, in the first `lanes` lanes.
-template <int lanes = warp_size, class T>
+/// The sum over this lane and those before it.
+template <class T>
 __device__ inline T warp_running_sum(T value) {
 #pragma unroll
-  for (int distance = 1; distance < lanes; distance *= 2) {
+  for (int distance = 1; distance < warp_size; distance *= 2) {
     const T other = __shfl_up_sync(all_lanes, value, distance);
     if (lane() >= distance) value += other;
   }
