@@ -34,7 +34,7 @@ TOMBOLA_SHARED PhiloxWords philox(PhiloxWords counter, std::uint64_t key) {
   return counter;
 }
 
-/// All the random bits that one row can use. They are made with the plan, off the step's path.
+/// All the random bits that one row can use.
 struct RandomBits {
   std::uint64_t draw = 0;
   std::uint64_t xtc_coin = 0;

@@ -362,6 +362,8 @@ Result<ParsedParams> parse_params(std::string_view json) {
     return json::params(json::parse_object(json, {"max_json_values", limits::max_json_values}));
   } catch (const json::Refusal& refusal) {
     return refusal.status();
+  } catch (const std::bad_alloc&) {
+    return Status{Code::internal_error, "out of memory"};
   }
 }
 

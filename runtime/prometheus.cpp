@@ -70,7 +70,8 @@ std::string prometheus_text(const Stats& stats) {
   page.histogram("admission_seconds", "Time to read one request's prompt.", stats.admission);
   page.histogram("plan_seconds", "Time to update one sequence's edits and mask.", stats.plan);
   page.histogram("queue_wait_seconds", "Time that work waited for a thread.", stats.queue_wait);
-  page.histogram("draw_seconds", "Time to draw one row on the CPU, or one step on a device.",
+  page.histogram("draw_seconds",
+                 "Time to draw a row or beam group on the CPU, or one step on a device.",
                  stats.draw);
   return std::move(page.text);
 }

@@ -64,6 +64,7 @@ bool Sampler::ready(SequenceId sequence) {
 }
 
 TOMBOLA_STEP_PATH Status Sampler::sample(const Step& step, std::vector<Event>& events) {
+  if (state_->lineage.origin.forked()) events.clear();
   return serve(state_, [&](StepLoop& loop) { return loop.sample(step, events); });
 }
 
@@ -105,6 +106,7 @@ Result<Admission> Sampler::restore(std::span<const std::byte> bytes,
 
 Status Sampler::score(const Logits& logits, std::span<const Token> tokens, std::int32_t top,
                       std::vector<Event>& events) {
+  if (state_->lineage.origin.forked()) events.clear();
   return serve(state_, [&](StepLoop& loop) { return loop.score(logits, tokens, top, events); });
 }
 

@@ -93,7 +93,8 @@ class Sampler:
     def post(self, logits: Array, sequences: Integers, **options: "Unpack[StepOptions]") -> None:
         """Starts a step. Its arrays are kept alive until `receive` has returned its events.
 
-        Until then, do not write to those on the CPU. CUDA tensors are read in stream order.
+        Until then, do not write to them, except in stream order with `device_tokens` or
+        `launch_graph`.
         """
         self._draw(logits, sequences, True, **options)
 

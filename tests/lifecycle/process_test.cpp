@@ -111,12 +111,16 @@ TEST_CASE("a child of fork is refused every call, and the parent's tokens are un
       return events.at(0).status;
     };
     const Token token = 0;
+    const auto with_no_events = [&](const Status& status) {
+      return events.empty() ? status : Status{};
+    };
+    events.resize(1);
     const std::vector<Status> answers = {
         Sampler::create(*runtime, {toy.vocabulary()}).status(),
         Generator::create(*runtime, model, model.options()).status(),
         runtime->trace_json().status(),
         sampler->open({}).status(),
-        sampler->sample(step, events),
+        with_no_events(sampler->sample(step, events)),
         sampler->post(step),
         received(*sampler),
         sampler->commit(row.sequence, 0).status(),
@@ -124,7 +128,7 @@ TEST_CASE("a child of fork is refused every call, and the parent's tokens are un
         sampler->roll_back(row.sequence, 0),
         sampler->snapshot(row.sequence).status(),
         sampler->restore({}).status(),
-        sampler->score(step.logits, {&token, 1}, 0, events),
+        with_no_events(sampler->score(step.logits, {&token, 1}, 0, events)),
         sampler->edit_in_place(step),
         sampler->record(1, nullptr),
         sampler->close(row.sequence),

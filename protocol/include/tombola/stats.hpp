@@ -38,7 +38,7 @@ struct Stats {
   Histogram admission;   ///< Reading one request's prompt.
   Histogram plan;        ///< Bringing one sequence's edits and mask up to date.
   Histogram queue_wait;  ///< From when work is left for the actors until a thread begins it.
-  Histogram draw;        ///< One row on the CPU, or one step on a device.
+  Histogram draw;        ///< A row or beam group on the CPU, or one step on a device.
 };
 
 /// In Prometheus's text exposition format, with names that begin with `tombola_`.
