@@ -7,6 +7,7 @@
 #include <span>
 
 #include "kernels/cpu/half.hpp"
+#include "protocol/mask.hpp"
 #include "tests/fuzz/targets.hpp"
 
 namespace tombola::fuzz {
@@ -221,7 +222,7 @@ tombola_row Host::row(tombola_sequence sequence, std::size_t index) {
   const std::size_t links = row.draft_count + 1;
   if (choices_.one_in(4)) {
     const std::int32_t word = choices_.among({-1, 0x55555555, 6, INT32_MIN, 0});
-    row.mask = keep(std::vector(links * ((size_ + 31) / 32), word));
+    row.mask = keep(std::vector(links * mask_words(size_), word));
   }
   if (choices_.one_in(4)) row.probabilities = keep(std::vector<float>(links * size_));
   if (row.draft_count > 0 && choices_.one_in(2)) {

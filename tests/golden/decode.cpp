@@ -5,6 +5,7 @@
 #include <deque>
 #include <map>
 
+#include "protocol/mask.hpp"
 #include "tests/runtime/toy.hpp"
 
 namespace tombola::testing::golden {
@@ -41,7 +42,7 @@ Request request_for(const Case& example) {
 class Host {
  public:
   Host(actors::StepLoop& loop, const Model& model, const Path& path)
-      : loop_(loop), model_(model), path_(path), mask_((model.vocabulary.size + 31) / 32) {
+      : loop_(loop), model_(model), path_(path), mask_(mask_words(model.vocabulary.size)) {
     for (std::size_t word = 0; word < mask_.size(); ++word) {
       mask_[word] = static_cast<std::int32_t>((word + 1) * 0x9E3779B9U);
     }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "protocol/mask.hpp"
+
 namespace tombola::testing {
 namespace {
 
@@ -48,7 +50,8 @@ std::vector<bool> choose_banned(Random& random, std::int32_t size) {
 /// Where the logit need not do the banning, a banned token has the best one.
 void apply(Ban ban, const std::vector<bool>& banned, Case& example) {
   Params& params = example.params;
-  if (ban == Ban::mask) example.mask.assign((banned.size() + 31) / 32, -1);
+  if (ban == Ban::mask)
+    example.mask.assign(mask_words(static_cast<std::int32_t>(banned.size())), -1);
   if (ban == Ban::not_allowed) params.allowed_token_ids.emplace();
   if (ban == Ban::ngram) params.no_repeat_ngram_size = 1;
   for (Token token = 0; token < std::ssize(banned); ++token) {

@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "kernels/cpu/half.hpp"
+#include "protocol/mask.hpp"
 
 namespace tombola::testing {
 namespace {
@@ -159,7 +160,7 @@ void choose_edits(Random& random, const std::vector<Token>& notable, Case& examp
 
 void choose_mask(Random& random, Case& example) {
   // The bits past the vocabulary are random too.
-  example.mask.resize((example.vocabulary.size + 31) / 32);
+  example.mask.resize(mask_words(example.vocabulary.size));
   const int sparseness = random.one_of({1, 1, 4, 9});
   for (std::int32_t& word : example.mask) {
     word = -1;
