@@ -5,9 +5,7 @@ find_package(Threads REQUIRED)
 add_library(tombola_actors STATIC
   actor_pool.cpp
   actor_threads.cpp
-  admission.cpp
   processor_threads.cpp
-  step_checks.cpp
   step_loop.cpp
   wakeup.cpp
   device/device_rows.cpp
@@ -22,15 +20,10 @@ add_library(tombola_actors STATIC
   loop/step_entries.cpp
   loop/waiter.cpp
   loop/work_board.cpp
-  sequence/beam_choice.cpp
-  sequence/beam_search.cpp
-  sequence/constraint.cpp
   sequence/cpu_rows.cpp
-  sequence/parcel.cpp
-  sequence/sequence.cpp
-  snapshot/snapshot.cpp)
+  sequence/parcel.cpp)
 target_link_libraries(tombola_actors
-  PUBLIC tombola_cpu tombola_cuda Threads::Threads
+  PUBLIC tombola_sequence tombola_cpu tombola_cuda Threads::Threads
   PRIVATE Boost::headers CAF::core)
 
 add_subdirectory(forward)

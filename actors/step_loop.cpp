@@ -1,15 +1,15 @@
 #include "actors/step_loop.hpp"
 
-#include "actors/admission.hpp"
 #include "actors/device/roll_call.hpp"
-#include "actors/failure.hpp"
 #include "actors/loop/beam_group.hpp"
 #include "actors/loop/sequences.hpp"
-#include "actors/step_checks.hpp"
 #include "actors/stopwatch.hpp"
 #include "actors/wakeup.hpp"
-#include "kernels/step_path.hpp"
+#include "kernels/sequence/admission.hpp"
+#include "protocol/failure.hpp"
 #include "protocol/request_checks.hpp"
+#include "protocol/step_checks.hpp"
+#include "protocol/step_path.hpp"
 #include "tombola/limits.hpp"
 
 namespace tombola::actors {
@@ -173,7 +173,7 @@ struct StepLoop::Parts {
     }
     prefetch(&courier);
     prefetch(&courier.executor().tracer());
-    kernels::prefetch_step_path();
+    prefetch_step_path();
   }
 
   /// The slot of a step's only row, if that is a plain draw from the host's memory that can begin
@@ -195,9 +195,9 @@ struct StepLoop::Parts {
     if (slot.parcel.get() != last_lone.parcel) prefetch(slot.parcel.get());
     if (Status status = check_step(step, vocabulary_size); !status.ok()) return status;
     events.reserve(1);
-    entries.write_order(step, step.rows.front(), slot, slot.parcel->order);
+    entries.write_order(step, step.rows.front(), slot, slot.parcel->input);
     last_lone = {&slot, slot.parcel.get(),
-                 static_cast<const void*>(slot.parcel->order.logits.data())};
+                 static_cast<const void*>(slot.parcel->input.logits.data())};
     if (!slot.parcel->sequence.planned()) courier.meter().late_plans.add(1);
     courier.meter().steps.add(1);
     courier.draw_alone(slot, events);
@@ -211,7 +211,7 @@ struct StepLoop::Parts {
     const Result<Slot*> slot = sequences.fetch(entry.row->sequence);
     if (!slot.ok()) return slot.status();
     Parcel& parcel = *(*slot)->parcel;
-    std::swap((*slot)->order, parcel.order);
+    std::swap((*slot)->order, parcel.input);
     if (!parcel.sequence.planned()) courier.plan_here(parcel);
     return parcel.sequence.live() ? Status{} : parcel.sequence.why_not_live();
   }
@@ -243,7 +243,7 @@ const Vocabulary& StepLoop::vocabulary() const { return parts_->lexicon->vocabul
 
 Result<Admission> StepLoop::open(Request request) {
   return parts_->serve_or_refuse({"open"}, [&]() -> Result<Admission> {
-    Result<Admission> admission = make_admission(request, vocabulary());
+    Result<Admission> admission = kernels::make_admission(request, vocabulary());
     if (!admission.ok()) return admission;
     if (Status status = parts_->sequences.admit(std::move(request), *admission); !status.ok())
       return status;
@@ -351,7 +351,7 @@ Status StepLoop::score(const Logits& logits, std::span<const Token> tokens, std:
                        std::vector<Event>& events) {
   events.clear();
   Status outcome = parts_->serve({"score"}, [&] {
-    const ScoreOrder order{logits, tokens, top, parts_->vocabulary_size};
+    const kernels::ScoreInput order{logits, tokens, top, parts_->vocabulary_size};
     if (Status status = check_score(logits, tokens, top, order.vocabulary_size); !status.ok()) {
       return status;
     }

@@ -1,7 +1,8 @@
 find_package(nlohmann_json 3.10 REQUIRED)
 
 add_library(tombola_protocol STATIC
-  json.cpp params_json.cpp request_checks.cpp stage_names.cpp status.cpp utf8.cpp warnings.cpp)
+  json.cpp params_json.cpp request_checks.cpp stage_names.cpp status.cpp step_checks.cpp utf8.cpp
+  warnings.cpp)
 target_include_directories(tombola_protocol PUBLIC
   "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>"
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>")

@@ -3,15 +3,13 @@
 #include <string>
 #include <utility>
 
-#include "actors/failure.hpp"
+#include "protocol/failure.hpp"
 #include "protocol/request_checks.hpp"
 #include "runtime/generator_core.hpp"
 #include "runtime/runtime_state.hpp"
 
 namespace tombola {
 namespace {
-
-using actors::invalid;
 
 Status check(const GeneratorOptions& options, const Model& model) {
   if (options.max_batch_sequences < 1) return invalid("max_batch_sequences: must be at least 1");
@@ -55,7 +53,7 @@ Result<Generator> Generator::create(const Runtime& runtime, Model& model,
 
 Result<Generator> Generator::create(const Runtime& runtime, std::shared_ptr<Model> model,
                                     GeneratorOptions options) {
-  return actors::guarded([&]() -> Result<Generator> {
+  return guarded([&]() -> Result<Generator> {
     const Runtime::State& parent = *runtime.state_;
     if (parent.lineage.origin.forked()) return Origin::refusal();
     if (!model) return invalid("model: is null");

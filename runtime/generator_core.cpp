@@ -4,14 +4,13 @@
 #include <string>
 #include <utility>
 
-#include "actors/admission.hpp"
-#include "actors/failure.hpp"
+#include "kernels/sequence/admission.hpp"
+#include "protocol/failure.hpp"
 #include "protocol/request_checks.hpp"
 
 namespace tombola {
 namespace {
 
-using actors::invalid;
 using std::chrono::microseconds;
 
 actors::ForwardOptions forward_options(const GeneratorOptions& options) {
@@ -42,13 +41,13 @@ GeneratorCore::GeneratorCore(std::shared_ptr<actors::Executor> executor,
 }
 
 Result<Admission> GeneratorCore::submit(Request request) noexcept {
-  Result<Admission> admission = actors::guarded([&] { return accept(std::move(request)); });
+  Result<Admission> admission = guarded([&] { return accept(std::move(request)); });
   if (!admission.ok()) executor_->observer().count_refusal();
   return admission;
 }
 
 Status GeneratorCore::cancel(SequenceId sequence) noexcept {
-  return actors::guarded([&]() -> Status {
+  return guarded([&]() -> Status {
     const Result<bool> is_first = queue_.note_cancel(sequence);
     if (!is_first.ok() || !*is_first) return is_first.status();
     try {
@@ -98,7 +97,7 @@ Status GeneratorCore::check_fit(const Request& request) const {
 }
 
 Result<Admission> GeneratorCore::accept(Request request) {
-  Result<Admission> admission = actors::make_admission(request, loop_.steps().vocabulary());
+  Result<Admission> admission = kernels::make_admission(request, loop_.steps().vocabulary());
   if (!admission.ok()) return admission;
   if (Status status = check_fit(request); !status.ok()) return status;
   const std::int64_t bytes_each = state_bytes(request, loop_.steps().vocabulary().size);

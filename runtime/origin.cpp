@@ -5,8 +5,8 @@
 #include <atomic>
 #include <new>
 
-#include "actors/failure.hpp"
-#include "kernels/step_path.hpp"
+#include "protocol/failure.hpp"
+#include "protocol/step_path.hpp"
 
 namespace tombola {
 namespace {
@@ -28,8 +28,8 @@ TOMBOLA_STEP_PATH bool Origin::forked() const noexcept {
 }
 
 Status Origin::refusal() noexcept {
-  return actors::status_of(Code::invalid_argument,
-                           "runtime: it was made before fork(); the child must make its own");
+  return status_of(Code::invalid_argument,
+                   "runtime: it was made before fork(); the child must make its own");
 }
 
 }  // namespace tombola

@@ -3,7 +3,7 @@
 #include "actors/actor_pool.hpp"
 #include "actors/actor_threads.hpp"
 #include "actors/callback_scope.hpp"
-#include "actors/failure.hpp"
+#include "protocol/failure.hpp"
 #include "protocol/request_checks.hpp"
 #include "runtime/cores.hpp"
 #include "runtime/log.hpp"
@@ -13,16 +13,16 @@
 namespace tombola {
 
 Result<Runtime> Runtime::create(RuntimeOptions options) {
-  return actors::guarded([&]() -> Result<Runtime> {
+  return guarded([&]() -> Result<Runtime> {
     const std::int32_t workers =
         options.workers ? *options.workers : default_workers(usable_cores());
-    if (workers < 0) return actors::invalid("workers: is negative");
+    if (workers < 0) return invalid("workers: is negative");
     if (workers > limits::max_workers) {
       return past_limit("workers", "max_workers", limits::max_workers);
     }
-    if (options.isa > Isa::scalar) return actors::invalid("isa: unknown instruction set");
-    if (options.log_level > LogLevel::error) return actors::invalid("log_level: unknown level");
-    if (options.trace_spans < 0) return actors::invalid("trace_spans: is negative");
+    if (options.isa > Isa::scalar) return invalid("isa: unknown instruction set");
+    if (options.log_level > LogLevel::error) return invalid("log_level: unknown level");
+    if (options.trace_spans < 0) return invalid("trace_spans: is negative");
     if (options.trace_spans > limits::max_trace_spans) {
       return past_limit("trace_spans", "max_trace_spans", limits::max_trace_spans);
     }
@@ -53,10 +53,10 @@ Stats Runtime::stats() const {
 }
 
 Result<std::string> Runtime::trace_json() const {
-  return actors::guarded([&]() -> Result<std::string> {
+  return guarded([&]() -> Result<std::string> {
     if (state_->lineage.origin.forked()) return Origin::refusal();
     const actors::Tracer& tracer = state_->executor->tracer();
-    if (!tracer.keeps_spans()) return actors::invalid("trace_spans: is 0, so no trace was kept");
+    if (!tracer.keeps_spans()) return invalid("trace_spans: is 0, so no trace was kept");
     return actors::trace_json(tracer.spans());
   });
 }

@@ -1,9 +1,9 @@
 #include "tombola/sampler.hpp"
 
 #include "actors/callback_scope.hpp"
-#include "actors/failure.hpp"
 #include "actors/step_loop.hpp"
-#include "kernels/step_path.hpp"
+#include "protocol/failure.hpp"
+#include "protocol/step_path.hpp"
 #include "runtime/runtime_state.hpp"
 
 namespace tombola {
@@ -30,7 +30,7 @@ struct Sampler::State {
 };
 
 Result<Sampler> Sampler::create(const Runtime& runtime, SamplerOptions options) {
-  return actors::guarded([&]() -> Result<Sampler> {
+  return guarded([&]() -> Result<Sampler> {
     const Lineage& lineage = runtime.state_->lineage;
     if (lineage.origin.forked()) return Origin::refusal();
     auto loop = StepLoop::create(runtime.state_->executor,

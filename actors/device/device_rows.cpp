@@ -1,6 +1,6 @@
 #include "actors/device/device_rows.hpp"
 
-#include "actors/failure.hpp"
+#include "protocol/failure.hpp"
 
 namespace tombola::actors {
 namespace {
@@ -31,8 +31,8 @@ void DeviceRows::add(Slot& slot, Token* tokens_out) {
 
 /// Each link must see the drafts before it, so they are committed, and then taken back.
 void DeviceRows::add_chain(Slot& slot, Token* tokens_out) {
-  Sequence& sequence = slot.parcel->sequence;
-  const RowOrder& order = slot.parcel->order;
+  kernels::Sequence& sequence = slot.parcel->sequence;
+  const kernels::RowInput& order = slot.parcel->input;
   add_link(slot, 0, tokens_out);
   if (order.row.draft.empty()) return;
 
@@ -60,20 +60,20 @@ void DeviceRows::add_link(Slot& slot, std::size_t link, Token* token_out) {
   Parcel& parcel = *slot.parcel;
   kernels::History& history = parcel.sequence.history();
   history.plan();
-  kernels::DeviceRow row{.input = link_input(parcel, link),
-                         .logits = parcel.order.logits[link],
-                         .mask = link_mask(parcel, link),
+  kernels::DeviceRow row{.input = draw_input_at(parcel, link),
+                         .logits = parcel.input.logits[link],
+                         .mask = mask_at(parcel, link),
                          .token_out = token_out,
                          .rule = history.rule(),
                          .chained = link > 0};
   Extent extent{.first_change = changes_.size()};
-  if (!history.edits().empty() || !parcel.order.row.draft.empty()) {
+  if (!history.edits().empty() || !parcel.input.row.draft.empty()) {
     row.slot = slot.device_slot;
     row.clear_slot = history.take_changes(changes_);
     if (row.chained && std::exchange(row.clear_slot, false)) add_lapsed_edits(history);
     extent.change_count = changes_.size() - extent.first_change;
   }
-  if (const Constraint* constraint = parcel.sequence.constraint(); constraint != nullptr) {
+  if (const kernels::Constraint* constraint = parcel.sequence.constraint(); constraint != nullptr) {
     extent.mask = std::ssize(masks_);
     masks_.resize(masks_.size() + mask_words(vocabulary_size_));
     constraint->intersect(link, row.mask, std::span(masks_).last(mask_words(vocabulary_size_)));

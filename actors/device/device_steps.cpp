@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "actors/device/device_watcher.hpp"
-#include "actors/failure.hpp"
-#include "actors/step_checks.hpp"
 #include "actors/stopwatch.hpp"
+#include "protocol/failure.hpp"
+#include "protocol/step_checks.hpp"
 
 namespace tombola::actors {
 namespace {
@@ -26,18 +26,18 @@ kernels::DeviceStep device_step(const Step& step) {
 }
 
 Status check_processor(const Parcel& parcel, Memory mask_memory) {
-  const Constraint* constraint = parcel.sequence.constraint();
+  const kernels::Constraint* constraint = parcel.sequence.constraint();
   if (constraint == nullptr) return {};
   if (mask_memory == Memory::device) {
     return invalid("mask_memory: a processor's mask cannot share a step with masks on the device");
   }
-  if (!parcel.order.row.draft.empty() && !constraint->can_roll_back()) {
+  if (!parcel.input.row.draft.empty() && !constraint->can_roll_back()) {
     return invalid("draft: on a device it needs a processor that can roll back");
   }
   return {};
 }
 
-bool can_share_a_launch(const RowOrder& a, const RowOrder& b) {
+bool can_share_a_launch(const kernels::RowInput& a, const kernels::RowInput& b) {
   return a.stream == b.stream && a.dtype == b.dtype && a.mask_memory == b.mask_memory;
 }
 
@@ -104,7 +104,7 @@ void DeviceSteps::launch_parked() noexcept {
 void DeviceSteps::launch_first_parked() noexcept {
   begin_flight();
   std::vector<Slot*>& queued = courier_.queued_for_device();
-  const RowOrder& first = queued.front()->order;
+  const kernels::RowInput& first = queued.front()->order;
   const kernels::DeviceStep format{
       .dtype = first.dtype, .mask_memory = first.mask_memory, .stream = first.stream};
   std::size_t count = 0;
@@ -177,14 +177,15 @@ Status DeviceSteps::edit_in_place(const Step& step, std::span<Entry> entries) {
   return ticket.status();
 }
 
-Status DeviceSteps::score(const ScoreOrder& order, std::span<Event> events) {
+Status DeviceSteps::score(const kernels::ScoreInput& order, std::span<Event> events) {
   const auto max_rows = static_cast<std::size_t>(options_.max_rows);
   for (std::size_t first = 0; first < events.size(); first += max_rows) {
     const std::size_t count = std::min(max_rows, events.size() - first);
     rows_.clear();
     for (std::size_t row = first; row < first + count; ++row) {
-      rows_.add_plain({.input = score_input(order.vocabulary_size, order.tokens[row], order.top),
-                       .logits = row_address(order.logits, row, order.vocabulary_size)});
+      rows_.add_plain(
+          {.input = kernels::score_input(order.vocabulary_size, order.tokens[row], order.top),
+           .logits = row_address(order.logits, row, order.vocabulary_size)});
     }
     const Result<Ticket> ticket =
         launch_rows({.dtype = order.logits.dtype, .stream = order.logits.stream});
@@ -266,7 +267,7 @@ void DeviceSteps::reserve_table(Slot& slot) {
 /// A row that cannot go to the device is given its event here.
 bool DeviceSteps::add_row(Slot& slot, Memory mask_memory, Token* tokens_out) {
   Parcel& parcel = *slot.parcel;
-  std::swap(slot.order, parcel.order);
+  std::swap(slot.order, parcel.input);
   if (!parcel.sequence.live()) {
     parcel.events.push_back(parcel.sequence.refusal());
     return false;
@@ -277,7 +278,7 @@ bool DeviceSteps::add_row(Slot& slot, Memory mask_memory, Token* tokens_out) {
   }
   const auto first_row = static_cast<std::int32_t>(rows_.size());
   const Status status = guarded([&] {
-    parcel.events.reserve(parcel.order.logits.size());
+    parcel.events.reserve(parcel.input.logits.size());
     reserve_table(slot);
     rows_.add(slot, tokens_out);
     return Status{};

@@ -33,7 +33,7 @@ class DeviceSteps {
 
   Status edit_in_place(const Step& step, std::span<Entry> entries);
 
-  Status score(const ScoreOrder& order, std::span<Event> events);
+  Status score(const kernels::ScoreInput& order, std::span<Event> events);
   Status record(std::int32_t rows, void* stream) { return drawer_->record(rows, stream); }
   kernels::DeviceDrawer& drawer() { return *drawer_; }
 

@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#include "actors/failure.hpp"
+#include "protocol/failure.hpp"
 
 namespace tombola::actors {
 

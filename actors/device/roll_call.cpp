@@ -1,6 +1,6 @@
 #include "actors/device/roll_call.hpp"
 
-#include "actors/failure.hpp"
+#include "protocol/failure.hpp"
 
 namespace tombola::actors {
 

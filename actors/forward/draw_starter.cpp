@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string>
 
-#include "actors/failure.hpp"
+#include "protocol/failure.hpp"
 
 namespace tombola::actors {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "actors/failure.hpp"
+#include "protocol/failure.hpp"
 
 namespace tombola::actors {
 namespace {

@@ -3,7 +3,7 @@
 #include <exception>
 
 #include "actors/executor.hpp"
-#include "actors/failure.hpp"
+#include "protocol/failure.hpp"
 #include "tombola/model.hpp"
 
 namespace tombola::actors {

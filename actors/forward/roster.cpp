@@ -1,6 +1,6 @@
 #include "actors/forward/roster.hpp"
 
-#include "actors/admission.hpp"
+#include "kernels/sequence/admission.hpp"
 
 namespace tombola::actors {
 
@@ -60,7 +60,7 @@ Status Roster::fork(const Member& from, Member& to) {
 void Roster::drop(Member& beam) {
   if (beam.reserved > 0) {
     model_.release(beam.cache);
-    beam.cache = fresh_ids(1);
+    beam.cache = kernels::fresh_ids(1);
   }
   beam.length = beam.fed = beam.reserved = 0;
   beam.prompt.reset();

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "actors/failure.hpp"
-#include "actors/sequence/beam_choice.hpp"
+#include "kernels/sequence/beam_choice.hpp"
+#include "protocol/failure.hpp"
 
 namespace tombola::actors {
 
 BeamGroup::BeamGroup(const Params& params, std::vector<Slot*> members)
-    : search_(std::make_unique<BeamSearch>(params)), members_(std::move(members)) {}
+    : search_(std::make_unique<kernels::BeamSearch>(params)), members_(std::move(members)) {}
 
 void BeamGroup::cancel() noexcept {
   if (!ended()) ending_ = status_of(Code::cancelled, "a beam of the group was closed");

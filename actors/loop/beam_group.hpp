@@ -34,7 +34,7 @@ class BeamGroup {
   void unpack() noexcept;
 
  private:
-  std::unique_ptr<BeamSearch> search_;
+  std::unique_ptr<kernels::BeamSearch> search_;
   std::vector<Slot*> members_;
   Status ending_;  ///< What a row gets once the search is over.
 };

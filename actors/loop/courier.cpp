@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "actors/costs.hpp"
-#include "actors/failure.hpp"
 #include "actors/loop/beam_group.hpp"
 #include "actors/loop/work_board.hpp"
 #include "actors/stopwatch.hpp"
-#include "kernels/step_path.hpp"
+#include "protocol/failure.hpp"
+#include "protocol/step_path.hpp"
 
 namespace tombola::actors {
 namespace {
@@ -128,7 +128,7 @@ void Courier::add_row(Slot& slot) noexcept {
 
 bool Courier::seek_masks(Slot& slot) noexcept {
   if (!slot.parcel || !slot.has_processor) return slot.parcel != nullptr;
-  Sequence& sequence = slot.parcel->sequence;
+  kernels::Sequence& sequence = slot.parcel->sequence;
   if (slot.order.memory == Memory::device && sequence.live()) {
     Status status = guarded([&] {
       sequence.foresee(slot.order.row.draft);
@@ -155,7 +155,7 @@ void Courier::start_rows() noexcept {
       std::min(queued_.size(), 2 * static_cast<std::size_t>(samplers + 1));
   for (std::size_t row = 0; row < queued_.size(); ++row) {
     Slot* const slot = queued_[row];
-    slot->parcel->order.timed = has_choice;
+    slot->parcel->timed = has_choice;
     slot->row_state = RowState::drawing;
     ++rows_away_;
     if (samplers > 0) {
@@ -335,7 +335,7 @@ void Courier::take_in(std::unique_ptr<Parcel> parcel) noexcept {
   if (slot.row_state == RowState::drawing) {
     --rows_away_;
     // A thread that lost its core during one draw must not make the next step look large.
-    if (slot.parcel->order.timed) {
+    if (slot.parcel->timed) {
       const std::int64_t links = std::max<std::int64_t>(std::ssize(slot.parcel->events), 1);
       slot.draw_ns = std::min(chore_ns / links, 2 * slot.draw_ns);
     }
@@ -354,14 +354,14 @@ void Courier::queue_row(Slot& slot) noexcept {
     slot.row_state = RowState::queued;
     return queued_for_device_.push_back(&slot);
   }
-  std::swap(slot.order, slot.parcel->order);
+  std::swap(slot.order, slot.parcel->input);
   slot.group ? gather(slot) : queue_draw(slot);
 }
 
 void Courier::queue_draw(Slot& slot) noexcept {
   // A processor is called between the tokens of a draft, and when a beam forks or drops.
-  if (keeps_apart(slot) && (slot.group || !slot.parcel->order.row.draft.empty())) {
-    slot.parcel->order.timed = false;
+  if (keeps_apart(slot) && (slot.group || !slot.parcel->input.row.draft.empty())) {
+    slot.parcel->timed = false;
     slot.row_state = RowState::drawing;
     ++rows_away_;
     return send_to_processor(slot, Chore::draw);

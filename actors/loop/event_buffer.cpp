@@ -4,7 +4,7 @@
 #include <bit>
 #include <iterator>
 
-#include "actors/failure.hpp"
+#include "protocol/failure.hpp"
 
 namespace tombola::actors {
 

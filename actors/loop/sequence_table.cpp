@@ -3,7 +3,7 @@
 #include <numeric>
 #include <utility>
 
-#include "kernels/step_path.hpp"
+#include "protocol/step_path.hpp"
 
 namespace tombola::actors {
 namespace {

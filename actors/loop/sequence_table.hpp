@@ -45,7 +45,7 @@ struct Slot {
   std::int64_t draw_ns = 0;  ///< Expected of one row of logits; 0 until there is a guess.
 
   RowState row_state = RowState::none;
-  RowOrder order;  ///< Until the parcel is at hand to take it.
+  kernels::RowInput order;  ///< Until the parcel is at hand to take it.
   Receipt receipt;
   std::uint64_t last_step = 0;  ///< The last step that listed it.
 

@@ -1,12 +1,12 @@
 #include "actors/loop/sequences.hpp"
 
-#include "actors/admission.hpp"
 #include "actors/costs.hpp"
-#include "actors/failure.hpp"
 #include "actors/loop/beam_group.hpp"
-#include "actors/step_checks.hpp"
+#include "kernels/sequence/admission.hpp"
 #include "protocol/effects.hpp"
+#include "protocol/failure.hpp"
 #include "protocol/request_checks.hpp"
+#include "protocol/step_checks.hpp"
 
 namespace tombola::actors {
 namespace {
@@ -24,7 +24,7 @@ bool is_quick_to_admit(const Request& request) {
 
 }  // namespace
 
-Status Sequences::admit(Request&& request, const Admission& admission, Progress progress) {
+Status Sequences::admit(Request&& request, const Admission& admission, kernels::Progress progress) {
   const std::int64_t bytes_each = state_bytes(request, lexicon_->vocabulary().size);
   if (Status status = make_room(admission.sequences.size(), bytes_each); !status.ok())
     return status;
@@ -37,6 +37,9 @@ Status Sequences::admit(Request&& request, const Admission& admission, Progress 
   try {
     if (beams) group = std::make_shared<BeamGroup>(request.params, slots);
     first.siblings.reserve(slots.size() - 1);
+    if (beams) {
+      for (Slot* slot : slots) first.beams.push_back(slot->parcel.get());
+    }
     // Built in place, since a request is slow to move.
     // NOLINTNEXTLINE(modernize-make-unique): older Clang cannot make an aggregate that way.
     first.admittance = std::unique_ptr<Parcel::Admittance>(
@@ -70,7 +73,7 @@ Result<Event> Sequences::commit(SequenceId id, Token token) {
   }
   const Result<Slot*> slot = fetch(id);
   if (!slot.ok()) return slot.status();
-  Sequence& sequence = (*slot)->parcel->sequence;
+  kernels::Sequence& sequence = (*slot)->parcel->sequence;
   if (!sequence.live()) return sequence.why_not_live();
   Event event{.sequence = id};
   Status status = guarded([&] {
@@ -89,13 +92,13 @@ Result<SequenceId> Sequences::fork(SequenceId id, std::optional<std::int32_t> sa
   if (sample.value_or(0) < 0) return invalid("sample: is negative");
   const Result<Slot*> parent = fetch(id);
   if (!parent.ok()) return parent.status();
-  const Sequence& original = (*parent)->parcel->sequence;
+  const kernels::Sequence& original = (*parent)->parcel->sequence;
   if (!original.failure().ok()) return original.failure();
   const std::int64_t bytes = original.state_bytes();
   if (Status status = make_room(1, bytes); !status.ok()) return status;
 
-  Sequence copy = original.fork(sample.value_or(original.sample()));
-  const SequenceId child_id = fresh_ids(1);
+  kernels::Sequence copy = original.fork(sample.value_or(original.sample()));
+  const SequenceId child_id = kernels::fresh_ids(1);
   Slot& child = *courier_.table().open({&child_id, 1}, bytes).front();
   child.parcel->sequence = std::move(copy);
   child.has_processor = (*parent)->has_processor;
@@ -117,20 +120,21 @@ Result<std::vector<std::byte>> Sequences::snapshot(SequenceId id) {
   }
   const Result<Slot*> slot = fetch(id);
   if (!slot.ok()) return slot.status();
-  const Sequence& sequence = (*slot)->parcel->sequence;
+  const kernels::Sequence& sequence = (*slot)->parcel->sequence;
   if (!sequence.failure().ok()) return sequence.failure();
-  Snapshot snapshot = sequence.snapshot();
+  kernels::Snapshot snapshot = sequence.snapshot();
   snapshot.vocabulary = vocabulary_print();
-  return encode(snapshot);
+  return kernels::encode(snapshot);
 }
 
 Result<Admission> Sequences::restore(std::span<const std::byte> bytes,
                                      std::shared_ptr<Processor> processor) {
-  Result<Snapshot> snapshot = decode(bytes);
+  Result<kernels::Snapshot> snapshot = kernels::decode(bytes);
   if (!snapshot.ok()) return snapshot.status();
   snapshot->request.processor = std::move(processor);
-  if (Status status = check_snapshot(*snapshot, vocabulary_print()); !status.ok()) return status;
-  Result<Admission> admission = make_admission(snapshot->request, lexicon_->vocabulary());
+  if (Status status = kernels::check_snapshot(*snapshot, vocabulary_print()); !status.ok())
+    return status;
+  Result<Admission> admission = kernels::make_admission(snapshot->request, lexicon_->vocabulary());
   if (!admission.ok()) {
     return Status{admission.status().code, "snapshot: " + admission.status().message};
   }
@@ -139,8 +143,8 @@ Result<Admission> Sequences::restore(std::span<const std::byte> bytes,
   return admission;
 }
 
-const VocabularyPrint& Sequences::vocabulary_print() {
-  if (!vocabulary_print_) vocabulary_print_ = print_of(lexicon_->vocabulary());
+const kernels::VocabularyPrint& Sequences::vocabulary_print() {
+  if (!vocabulary_print_) vocabulary_print_ = kernels::print_of(lexicon_->vocabulary());
   return *vocabulary_print_;
 }
 

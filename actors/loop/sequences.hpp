@@ -14,7 +14,7 @@ class Sequences {
   Sequences(std::shared_ptr<const kernels::Lexicon> lexicon, Courier& courier, Waiter& waiter)
       : lexicon_(std::move(lexicon)), courier_(courier), waiter_(waiter) {}
 
-  Status admit(Request&& request, const Admission& admission, Progress progress = {});
+  Status admit(Request&& request, const Admission& admission, kernels::Progress progress = {});
   Status close(SequenceId id);
   Result<Event> commit(SequenceId id, Token token);
   Result<SequenceId> fork(SequenceId id, std::optional<std::int32_t> sample);
@@ -30,12 +30,12 @@ class Sequences {
 
  private:
   Status make_room(std::size_t count, std::int64_t state_bytes_each);
-  const VocabularyPrint& vocabulary_print();
+  const kernels::VocabularyPrint& vocabulary_print();
 
   std::shared_ptr<const kernels::Lexicon> lexicon_;
   Courier& courier_;
   Waiter& waiter_;
-  std::optional<VocabularyPrint> vocabulary_print_;  ///< Made when it is first needed.
+  std::optional<kernels::VocabularyPrint> vocabulary_print_;  ///< Made when it is first needed.
 };
 
 }  // namespace tombola::actors

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "actors/failure.hpp"
 #include "actors/loop/beam_group.hpp"
-#include "actors/step_checks.hpp"
-#include "kernels/step_path.hpp"
+#include "protocol/failure.hpp"
 #include "protocol/request_checks.hpp"
+#include "protocol/step_checks.hpp"
+#include "protocol/step_path.hpp"
 #include "tombola/limits.hpp"
 
 namespace tombola::actors {
@@ -68,7 +68,7 @@ Status StepEntries::match_beams(const Step& step, Entry& entry) {
 }
 
 TOMBOLA_STEP_PATH void StepEntries::write_order(const Step& step, const Row& row, const Slot& slot,
-                                                RowOrder& order) const {
+                                                kernels::RowInput& order) const {
   order.row = row;
   order.stream = step.logits.stream;
   order.dtype = step.logits.dtype;

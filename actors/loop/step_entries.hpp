@@ -32,7 +32,8 @@ class StepEntries {
   /// The step is under way: books its rows with the outbox, and answers those that are refused.
   void book(EventBuffer& outbox, bool posted) noexcept;
 
-  void write_order(const Step& step, const Row& row, const Slot& slot, RowOrder& order) const;
+  void write_order(const Step& step, const Row& row, const Slot& slot,
+                   kernels::RowInput& order) const;
 
  private:
   Status match_beams(const Step& step, Entry& entry);

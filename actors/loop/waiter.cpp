@@ -6,7 +6,7 @@
 #include "actors/loop/beam_group.hpp"
 #include "actors/stopwatch.hpp"
 #include "actors/wakeup.hpp"
-#include "kernels/step_path.hpp"
+#include "protocol/step_path.hpp"
 
 namespace tombola::actors {
 namespace {

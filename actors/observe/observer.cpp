@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "kernels/step_path.hpp"
+#include "protocol/step_path.hpp"
 
 namespace tombola::actors {
 

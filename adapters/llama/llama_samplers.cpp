@@ -4,14 +4,13 @@
 
 #include <string>
 
-#include "actors/failure.hpp"
 #include "adapters/llama/slot_sampler.hpp"
 #include "adapters/llama/text.hpp"
+#include "protocol/failure.hpp"
 
 namespace tombola {
 namespace {
 
-using actors::invalid;
 using llama::SlotSampler;
 
 SlotSampler& state_of(const llama_sampler* sampler) {
@@ -103,7 +102,7 @@ Status sample_slots(llama::SamplerPool& pool, std::span<const LlamaSlot> slots,
 
 Result<LlamaSamplers> LlamaSamplers::create(const Runtime& runtime, const llama_vocab* vocab,
                                             std::int32_t max_samplers) {
-  return actors::guarded([&]() -> Result<LlamaSamplers> {
+  return guarded([&]() -> Result<LlamaSamplers> {
     if (vocab == nullptr) return invalid("vocab: is null");
     if (llama_vocab_type(vocab) == LLAMA_VOCAB_TYPE_NONE) return invalid("vocab: has no tokens");
     const Vocabulary vocabulary = llama::read_vocabulary(vocab);
@@ -117,7 +116,7 @@ Result<LlamaSamplers> LlamaSamplers::create(const Runtime& runtime, const llama_
 LlamaSamplers::LlamaSamplers(std::shared_ptr<llama::SamplerPool> pool) : pool_(std::move(pool)) {}
 
 Result<LlamaSampler> LlamaSamplers::make(Params params, std::vector<Token> prompt) {
-  return actors::guarded([&]() -> Result<LlamaSampler> {
+  return guarded([&]() -> Result<LlamaSampler> {
     if (params.n != 1) return invalid("n: a llama_sampler is one sequence; make one for each");
     if (params.beam_width != 1) return invalid("beam_width: a llama_sampler is one sequence");
     auto state = std::make_unique<SlotSampler>(pool_, std::move(params), std::move(prompt));
@@ -133,7 +132,7 @@ Result<LlamaSampler> LlamaSamplers::make(Params params, std::vector<Token> promp
 
 Status LlamaSamplers::sample(llama_context* context, std::span<const LlamaSlot> slots,
                              std::vector<Event>& events) {
-  Status status = actors::guarded([&] {
+  Status status = guarded([&] {
     // Finding a row waits for the decode, during which other samplers need not wait.
     const auto logits = find_rows(*pool_, context, slots);
     if (!logits.ok()) return logits.status();

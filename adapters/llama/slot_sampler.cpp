@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "actors/failure.hpp"
+#include "protocol/failure.hpp"
 
 namespace tombola::llama {
 namespace {
@@ -29,8 +29,7 @@ Status scatter(std::span<const llama_token_data> candidates, std::vector<float>&
   std::ranges::fill(std::span(row).subspan(in_order), masked);
   for (const llama_token_data& candidate : candidates.subspan(in_order)) {
     if (candidate.id < 0 || candidate.id >= std::ssize(row)) {
-      return actors::invalid("candidates: " + std::to_string(candidate.id) +
-                             " is outside the vocabulary");
+      return invalid("candidates: " + std::to_string(candidate.id) + " is outside the vocabulary");
     }
     row[candidate.id] = candidate.logit;
   }
@@ -96,11 +95,11 @@ void SlotSampler::apply(llama_token_data_array& candidates) noexcept {
       return;
     }
   }
-  const Status status = actors::guarded([&] {
+  const Status status = guarded([&] {
     event_ = draw(candidates);
     return Status{};
   });
-  if (!status.ok()) event_ = failed(actors::copy_of(status));
+  if (!status.ok()) event_ = failed(copy_of(status));
 
   // llama.cpp aborts if nothing is selected, so a failure selects an end token if it can.
   llama_token_data* choice = event_.token ? find(all_of(candidates), *event_.token) : nullptr;
@@ -131,9 +130,9 @@ Event SlotSampler::draw(const llama_token_data_array& candidates) {
 }
 
 void SlotSampler::accept(Token token) noexcept {
-  const Status status = actors::guarded([&] {
+  const Status status = guarded([&] {
     if (token < 0 || token >= std::ssize(pool_->row)) {
-      return actors::invalid("token: " + std::to_string(token) + " is outside the vocabulary");
+      return invalid("token: " + std::to_string(token) + " is outside the vocabulary");
     }
     if (progress_.generating) {
       commit(token);
@@ -145,7 +144,7 @@ void SlotSampler::accept(Token token) noexcept {
     }
     return Status{};
   });
-  if (!status.ok()) event_ = failed(actors::copy_of(status));
+  if (!status.ok()) event_ = failed(copy_of(status));
 }
 
 void SlotSampler::commit(Token token) {

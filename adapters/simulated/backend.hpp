@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "kernels/portable.hpp"
+#include "kernels/stages/portable.hpp"
 #include "tombola/simulated_model.hpp"
 
 namespace tombola::simulated {

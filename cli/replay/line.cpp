@@ -7,7 +7,7 @@
 #include <span>
 
 #include "kernels/cpu/half.hpp"
-#include "kernels/program.hpp"
+#include "kernels/stages/program.hpp"
 #include "protocol/json.hpp"
 #include "protocol/request_checks.hpp"
 #include "tombola/limits.hpp"

@@ -1,7 +1,7 @@
 #include "kernels/cpu/cpu_draw.hpp"
 
 #include "kernels/cpu/searched_row.hpp"
-#include "kernels/draw.hpp"
+#include "kernels/stages/draw.hpp"
 
 namespace tombola::kernels {
 namespace {

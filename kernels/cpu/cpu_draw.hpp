@@ -3,8 +3,8 @@
 #include <memory>
 
 #include "kernels/cpu/isa.hpp"
-#include "kernels/draw_input.hpp"
 #include "kernels/history/edit_table.hpp"
+#include "kernels/stages/draw_input.hpp"
 #include "tombola/logits.hpp"
 
 namespace tombola::kernels {

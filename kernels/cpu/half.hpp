@@ -4,7 +4,7 @@
 
 #include <cstddef>
 
-#include "kernels/portable.hpp"
+#include "kernels/stages/portable.hpp"
 #include "tombola/logits.hpp"
 
 namespace tombola::kernels {

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "kernels/cpu/isa.hpp"
-#include "kernels/query.hpp"
+#include "kernels/stages/query.hpp"
 #include "tombola/logits.hpp"
 
 namespace tombola::kernels {

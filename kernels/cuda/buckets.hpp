@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/rank.hpp"
+#include "kernels/stages/rank.hpp"
 
 namespace tombola::kernels::cuda {
 

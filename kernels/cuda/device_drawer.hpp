@@ -5,8 +5,8 @@
 #include <memory>
 #include <span>
 
-#include "kernels/draw_input.hpp"
-#include "kernels/edit.hpp"
+#include "kernels/stages/draw_input.hpp"
+#include "kernels/stages/edit.hpp"
 #include "tombola/logits.hpp"
 
 namespace tombola::kernels {

@@ -1,6 +1,6 @@
 #include "kernels/cuda/cluster_row.cuh"
 #include "kernels/cuda/head_start.cuh"
-#include "kernels/draw.hpp"
+#include "kernels/stages/draw.hpp"
 
 namespace tombola::kernels::cuda {
 namespace {

@@ -6,8 +6,8 @@
 
 #include <array>
 
-#include "kernels/draw_input.hpp"
-#include "kernels/edit.hpp"
+#include "kernels/stages/draw_input.hpp"
+#include "kernels/stages/edit.hpp"
 #include "protocol/mask.hpp"
 #include "tombola/logits.hpp"
 

@@ -4,7 +4,7 @@
 // which starts over, with the scan and the list in hand, if the list does not do.
 
 #include "kernels/cuda/lead_narrow.cuh"
-#include "kernels/stages.hpp"
+#include "kernels/stages/stages.hpp"
 
 namespace tombola::kernels::cuda::lead {
 

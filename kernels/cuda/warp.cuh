@@ -2,7 +2,7 @@
 
 // Collectives over a full warp. They use `redux`, which is quicker than CUB's 64-bit shuffles.
 
-#include "kernels/query.hpp"
+#include "kernels/stages/query.hpp"
 
 namespace tombola::kernels::cuda {
 

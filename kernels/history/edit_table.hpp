@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "kernels/edit.hpp"
-#include "kernels/weight.hpp"
+#include "kernels/stages/edit.hpp"
+#include "kernels/stages/weight.hpp"
 
 namespace tombola::kernels {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "kernels/step_path.hpp"
 #include "protocol/effects.hpp"
+#include "protocol/step_path.hpp"
 #include "tombola/limits.hpp"
 
 namespace tombola::kernels {

@@ -25,11 +25,11 @@ thread_local std::array<char, 1024> last_error{};
 }  // namespace
 
 void refuse(const char* field, const char* reason) {
-  throw actors::Failure(actors::invalid(std::string(field) + ": " + reason));
+  throw Failure(invalid(std::string(field) + ": " + reason));
 }
 
 tombola_code fail_with_exception() noexcept {
-  const Status status = actors::guarded([]() -> Status { throw; });
+  const Status status = guarded([]() -> Status { throw; });
   return tombola_fail(static_cast<tombola_code>(status.code), status.message.c_str());
 }
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <utility>
 
-#include "actors/failure.hpp"
+#include "protocol/failure.hpp"
 #include "tombola/tombola.h"
 
 namespace tombola::c {
@@ -16,12 +16,12 @@ namespace tombola::c {
 [[noreturn]] void refuse(const char* field, const char* reason);
 
 inline void must(Status status) {
-  if (!status.ok()) throw actors::Failure(std::move(status));
+  if (!status.ok()) throw Failure(std::move(status));
 }
 
 template <class T>
 T must(Result<T> result) {
-  if (!result.ok()) throw actors::Failure(result.status());
+  if (!result.ok()) throw Failure(result.status());
   return *std::move(result);
 }
 

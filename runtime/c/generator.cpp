@@ -35,7 +35,7 @@ class CallbackModel final : public Model {
     Status status = call_back("forward", calls_.forward, calls_.context, pointers_.data(),
                               pointers_.size(), &room.logits);
     if (!status.ok()) return status;
-    return actors::guarded([&]() -> Result<Logits> { return read_logits(&room.logits); });
+    return guarded([&]() -> Result<Logits> { return read_logits(&room.logits); });
   }
 
   void release(SequenceId sequence) override {

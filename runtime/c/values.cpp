@@ -1,6 +1,6 @@
 #include "runtime/c/values.hpp"
 
-#include "actors/per_thread.hpp"
+#include "protocol/per_thread.hpp"
 #include "protocol/request_checks.hpp"
 #include "tombola/limits.hpp"
 
@@ -158,7 +158,7 @@ void Admitting::accept(const Admission& admission) noexcept {
   const char* warnings = "out of memory for the warnings\n";
   // The sequence is open by now, so the call may no longer fail.
   serve([&] {
-    std::string& lines = actors::per_thread<struct WarningLines, std::string>();
+    std::string& lines = per_thread<struct WarningLines, std::string>();
     lines.clear();
     for (const std::string& warning : warnings_) lines.append(warning).push_back('\n');
     for (const std::string& warning : admission.warnings) lines.append(warning).push_back('\n');

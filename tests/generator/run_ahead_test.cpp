@@ -6,8 +6,8 @@
 #include <thread>
 
 #include "actors/actor_pool.hpp"
-#include "actors/admission.hpp"
 #include "actors/forward/forward_loop.hpp"
+#include "kernels/sequence/admission.hpp"
 #include "tests/generator/support.hpp"
 #include "tests/runtime/fake_device.hpp"
 #include "tests/support/catch.hpp"
@@ -67,7 +67,7 @@ class Rig final : public actors::EventSink {
 
   SequenceId submit(const Request& request) {
     const Admission admission =
-        value_of(actors::make_admission(request, loop->steps().vocabulary()));
+        value_of(kernels::make_admission(request, loop->steps().vocabulary()));
     loop->admit({request, admission});
     return admission.sequence;
   }

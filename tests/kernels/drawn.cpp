@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstdlib>
 
-#include "kernels/draw.hpp"
+#include "kernels/stages/draw.hpp"
 #include "tests/kernels/literal_row.hpp"
 
 namespace tombola::testing {

@@ -73,10 +73,10 @@ class LayerTest(unittest.TestCase):
     def planted(self, path: str, text: str) -> list[str]:
         """The violations of a small sound tree with one file added."""
         tree = {
-            "kernels/draw.hpp": '#include "tombola/status.hpp"',
+            "kernels/stages/draw.hpp": '#include "tombola/status.hpp"',
             "protocol/include/tombola/status.hpp": "#include <string>  // No cudaStream_t here.",
             "runtime/include/tombola/runtime.hpp": '#include "tombola/status.hpp"',
-            "runtime/state.hpp": '#include <caf/all.hpp>\n#include "kernels/draw.hpp"',
+            "runtime/state.hpp": '#include <caf/all.hpp>\n#include "kernels/stages/draw.hpp"',
             "bench/rows.hpp": "",
             "extras/CMakeLists.txt": "",
             path: text,
@@ -100,7 +100,7 @@ class LayerTest(unittest.TestCase):
         for path, text, expected in [
             ("kernels/a.cpp", '#include "runtime/state.hpp"', "may not use runtime/"),
             ("kernels/a.cu", "# include <tombola/runtime.hpp>", "may not use runtime/"),
-            ("protocol/a.cpp", '#include "../kernels/draw.hpp"', "may not use kernels/"),
+            ("protocol/a.cpp", '#include "../kernels/stages/draw.hpp"', "may not use kernels/"),
             ("cli/a.cpp", '#include "bench/rows.hpp"', "may not use bench/"),
             ("examples/a.cpp", '#include "runtime/state.hpp"', "the private runtime/state.hpp"),
             ("extras/a.cpp", "", "not in the layer table"),

@@ -1,4 +1,4 @@
-#include "actors/snapshot/snapshot.hpp"
+#include "kernels/sequence/snapshot.hpp"
 
 #include <unistd.h>
 
@@ -98,17 +98,17 @@ std::vector<Params> settings() {
 }
 
 TEST_CASE("a snapshot holds every parameter") {
-  actors::Snapshot snapshot;
+  kernels::Snapshot snapshot;
   Params& params = snapshot.request.params = story::version_1_params();
   params.n = 2;
   params.beam_width = 5;
   constexpr std::size_t fields = std::tuple_size_v<decltype(fields_of(params))>;
   REQUIRE(all_differ(params, {}, std::make_index_sequence<fields>()));
-  CHECK(must(actors::decode(actors::encode(snapshot))).request.params == params);
+  CHECK(must(kernels::decode(kernels::encode(snapshot))).request.params == params);
 
   // An empty list is not an absent one.
   params = {.samplers = std::vector<Stage>{}, .dry_sequence_breaker_ids = Tokens{}};
-  CHECK(must(actors::decode(actors::encode(snapshot))).request.params == params);
+  CHECK(must(kernels::decode(kernels::encode(snapshot))).request.params == params);
 }
 
 TEST_CASE("a sequence that moves after every token tells the same story, and can roll back") {
@@ -171,7 +171,7 @@ TEST_CASE("another process continues a snapshot") {
 // If this fails, mend the reader. The two files stand for snapshots that users have kept.
 TEST_CASE("a snapshot of version 1 continues as it did when it was made") {
   const Bytes bytes = bytes_of(version_1());
-  CHECK(must(actors::decode(bytes)).request.params == story::version_1_params());
+  CHECK(must(kernels::decode(bytes)).request.params == story::version_1_params());
   Sampler sampler = make_sampler(story::vocabulary(), 0);
   CHECK(story::tell(sampler, must(sampler.restore(bytes)).sequence, 12) ==
         contents(TOMBOLA_TEST_DATA "/snapshot_v1.txt"));

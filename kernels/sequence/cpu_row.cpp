@@ -1,0 +1,75 @@
+#include "kernels/sequence/cpu_row.hpp"
+
+#include <array>
+
+#include "kernels/cpu/cpu_draw.hpp"
+#include "protocol/per_thread.hpp"
+#include "protocol/step_checks.hpp"
+#include "protocol/step_path.hpp"
+#include "tombola/limits.hpp"
+
+namespace tombola::kernels {
+namespace {
+
+/// The CPU kernels and their buffers. They belong to a thread, not to an actor or a loop, so that
+/// they stay in one core's cache.
+struct ThreadDrawer {
+  explicit ThreadDrawer(bool scalar) : cpu(scalar) {}
+
+  static ThreadDrawer& get(bool scalar) {
+    return scalar ? per_thread<struct Plain, ThreadDrawer>(true)
+                  : per_thread<struct Vectorised, ThreadDrawer>(false);
+  }
+
+  CpuDrawer cpu;
+  std::array<TokenLogprob, limits::max_top_logprobs> top{};
+  std::vector<std::int32_t> mask;
+};
+
+CpuRow cpu_row(SequenceRow& row, std::size_t position, ThreadDrawer& drawer) {
+  Sequence& sequence = row.sequence;
+  const std::int32_t vocabulary_size = sequence.program().vocabulary_size;
+  const std::int32_t* mask = mask_at(row, position);
+  if (const Constraint* constraint = sequence.constraint(); constraint != nullptr) {
+    drawer.mask.resize(mask_words(vocabulary_size));
+    constraint->intersect(0, mask, drawer.mask);
+    mask = drawer.mask.data();
+  }
+  return {.logits = row.input.logits[position],
+          .dtype = row.input.dtype,
+          .vocabulary_size = vocabulary_size,
+          .mask = mask,
+          .edits = &sequence.history().edits(),
+          .rule = sequence.history().rule()};
+}
+
+}  // namespace
+
+TOMBOLA_STEP_PATH void draw_on_cpu(SequenceRow& row, bool scalar) {
+  ThreadDrawer& drawer = ThreadDrawer::get(scalar);
+  row.events.reserve(row.input.logits.size());
+  for (std::size_t position = 0;; ++position) {
+    row.sequence.plan();
+    const DrawResult result = drawer.cpu.draw(cpu_row(row, position, drawer),
+                                              draw_input_at(row, position), drawer.top.data());
+    if (!take_result(row, result, drawer.top.data())) return;
+  }
+}
+
+void edit_on_cpu(SequenceRow& row, bool scalar) {
+  ThreadDrawer& drawer = ThreadDrawer::get(scalar);
+  drawer.cpu.edit_in_place(cpu_row(row, 0, drawer));
+}
+
+Event score_on_cpu(const ScoreInput& input, std::size_t row, bool scalar) {
+  ThreadDrawer& drawer = ThreadDrawer::get(scalar);
+  const std::int32_t size = input.vocabulary_size;
+  const DrawResult result =
+      drawer.cpu.draw({.logits = row_address(input.logits, row, size),
+                       .dtype = input.logits.dtype,
+                       .vocabulary_size = size},
+                      score_input(size, input.tokens[row], input.top), drawer.top.data());
+  return score_event(result, drawer.top.data());
+}
+
+}  // namespace tombola::kernels

@@ -1,0 +1,187 @@
+#include "kernels/sequence/sequence.hpp"
+
+#include "kernels/sequence/admission.hpp"
+#include "kernels/sequence/beam_search.hpp"
+#include "protocol/failure.hpp"
+#include "protocol/request_checks.hpp"
+#include "protocol/step_path.hpp"
+
+namespace tombola::kernels {
+namespace {
+
+/// Below the size at which the allocator gives memory back to the system.
+constexpr std::size_t heavy_bytes = std::size_t{64} << 10;
+
+Program program_for(const Params& params, const Vocabulary& vocabulary) {
+  Program program = compile_program(params, vocabulary.size);
+  if (params.beam_width > 1) {
+    program.top_logprobs = BeamSearch::candidates_per_beam(params, vocabulary);
+    program.processed_logprobs = true;
+  }
+  return program;
+}
+
+bool leaves_state_intact(Code code) {
+  return code == Code::ok || code == Code::bad_logits || code == Code::no_candidate ||
+         code == Code::device_error;
+}
+
+std::size_t tokens_before_end(const History& history, std::span<const Token> draft) {
+  if (draft.empty()) return 0;
+  History trial = history;
+  std::size_t count = 0;
+  while (count < draft.size() && trial.append(draft[count]).finish == Finish::none) ++count;
+  return count;
+}
+
+Feedback feedback_of(const Steering& steering) {
+  return {steering.mirostat_mu, steering.adaptive_mean};
+}
+
+Steering steering_of(const Feedback& feedback) {
+  return {feedback.mirostat_mu, feedback.adaptive_mean};
+}
+
+}  // namespace
+
+Sequence::Sequence(std::shared_ptr<const Lexicon> lexicon, Request request, std::uint64_t seed,
+                   const Progress& progress)
+    : params_(std::make_shared<const Params>(std::move(request.params))),
+      program_(program_for(*params_, lexicon->vocabulary())),
+      seed_(seed),
+      sample_(request.sample),
+      feedback_(program_.initial_feedback()),
+      end_reported_(progress.end_reported) {
+  if (request.steering) feedback_ = feedback_of(*request.steering);
+  for (const Steering& earlier : progress.earlier_steering) {
+    earlier_feedback_.push_back(feedback_of(earlier));
+  }
+  if (progress.drawn) drawn_ = {progress.drawn->token, feedback_of(progress.drawn->steering)};
+  if (request.processor)
+    constraint_.emplace(std::move(request.processor), program_.vocabulary_size);
+  history_.emplace(std::move(lexicon), params_, std::move(request.prompt), request.output);
+  plan();
+}
+
+Sequence Sequence::fork(std::int32_t sample) const {
+  Sequence copy;
+  if (constraint_) copy.constraint_ = constraint_->fork();
+  copy.params_ = params_;
+  copy.history_ = history_;
+  copy.program_ = program_;
+  copy.seed_ = seed_;
+  copy.sample_ = sample;
+  copy.feedback_ = feedback_;
+  copy.earlier_feedback_ = earlier_feedback_;
+  copy.drawn_ = drawn_;
+  copy.end_reported_ = end_reported_;
+  return copy;
+}
+
+Snapshot Sequence::snapshot() const {
+  Snapshot snapshot{.has_processor = constraint_.has_value()};
+  Request& request = snapshot.request;
+  request.params = *params_;
+  request.params.seed = seed_;
+  request.params.n = 1;  // The request's other samples are sequences of their own.
+  request.prompt.assign(history_->prompt().begin(), history_->prompt().end());
+  request.output.assign(history_->output().begin(), history_->output().end());
+  request.sample = sample_;
+  if (steers(*params_)) request.steering = steering_of(feedback_);
+
+  Progress& progress = snapshot.progress;
+  for (const Feedback& earlier : earlier_feedback_) {
+    progress.earlier_steering.push_back(steering_of(earlier));
+  }
+  if (drawn_ && program_.has_feedback()) {
+    progress.drawn = {drawn_->token, steering_of(drawn_->feedback)};
+  }
+  progress.end_reported = end_reported_;
+  return snapshot;
+}
+
+Status Sequence::why_not_live() const noexcept {
+  if (failure_.ok()) return status_of(Code::invalid_argument, "sequence: it has ended");
+  return copy_of(failure_);
+}
+
+Event Sequence::refusal() noexcept {
+  // A resumed output can be complete already, and the host has yet to hear so.
+  if (failure_.ok() && !std::exchange(end_reported_, true)) return {.finish = history_->finish()};
+  return {.finish = Finish::error, .status = why_not_live()};
+}
+
+TOMBOLA_STEP_PATH bool Sequence::planned() const {
+  return !live() || (history_->plan_cost_ns() == 0 && (!constraint_ || constraint_->current()));
+}
+
+TOMBOLA_STEP_PATH void Sequence::plan() {
+  if (!live()) return;
+  history_->plan();
+  if (constraint_ && !constraint_->current()) {
+    constraint_->update(history_->output(), tokens_before_end(*history_, constraint_->foreseen()));
+  }
+}
+
+TOMBOLA_STEP_PATH DrawInput Sequence::draw_input(bool proposal, std::uint32_t attempt) const {
+  const auto position = static_cast<std::int32_t>(history_->output().size());
+  return {.program = program_,
+          .random = RandomBits::make(seed_, position, sample_, proposal, attempt),
+          .feedback = feedback_};
+}
+
+TOMBOLA_STEP_PATH void Sequence::commit(Token token, Event& event) {
+  if (program_.has_feedback()) {
+    earlier_feedback_.push_back(feedback_);
+    if (drawn_ && drawn_->token == token) feedback_ = drawn_->feedback;
+    event.steering = steering_of(feedback_);
+  }
+  drawn_.reset();
+  History::Appended appended = history_->append(token);
+  if (constraint_) constraint_->note_length(history_->output().size());
+  event.token = token;
+  event.finish = appended.finish;
+  event.text = std::move(appended.text);
+  end_reported_ = appended.finish != Finish::none;
+}
+
+Status Sequence::roll_back(std::int32_t count) {
+  if (!leaves_state_intact(failure_.code)) return failure_;
+  const auto tokens = static_cast<std::size_t>(count);
+  if (count < 0 || tokens > history_->output().size()) {
+    return invalid("count: must be from 0 to the " + std::to_string(history_->output().size()) +
+                   " tokens of the output");
+  }
+  if (program_.has_feedback() && tokens > earlier_feedback_.size()) {
+    return invalid("count: mirostat and adaptive-p cannot go back into a resumed output");
+  }
+  if (count > 0 && constraint_ && !constraint_->can_roll_back()) {
+    return invalid("processor: it cannot roll back");
+  }
+  failure_ = {};
+  drawn_.reset();
+  if (count == 0) return {};
+
+  if (program_.has_feedback()) {
+    feedback_ = earlier_feedback_[earlier_feedback_.size() - tokens];
+    earlier_feedback_.resize(earlier_feedback_.size() - tokens);
+  }
+  end_reported_ = false;
+  failure_ = guarded([&] {
+    history_->roll_back(count);
+    return Status{};
+  });
+  if (constraint_) constraint_->note_length(history_->output().size());
+  return failure_;
+}
+
+std::int64_t Sequence::state_bytes() const {
+  return tombola::state_bytes(*params_, history_->prompt().size() + history_->output().size(),
+                              program_.vocabulary_size);
+}
+
+bool Sequence::heavy() const {
+  return constraint_ || (history_ && history_->memory_bytes() > heavy_bytes);
+}
+
+}  // namespace tombola::kernels

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "kernels/history/history.hpp"
+#include "kernels/sequence/constraint.hpp"
+#include "kernels/sequence/snapshot.hpp"
+#include "kernels/stages/draw_input.hpp"
+#include "tombola/event.hpp"
+
+namespace tombola::kernels {
+
+/// All the mutable state of one sequence. One thread has it at a time. After an exception from a
+/// function that changes it, it is fit only for `fail`.
+class Sequence {
+ public:
+  /// Holds nothing, and is not live.
+  Sequence() = default;
+
+  /// Reads the prompt and plans the first pick. The request has been validated.
+  Sequence(std::shared_ptr<const Lexicon> lexicon, Request request, std::uint64_t seed,
+           const Progress& progress);
+
+  Sequence(Sequence&&) = default;
+  Sequence& operator=(Sequence&&) = default;
+  Sequence(const Sequence&) = delete;
+  Sequence& operator=(const Sequence&) = delete;
+  ~Sequence() = default;
+
+  /// It must not have failed.
+  Sequence fork(std::int32_t sample) const;
+
+  /// All but its vocabulary. It must not have failed.
+  Snapshot snapshot() const;
+
+  std::int32_t sample() const { return sample_; }
+
+  /// Whether it can take another token.
+  bool live() const { return history_ && failure_.ok() && history_->finish() == Finish::none; }
+  const Status& failure() const { return failure_; }
+  void fail(Status failure) noexcept { failure_ = std::move(failure); }
+
+  Status why_not_live() const noexcept;
+
+  /// The answer to a row when it is not live.
+  Event refusal() noexcept;
+
+  bool planned() const;
+  std::int64_t plan_cost_ns() const { return live() ? history_->plan_cost_ns() : 0; }
+  void plan();
+
+  /// See `Constraint::foresee`.
+  void foresee(std::span<const Token> draft) {
+    if (constraint_) constraint_->foresee(draft);
+  }
+
+  const Program& program() const { return program_; }
+  DrawInput draw_input(bool proposal, std::uint32_t attempt) const;
+  History& history() { return *history_; }
+
+  /// Null without a host's processor.
+  const Constraint* constraint() const { return constraint_ ? &*constraint_ : nullptr; }
+
+  /// Remembers a draw, whose feedback applies if its token is the next to be committed.
+  void note_draw(const DrawResult& result) { drawn_ = {result.token, result.feedback}; }
+
+  /// Fills in the event's token and all that follows from committing it.
+  void commit(Token token, Event& event);
+
+  /// Nothing changes unless it succeeds. It also undoes a failure that came from the logits.
+  Status roll_back(std::int32_t count);
+
+  /// What a fork would count towards `limits::max_state_bytes`. It must not have failed.
+  std::int64_t state_bytes() const;
+
+  /// Whether freeing it could take long.
+  bool heavy() const;
+
+ private:
+  struct Drawn {
+    Token token = 0;
+    Feedback feedback;
+  };
+
+  std::shared_ptr<const Params> params_;
+  std::optional<History> history_;
+  std::optional<Constraint> constraint_;
+  Program program_;
+  std::uint64_t seed_ = 0;
+  std::int32_t sample_ = 0;
+  Feedback feedback_;
+  /// What `feedback_` was before each commit, for the samplers that have any.
+  std::vector<Feedback> earlier_feedback_;
+  std::optional<Drawn> drawn_;
+  Status failure_;
+  bool end_reported_ = false;
+};
+
+}  // namespace tombola::kernels

@@ -1,0 +1,2 @@
+add_library(tombola_stages STATIC program.cpp)
+target_link_libraries(tombola_stages PUBLIC tombola_protocol)
