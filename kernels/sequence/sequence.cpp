@@ -45,13 +45,14 @@ Steering steering_of(const Feedback& feedback) {
 }  // namespace
 
 Sequence::Sequence(std::shared_ptr<const Lexicon> lexicon, Request request, std::uint64_t seed,
-                   const Progress& progress)
+                   const Progress& progress, const std::atomic<bool>* cancelled)
     : params_(std::make_shared<const Params>(std::move(request.params))),
       program_(program_for(*params_, lexicon->vocabulary())),
       seed_(seed),
       sample_(request.sample),
       feedback_(program_.initial_feedback()),
       end_reported_(progress.end_reported) {
+  if (cancelled != nullptr && *cancelled) throw Failure({Code::cancelled, "cancelled"});
   if (request.steering) feedback_ = feedback_of(*request.steering);
   for (const Steering& earlier : progress.earlier_steering) {
     earlier_feedback_.push_back(feedback_of(earlier));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -20,9 +21,10 @@ class Sequence {
   /// Holds nothing, and is not live.
   Sequence() = default;
 
-  /// Reads the prompt and plans the first pick. The request has been validated.
+  /// Reads the prompt and plans the first pick. The request has been validated. If another thread
+  /// sets `cancelled` meanwhile, it throws a `Failure` with `Code::cancelled`.
   Sequence(std::shared_ptr<const Lexicon> lexicon, Request request, std::uint64_t seed,
-           const Progress& progress);
+           const Progress& progress, const std::atomic<bool>* cancelled = nullptr);
 
   Sequence(Sequence&&) = default;
   Sequence& operator=(Sequence&&) = default;
