@@ -41,10 +41,10 @@ std::unique_ptr<DeviceSteps> make_device_steps(const LoopOptions& options,
                                       .max_rows = options.max_device_rows > 0
                                                       ? options.max_device_rows
                                                       : 2 * options.max_sequences};
-  auto drawer =
-      options.make_device ? options.make_device(device) : kernels::DeviceDrawer::create(device);
-  if (!drawer.ok()) throw Failure(drawer.status());
-  return std::make_unique<DeviceSteps>(std::move(*drawer), device, courier);
+  auto backend =
+      options.make_device ? options.make_device(device) : kernels::DeviceBackend::create(device);
+  if (!backend.ok()) throw Failure(backend.status());
+  return std::make_unique<DeviceSteps>(std::move(*backend), device, courier);
 }
 
 SpanLabel label_of(const char* name, const Step& step) {
@@ -388,7 +388,7 @@ Result<const void*> StepLoop::copy_device_row(std::int32_t place, const void* ro
                                               void* stream) {
   return parts_->serve({"copy row"}, [&]() -> Result<const void*> {
     if (!parts_->device) return no_device("logits.memory");
-    return parts_->device->drawer().copy_row(place, row, dtype, stream);
+    return parts_->device->backend().copy_row(place, row, dtype, stream);
   });
 }
 

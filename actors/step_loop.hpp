@@ -14,7 +14,7 @@
 #include "tombola/step.hpp"
 
 namespace tombola::kernels {
-class DeviceDrawer;
+class DeviceBackend;
 struct DeviceOptions;
 }  // namespace tombola::kernels
 
@@ -27,8 +27,8 @@ struct LoopOptions {
   /// The most logits rows in a device step, drafts included. 0 is twice `max_sequences`.
   std::int32_t max_device_rows = 0;
   std::chrono::microseconds processor_timeout = std::chrono::seconds(1);
-  /// Stands in for `DeviceDrawer::create`.
-  std::function<Result<std::unique_ptr<kernels::DeviceDrawer>>(const kernels::DeviceOptions&)>
+  /// Stands in for `DeviceBackend::create`.
+  std::function<Result<std::unique_ptr<kernels::DeviceBackend>>(const kernels::DeviceOptions&)>
       make_device;
 };
 
@@ -77,7 +77,7 @@ class StepLoop {
   Status edit_in_place(const Step& step);
   Status record(std::int32_t rows, void* stream);
 
-  /// See `DeviceDrawer::copy_row`.
+  /// See `DeviceBackend::copy_row`.
   Result<const void*> copy_device_row(std::int32_t place, const void* row, DType dtype,
                                       void* stream);
 

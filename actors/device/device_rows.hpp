@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "actors/loop/sequence_table.hpp"
-#include "kernels/cuda/device_drawer.hpp"
+#include "kernels/cuda/host/device_backend.hpp"
 
 namespace tombola::actors {
 

@@ -10,7 +10,7 @@
 namespace tombola::actors {
 namespace {
 
-/// With these, the drawer has done nothing, and the fault is the step's, not its sequences'.
+/// With these, the backend has done nothing, and the fault is the step's, not its sequences'.
 bool is_refusal(Code code) { return code == Code::invalid_argument || code == Code::busy; }
 
 bool has_device_masks(const Step& step) {
@@ -48,9 +48,9 @@ void fail_on_device(Parcel& parcel, const Status& status) noexcept {
 
 }  // namespace
 
-DeviceSteps::DeviceSteps(std::unique_ptr<kernels::DeviceDrawer> drawer,
+DeviceSteps::DeviceSteps(std::unique_ptr<kernels::DeviceBackend> backend,
                          const kernels::DeviceOptions& options, Courier& courier)
-    : drawer_(std::move(drawer)),
+    : backend_(std::move(backend)),
       options_(options),
       courier_(courier),
       rows_(options.vocabulary_size) {
@@ -170,7 +170,7 @@ Status DeviceSteps::edit_in_place(const Step& step, std::span<Entry> entries) {
     return launch_rows(edits);
   });
   if (ticket.ok()) {
-    drawer_->release(*ticket);
+    backend_->release(*ticket);
   } else {
     for (const Entry& entry : entries) entry.slot->parcel->sequence.history().forget_device_copy();
   }
@@ -191,29 +191,29 @@ Status DeviceSteps::score(const kernels::ScoreInput& order, std::span<Event> eve
         launch_rows({.dtype = order.logits.dtype, .stream = order.logits.stream});
     if (!ticket.ok()) return ticket.status();
     Status status = guarded([&] {
-      Status outcome = drawer_->wait(*ticket);
+      Status outcome = backend_->wait(*ticket);
       for (std::size_t i = 0; outcome.ok() && i < count; ++i) {
         const auto row = static_cast<std::int32_t>(i);
         events[first + i] =
-            score_event(drawer_->result(*ticket, row), drawer_->top_logprobs(*ticket, row));
+            score_event(backend_->result(*ticket, row), backend_->top_logprobs(*ticket, row));
       }
       return outcome;
     });
-    drawer_->release(*ticket);
+    backend_->release(*ticket);
     if (!status.ok()) return status;
   }
   return {};
 }
 
 bool DeviceSteps::oldest_finished() {
-  return in_flight() && drawer_->finished(flights_[oldest_].ticket);
+  return in_flight() && backend_->finished(flights_[oldest_].ticket);
 }
 
 void DeviceSteps::land_oldest() noexcept {
   const Flight& flight = flights_[oldest_];
   const Span span(courier_.executor().tracer(),
                   {"land", "rows", static_cast<std::int32_t>(flight.chains.size())});
-  const Status outcome = guarded([&] { return drawer_->wait(flight.ticket); });
+  const Status outcome = guarded([&] { return backend_->wait(flight.ticket); });
   courier_.meter().draw.add(now_ns() - flight.launched_ns);
   for (const Chain& chain : flight.chains) {
     const auto take = [&] {
@@ -226,7 +226,7 @@ void DeviceSteps::land_oldest() noexcept {
     courier_.finish_row(*chain.slot);
   }
   if (watcher_) watcher_->forget(flight.ticket);
-  drawer_->release(flight.ticket);
+  backend_->release(flight.ticket);
   oldest_ = (oldest_ + 1) % max_flights;
   --flight_count_;
 }
@@ -234,7 +234,7 @@ void DeviceSteps::land_oldest() noexcept {
 bool DeviceSteps::watch() noexcept {
   if (watcher_ || courier_.executor().workers() == 0) return watching();
   try {
-    watcher_ = std::make_unique<DeviceWatcher>(*drawer_, courier_.wakeup());
+    watcher_ = std::make_unique<DeviceWatcher>(*backend_, courier_.wakeup());
   } catch (const std::exception& error) {
     courier_.executor().log(Severity::warning, error.what());
     return false;
@@ -308,7 +308,7 @@ Result<DeviceSteps::Ticket> DeviceSteps::launch_rows(const kernels::DeviceStep& 
   kernels::DeviceStep filled = step;
   filled.rows = rows_.finish();
   for (;;) {
-    Result<Ticket> ticket = drawer_->launch(filled);
+    Result<Ticket> ticket = backend_->launch(filled);
     if (ticket.status().code != Code::busy || !in_flight()) return ticket;
     land_oldest();
   }
@@ -316,8 +316,8 @@ Result<DeviceSteps::Ticket> DeviceSteps::launch_rows(const kernels::DeviceStep& 
 
 void DeviceSteps::take_results(const Chain& chain, Ticket ticket) {
   std::int32_t row = chain.first_row;
-  while (take_result(*chain.slot->parcel, drawer_->result(ticket, row),
-                     drawer_->top_logprobs(ticket, row))) {
+  while (take_result(*chain.slot->parcel, backend_->result(ticket, row),
+                     backend_->top_logprobs(ticket, row))) {
     ++row;
   }
 }

@@ -19,8 +19,8 @@ class DeviceWatcher;
 /// tokens when a step lands. Steps land in the order of their launch.
 class DeviceSteps {
  public:
-  DeviceSteps(std::unique_ptr<kernels::DeviceDrawer> drawer, const kernels::DeviceOptions& options,
-              Courier& courier);
+  DeviceSteps(std::unique_ptr<kernels::DeviceBackend> backend,
+              const kernels::DeviceOptions& options, Courier& courier);
   DeviceSteps(const DeviceSteps&) = delete;
   DeviceSteps& operator=(const DeviceSteps&) = delete;
   ~DeviceSteps();
@@ -34,8 +34,8 @@ class DeviceSteps {
   Status edit_in_place(const Step& step, std::span<Entry> entries);
 
   Status score(const kernels::ScoreInput& order, std::span<Event> events);
-  Status record(std::int32_t rows, void* stream) { return drawer_->record(rows, stream); }
-  kernels::DeviceDrawer& drawer() { return *drawer_; }
+  Status record(std::int32_t rows, void* stream) { return backend_->record(rows, stream); }
+  kernels::DeviceBackend& backend() { return *backend_; }
 
   bool in_flight() const { return flight_count_ > 0; }
   bool oldest_finished();
@@ -48,8 +48,8 @@ class DeviceSteps {
   bool watching() const { return watcher_ != nullptr; }
 
  private:
-  using Ticket = kernels::DeviceDrawer::Ticket;
-  static constexpr std::size_t max_flights = kernels::DeviceDrawer::max_steps_in_flight;
+  using Ticket = kernels::DeviceBackend::Ticket;
+  static constexpr std::size_t max_flights = kernels::DeviceBackend::max_steps_in_flight;
 
   struct Chain {
     Slot* slot = nullptr;
@@ -74,7 +74,7 @@ class DeviceSteps {
   Result<Ticket> launch_rows(const kernels::DeviceStep& step);
   void take_results(const Chain& chain, Ticket ticket);
 
-  std::unique_ptr<kernels::DeviceDrawer> drawer_;
+  std::unique_ptr<kernels::DeviceBackend> backend_;
   kernels::DeviceOptions options_;
   Courier& courier_;
   DeviceRows rows_;

@@ -6,9 +6,9 @@
 
 namespace tombola::actors {
 
-DeviceWatcher::DeviceWatcher(kernels::DeviceDrawer& drawer, Wakeup& wakeup)
-    : drawer_(drawer), wakeup_(wakeup) {
-  waiting_.reserve(kernels::DeviceDrawer::max_steps_in_flight);
+DeviceWatcher::DeviceWatcher(kernels::DeviceBackend& backend, Wakeup& wakeup)
+    : backend_(backend), wakeup_(wakeup) {
+  waiting_.reserve(kernels::DeviceBackend::max_steps_in_flight);
   thread_ = std::thread([this] { run(); });
 }
 
@@ -46,7 +46,7 @@ void DeviceWatcher::run() {
     current_ = ticket;
     lock.unlock();
     // The loop asks for the outcome again, and reports a failure then.
-    static_cast<void>(guarded([&] { return drawer_.wait(ticket, true); }));
+    static_cast<void>(guarded([&] { return backend_.wait(ticket, true); }));
     lock.lock();
     current_.reset();
     changed_.notify_all();

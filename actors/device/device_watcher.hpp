@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "actors/wakeup.hpp"
-#include "kernels/cuda/device_drawer.hpp"
+#include "kernels/cuda/host/device_backend.hpp"
 
 namespace tombola::actors {
 
@@ -15,9 +15,9 @@ namespace tombola::actors {
 /// thread, since an actor that slept on the device would keep a sampler's thread from the plans.
 class DeviceWatcher {
  public:
-  using Ticket = kernels::DeviceDrawer::Ticket;
+  using Ticket = kernels::DeviceBackend::Ticket;
 
-  DeviceWatcher(kernels::DeviceDrawer& drawer, Wakeup& wakeup);
+  DeviceWatcher(kernels::DeviceBackend& backend, Wakeup& wakeup);
   DeviceWatcher(const DeviceWatcher&) = delete;
   DeviceWatcher& operator=(const DeviceWatcher&) = delete;
   ~DeviceWatcher();
@@ -30,7 +30,7 @@ class DeviceWatcher {
  private:
   void run();
 
-  kernels::DeviceDrawer& drawer_;
+  kernels::DeviceBackend& backend_;
   Wakeup& wakeup_;
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -23,14 +23,14 @@ constexpr std::int32_t scaling_threads = 8;
 Stepper bare_kernel(std::string_view case_name) {
   const Params params = case_params(case_name);
   return {{Row{}},
-          [drawer = std::make_shared<kernels::CpuDrawer>(), seed = params.seed.value(),
+          [backend = std::make_shared<kernels::CpuBackend>(), seed = params.seed.value(),
            input = kernels::DrawInput{kernels::compile_program(params, standard_vocabulary)},
            position = 0](const Step& step, std::vector<Event>& events) mutable {
             input.random = kernels::RandomBits::make(seed, position++, 0);
             const kernels::CpuRow row{.logits = step.logits.row_pointers[0],
                                       .vocabulary_size = standard_vocabulary};
             events.resize(1);
-            events[0].token = drawer->draw(row, input, nullptr).token;
+            events[0].token = backend->draw(row, input, nullptr).token;
           }};
 }
 
@@ -43,30 +43,30 @@ Contender after(milliseconds pause, Stepper& stepper) {
 
 /// What the machine allows: the bare kernel on threads that are awake and waiting for the rows.
 Contender bare_pool(std::string_view case_name, std::int32_t threads, std::int32_t batch) {
-  return [drawers = std::make_shared<std::vector<kernels::CpuDrawer>>(threads), batch,
+  return [backends = std::make_shared<std::vector<kernels::CpuBackend>>(threads), batch,
           input = kernels::DrawInput{
               kernels::compile_program(case_params(case_name), standard_vocabulary)}] {
     std::atomic<std::size_t> awake = 1;
     std::atomic<bool> go = false;
     std::atomic<std::int32_t> taken = 0;
     std::atomic<std::int32_t> drawn = 0;
-    const auto draw_rows = [&](kernels::CpuDrawer& drawer) {
+    const auto draw_rows = [&](kernels::CpuBackend& backend) {
       for (std::int32_t row = taken++; row < batch; row = taken++, ++drawn) {
-        drawer.draw({pooled_row(row), DType::f32, standard_vocabulary}, input, nullptr);
+        backend.draw({pooled_row(row), DType::f32, standard_vocabulary}, input, nullptr);
       }
     };
     std::vector<std::jthread> helpers;
-    helpers.reserve(drawers->size());
-    for (kernels::CpuDrawer& drawer : std::span(*drawers).subspan(1)) {
+    helpers.reserve(backends->size());
+    for (kernels::CpuBackend& backend : std::span(*backends).subspan(1)) {
       helpers.emplace_back([&] {
         for (++awake; !go;) std::this_thread::yield();
-        draw_rows(drawer);
+        draw_rows(backend);
       });
     }
-    while (awake < drawers->size()) std::this_thread::yield();
+    while (awake < backends->size()) std::this_thread::yield();
     return wall_time_us([&] {
       go = true;
-      draw_rows(drawers->front());
+      draw_rows(backends->front());
       while (drawn < batch) std::this_thread::yield();
     });
   };

@@ -17,7 +17,7 @@
 namespace tombola::bench {
 namespace {
 
-using kernels::CpuDrawer;
+using kernels::CpuBackend;
 using kernels::Isa;
 
 /// The rows in rotation take this much, which no L2 cache holds.
@@ -101,10 +101,10 @@ class Decoder {
       : rows_(rows),
         seed_(*request.params.seed),
         history_(history_of(request, rows.kind.vocabulary)),
-        drawer_(isa),
+        backend_(isa),
         top_(request.params.logprobs.value_or(0)) {
     input_.program = kernels::compile_program(request.params, rows.kind.vocabulary);
-    input_.feedback = input_.program.initial_feedback();
+    input_.steering = input_.program.initial_steering();
   }
 
   Token step(std::size_t row, float* probabilities = nullptr) {
@@ -112,11 +112,11 @@ class Decoder {
     input_.random = kernels::RandomBits::make(seed_, position, 0);
     input_.probabilities = probabilities;
     const kernels::DrawResult result =
-        drawer_.draw({rows_.row(row), rows_.dtype, rows_.kind.vocabulary, nullptr,
-                      &history_.edits(), history_.rule()},
-                     input_, top_.data());
+        backend_.draw({rows_.row(row), rows_.dtype, rows_.kind.vocabulary, nullptr,
+                       &history_.edits(), history_.rule()},
+                      input_, top_.data());
     if (result.code != Code::ok) throw std::runtime_error(std::string(name(result.code)));
-    input_.feedback = result.feedback;
+    input_.steering = result.steering;
     history_.append(result.token);
     history_.plan();
     return result.token;
@@ -126,7 +126,7 @@ class Decoder {
   const Rows& rows_;
   std::uint64_t seed_;
   kernels::History history_;
-  CpuDrawer drawer_;
+  CpuBackend backend_;
   kernels::DrawInput input_;
   std::vector<TokenLogprob> top_;
 };

@@ -68,9 +68,8 @@ void read_logits(const Value& logits, Line& line) {
 void restart_steering(Line& line) {
   const kernels::Program program =
       kernels::compile_program(line.request.params, line.vocabulary_size);
-  if (line.request.output.empty() || !program.has_feedback()) return;
-  const kernels::Feedback start = program.initial_feedback();
-  line.request.steering = {start.mirostat_mu, start.adaptive_mean};
+  if (line.request.output.empty() || !program.has_steering()) return;
+  line.request.steering = program.initial_steering();
   line.warnings.emplace_back("mirostat and adaptive-p start afresh after output");
 }
 

@@ -13,18 +13,18 @@ const Routines& routines_for(Isa isa) {
 
 }  // namespace
 
-CpuDrawer::CpuDrawer(bool scalar) : CpuDrawer(scalar ? Isa::scalar : supported_isas().back()) {}
+CpuBackend::CpuBackend(bool scalar) : CpuBackend(scalar ? Isa::scalar : supported_isas().back()) {}
 
-CpuDrawer::CpuDrawer(Isa isa) : row_(std::make_unique<SearchedRow>(routines_for(isa))) {}
+CpuBackend::CpuBackend(Isa isa) : row_(std::make_unique<SearchedRow>(routines_for(isa))) {}
 
-CpuDrawer::~CpuDrawer() = default;
+CpuBackend::~CpuBackend() = default;
 
-DrawResult CpuDrawer::draw(const CpuRow& row, const DrawInput& input, TokenLogprob* top) {
+DrawResult CpuBackend::draw(const CpuRow& row, const DrawInput& input, TokenLogprob* top) {
   row_->bind(row);
   return kernels::draw(*row_, input, top);
 }
 
-void CpuDrawer::edit_in_place(const CpuRow& row) {
+void CpuBackend::edit_in_place(const CpuRow& row) {
   void* const logits = const_cast<void*>(row.logits);
   const auto apply = [&](Token token, const Edit& edit) {
     const float logit = load_logit(logits, row.dtype, token);

@@ -23,13 +23,13 @@ struct CpuRow {
 
 /// The CPU kernels and their scratch memory, which grows to fit and is then reused. Each thread
 /// needs its own.
-class CpuDrawer {
+class CpuBackend {
  public:
   /// `scalar` selects the plain twin of every vector routine.
-  explicit CpuDrawer(bool scalar = false);
+  explicit CpuBackend(bool scalar = false);
   /// `isa` is one of `supported_isas()`.
-  explicit CpuDrawer(Isa isa);
-  ~CpuDrawer();
+  explicit CpuBackend(Isa isa);
+  ~CpuBackend();
 
   /// `top` has room for `input.program.top_logprobs` entries.
   DrawResult draw(const CpuRow& row, const DrawInput& input, TokenLogprob* top);

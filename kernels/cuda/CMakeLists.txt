@@ -1,9 +1,10 @@
 if(TOMBOLA_CUDA)
   add_library(tombola_cuda STATIC
-    cuda_drawer.cpp draw_kernel.cu edit_kernels.cu head_start.cpp staging.cpp step_checks.cpp)
+    draw_kernel.cu edit_kernels.cu fast_path_plan.cpp host/cuda_backend.cpp host/staging.cpp
+    host/step_checks.cpp)
   # Static, so that a CUDA build starts on a machine without CUDA.
   target_link_libraries(tombola_cuda PRIVATE CUDA::cudart_static)
 else()
-  add_library(tombola_cuda STATIC no_device.cpp)
+  add_library(tombola_cuda STATIC host/no_device.cpp)
 endif()
 target_link_libraries(tombola_cuda PUBLIC tombola_stages)

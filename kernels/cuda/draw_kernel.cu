@@ -1,80 +1,83 @@
-#include "kernels/cuda/cluster_row.cuh"
-#include "kernels/cuda/head_start.cuh"
+#include "kernels/cuda/fast_path.cuh"
+#include "kernels/cuda/select/cluster_row.cuh"
 #include "kernels/stages/draw.hpp"
 
 namespace tombola::kernels::cuda {
 namespace {
 
-/// The result goes as one store, since each crosses the bus by itself.
-__device__ void deliver(const RowOrders& orders, const DrawResult& result) {
+/// Writes a row's result for the host, as one store, since each store crosses the bus by itself.
+__device__ void deliver(const RowDescriptor& descriptor, const DrawResult& result) {
   const auto words = same_bits<std::array<uint2, sizeof(DrawResult) / sizeof(uint2)>>(result);
-  if (lane() == 0 && orders.token_out != nullptr) {
-    *orders.token_out = result.code == Code::ok ? result.token : 0;
+  if (lane() == 0 && descriptor.token_out != nullptr) {
+    *descriptor.token_out = result.code == Code::ok ? result.token : 0;
   }
   uint2 mine = words[0];
 #pragma unroll
   for (int i = 1; i < static_cast<int>(words.size()); ++i) mine = lane() == i ? words[i] : mine;
   if (lane() < static_cast<int>(words.size()))
-    __stwt(reinterpret_cast<uint2*>(orders.result) + lane(), mine);
+    __stwt(reinterpret_cast<uint2*>(descriptor.result) + lane(), mine);
 }
 
-/// Also sets up the row's first scan and head start. `word` is `word_of(orders)`. A barrier must
-/// follow.
-__device__ void take_orders(uint4 word) {
-  static_assert(offsetof(RowOrders, scan) == 0);
+/// Copies a row's descriptor to shared memory, and sets up its first scan and fast path. `word` is
+/// `word_of(descriptor)`. A barrier must follow.
+__device__ void take_descriptor(uint4 word) {
+  static_assert(offsetof(RowDescriptor, scan) == 0);
   __syncwarp();
-  set_word(workspace().orders, word);
+  set_word(workspace().descriptor, word);
   set_word(workspace().pass.scan, word);
   clear_tally();
   prepare_gather();
   __syncwarp();
 }
 
-/// Starts on the row that follows a draft, if that was accepted.
-__device__ __noinline__ bool follow_chain(const RowOrders* rows, bool accepted, Feedback feedback) {
-  RowOrders& orders = workspace().orders;
+/// Moves on to the next draft position if this draft was accepted, or else zeroes the tokens of the
+/// positions that are not reached.
+__device__ __noinline__ bool follow_chain(const RowDescriptor* rows, bool accepted,
+                                          Steering steering) {
+  RowDescriptor& descriptor = workspace().descriptor;
   if (!accepted) {
-    for (std::int32_t next = orders.next; next != RowOrders::end_of_chain; next = rows[next].next) {
+    for (std::int32_t next = descriptor.next; next != RowDescriptor::end_of_chain;
+         next = rows[next].next) {
       if (Token* out = rows[next].token_out; out != nullptr && lane() == 0) *out = 0;
     }
     return false;
   }
-  const RowOrders& next = rows[orders.next];
-  take_orders(word_of(next));
-  write_once([&] { orders.input.feedback = feedback; });
-  change_slot(orders.scan.row.slot, orders.changes, lane(), warp_size);
+  const RowDescriptor& next = rows[descriptor.next];
+  take_descriptor(word_of(next));
+  write_once([&] { descriptor.input.steering = steering; });
+  change_slot(descriptor.scan.row.slot, descriptor.changes, lane(), warp_size);
   __threadfence();
   return true;
 }
 
-__device__ DrawResult draw_started_row() {
-  const RowOrders& orders = workspace().orders;
-  const std::int32_t top_count = orders.input.program.top_logprobs;
-  const Token token = lead::known().token;
-  if (token >= 0 && top_count < 0) return plain_result(token, orders.input);
-  lead::complete_opening();
+__device__ DrawResult finish_row() {
+  const RowDescriptor& descriptor = workspace().descriptor;
+  const std::int32_t top_count = descriptor.input.program.top_logprobs;
+  const Token token = leader::state().token;
+  if (token >= 0 && top_count < 0) return plain_result(token, descriptor.input);
+  leader::complete_opening();
   ClusterRow row;
-  if (token < 0) return draw(row, orders.input, orders.top);
-  return with_raw_logprobs(plain_result(token, orders.input), row, top_count, orders.top);
+  if (token < 0) return draw(row, descriptor.input, descriptor.top);
+  return with_raw_logprobs(plain_result(token, descriptor.input), row, top_count, descriptor.top);
 }
 
-/// The lead's side, from a row's head start to the next row's scan, if there is one. A
+/// The leader's side, from a row's fast path to the next row's scan, if there is one. A
 /// cluster takes the chains `cluster_count` apart.
-__device__ __noinline__ bool lead_row() {
+__device__ __noinline__ bool run_leader() {
   Workspace& space = workspace();
-  const RowOrders& orders = space.orders;
-  const DrawResult result = draw_started_row();
-  const bool chained = orders.next != RowOrders::end_of_chain;
+  const RowDescriptor& descriptor = space.descriptor;
+  const DrawResult result = finish_row();
+  const bool chained = descriptor.next != RowDescriptor::end_of_chain;
   const bool goes_on = chained && result.accepted && result.code == Code::ok;
   const bool last = !goes_on && space.next_chain >= space.chain_count;
-  if (last) dismiss_crew();
-  deliver(orders, result);
-  if (!chained || !follow_chain(space.rows, goes_on, result.feedback)) {
+  if (last) dismiss_workers();
+  deliver(descriptor, result);
+  if (!chained || !follow_chain(space.rows, goes_on, result.steering)) {
     if (last) {
       if (cluster_size() > 1) wait_for_cluster();
       return false;
     }
-    take_orders(word_of(space.rows[space.next_chain]));
+    take_descriptor(word_of(space.rows[space.next_chain]));
     write_once([&] { space.next_chain += cluster_count(); });
   }
   begin_pass(PassKind::first_scan, true);
@@ -86,31 +89,31 @@ __device__ __noinline__ void scan_later() {
   run_scan(workspace().pass.scan.plain, is_first_scan(), [] {});
 }
 
-/// Ends that scan, and makes a new row's head start. Returns the scan's serial.
+/// Ends that scan, and makes a new row's fast path. Returns the scan's serial.
 __device__ __noinline__ std::int32_t start_later() {
   const bool first = is_first_scan();
   const std::int32_t serial = workspace().pass.serial;
   end_pass(PassKind::scan, true);
   if (!first || cluster_rank() != 0) return serial;
-  if (warp_index() != crew_warps) {
-    run_head_start();
+  if (warp_index() != worker_warps) {
+    serve_fast_path();
   } else {
-    lead::note(lead::take_head_start());
+    leader::note(leader::run_fast_path());
   }
   return serial;
 }
 
-/// Everything after the first row's head start. Nothing stays in a register from one of these calls
+/// Everything after the first row's fast path. Nothing stays in a register from one of these calls
 /// to the next, so each has them all.
 __device__ void go_on() {
-  const auto is_lead = [] { return warp_index() == crew_warps && cluster_rank() == 0; };
-  for (std::int32_t serial = 0; is_lead() ? lead_row() : serve(serial);) {
+  const auto is_leader = [] { return warp_index() == worker_warps && cluster_rank() == 0; };
+  for (std::int32_t serial = 0; is_leader() ? run_leader() : serve(serial);) {
     scan_later();
     serial = start_later();
   }
 }
 
-/// For every thread, before the first scan.
+/// Prepares the workspace. Every thread calls it before the first scan.
 __device__ void set_up(const StepOnDevice& step) {
   Workspace& space = workspace();
   const int size = step.vocabulary_size;
@@ -119,7 +122,7 @@ __device__ void set_up(const StepOnDevice& step) {
 #pragma unroll 1
     for (int i =
              Summary::padded_blocks(size) * groups_per_block / 4 + static_cast<int>(threadIdx.x);
-         i < Summary::padded_groups(size) / 4; i += block_threads) {
+         i < Summary::padded_groups(size) / 4; i += cta_threads) {
       maxima[i] = {};
     }
   }
@@ -136,17 +139,17 @@ __device__ void set_up(const StepOnDevice& step) {
 
 /// Most launches end within this function's own straight code, which the compiler knows that whole
 /// warps run. A call would cost a check before each of their collective instructions.
-__global__ void __launch_bounds__(block_threads, 2) draw_rows(const StepOnDevice step) {
-  // Every thread reads the first orders itself, and before it knows that they count: nothing but
-  // this one load stands between the launch and the scan.
-  const RowOrders& orders = step.rows[cluster_index()];
-  const PlainScan plain = orders.scan.plain;
-  const uint4 word = word_of(orders);
+__global__ void __launch_bounds__(cta_threads, 2) draw_rows(const StepOnDevice step) {
+  // Every thread reads the first descriptor itself, and before it knows that it counts: nothing
+  // but this one load stands between the launch and the scan.
+  const RowDescriptor& descriptor = step.rows[cluster_index()];
+  const PlainScan plain = descriptor.scan.plain;
+  const uint4 word = word_of(descriptor);
   const std::int32_t chain_count = *step.chain_count;
-  const bool is_last_warp = warp_index() == crew_warps;
+  const bool is_last_warp = warp_index() == worker_warps;
   if (cluster_size() > 1) arrive_unordered();
   set_up(step);
-  if (is_last_warp) take_orders(word);
+  if (is_last_warp) take_descriptor(word);
   if (cluster_size() > 1) wait_for_cluster();
   if (cluster_index() >= chain_count) return;
   Workspace& space = workspace();
@@ -154,30 +157,30 @@ __global__ void __launch_bounds__(block_threads, 2) draw_rows(const StepOnDevice
   run_scan(plain, true, [] { __syncthreads(); });
   end_pass(PassKind::scan, true);
 
-  if (cluster_rank() == 0 && warp_index() != crew_warps) {
-    run_head_start();
-    sync_block();
+  if (cluster_rank() == 0 && warp_index() != worker_warps) {
+    serve_fast_path();
+    sync_cta();
     if (space.all_done) return;
   } else if (cluster_rank() == 0) {
-    const bool needs_no_more = space.orders.next == RowOrders::end_of_chain &&
+    const bool needs_no_more = space.descriptor.next == RowDescriptor::end_of_chain &&
                                space.next_chain >= space.chain_count &&
-                               space.orders.input.program.top_logprobs < 0;
-    const lead::Started started = lead::take_head_start();
-    const bool all_done = needs_no_more && started.token >= 0;
+                               space.descriptor.input.program.top_logprobs < 0;
+    const leader::FastPathResult result = leader::run_fast_path();
+    const bool all_done = needs_no_more && result.token >= 0;
     if (lane() == 0) space.all_done = all_done;
-    sync_block();
+    sync_cta();
     if (all_done) {
       if (cluster_size() > 1) arrive_unordered();
-      deliver(space.orders, plain_result(started.token, space.orders.input));
+      deliver(space.descriptor, plain_result(result.token, space.descriptor.input));
       if (cluster_size() > 1) wait_for_cluster();
       return;
     }
-    lead::note(started);
+    leader::note(result);
   }
   go_on();
 }
 
-/// Two blocks of this size share one of Hopper's multiprocessors. It fits a vocabulary of 262,144.
+/// Two CTAs of this size share one of Hopper's multiprocessors. It fits a vocabulary of 262,144.
 int max_shared_bytes() {
   constexpr int most_useful = 113 * 1024;
   int device = 0;
@@ -193,7 +196,7 @@ cudaLaunchConfig_t launch_config(const StepOnDevice& step, int clusters, int clu
   attribute.val.clusterDim = {static_cast<unsigned>(cluster_size), 1, 1};
   return {
       .gridDim = dim3(cluster_size, smaller(clusters, 65535)),
-      .blockDim = dim3(block_threads),
+      .blockDim = dim3(cta_threads),
       .dynamicSmemBytes = sizeof(Workspace) +
                           (step.summaries != nullptr ? 0 : Summary::bytes(step.vocabulary_size)),
       .attrs = &attribute,
@@ -223,7 +226,7 @@ int resident_clusters(const StepOnDevice& step, int cluster_size) {
   int clusters = 0;
   int sharing = 0;
   if (cudaOccupancyMaxActiveClusters(&clusters, draw_rows, &config) == cudaSuccess &&
-      cudaOccupancyMaxActiveBlocksPerMultiprocessor(&sharing, draw_rows, block_threads,
+      cudaOccupancyMaxActiveBlocksPerMultiprocessor(&sharing, draw_rows, cta_threads,
                                                     config.dynamicSmemBytes) == cudaSuccess) {
     return clusters / larger(sharing, 1);
   }

@@ -2,16 +2,16 @@
 
 #include <cuda_bf16.h>
 
-#include "kernels/cuda/octet.cuh"
+#include "kernels/cuda/scan/vec8.cuh"
 #include "kernels/cuda/warp.cuh"
 
 namespace tombola::kernels::cuda {
 namespace {
 
-/// Small, so that a block finds room beside the forward pass's.
+/// Small, so that a CTA finds room beside the forward pass's.
 constexpr int threads = 128;
 
-/// A block for each row.
+/// A CTA for each row.
 __global__ void __launch_bounds__(threads)
     upload_rows(const StepOnDevice step, const StagedRow* staged_rows, std::int32_t chain_count) {
   __shared__ alignas(StagedRow) std::byte storage[sizeof(StagedRow)];
@@ -19,10 +19,10 @@ __global__ void __launch_bounds__(threads)
   const int thread = static_cast<int>(threadIdx.x);
   if (thread < warp_size) set_word(staged, word_of(staged_rows[blockIdx.x]));
   __syncthreads();
-  if (thread < warp_size) set_word(step.rows[blockIdx.x], word_of(staged.orders));
+  if (thread < warp_size) set_word(step.rows[blockIdx.x], word_of(staged.descriptor));
   if (thread == 0 && blockIdx.x == 0) *step.chain_count = chain_count;
 
-  const RowSource& source = staged.orders.scan.row;
+  const RowSource& source = staged.descriptor.scan.row;
   const auto words = static_cast<int>(mask_words(step.vocabulary_size));
   if (staged.mask != nullptr) {
     const std::uint32_t* __restrict__ from = staged.mask;
@@ -35,7 +35,7 @@ __global__ void __launch_bounds__(threads)
     for (int word = thread; word < words; word += threads) source.slot.marked[word] = 0;
     __syncthreads();
   }
-  change_slot(source.slot, staged.orders.changes, thread, threads);
+  change_slot(source.slot, staged.descriptor.changes, thread, threads);
 }
 
 /// Rounds to nearest, except that a finite logit stays finite.
@@ -54,18 +54,18 @@ __device__ void store_logit(const RowSource& row, Token token, float logit) {
 }
 
 __global__ void __launch_bounds__(threads) edit_rows(const StepOnDevice step) {
-  const RowOrders& orders = step.rows[blockIdx.x];
-  const RowSource row = orders.scan.row;
+  const RowDescriptor& descriptor = step.rows[blockIdx.x];
+  const RowSource row = descriptor.scan.row;
   const int index = static_cast<int>(blockIdx.y * threads + threadIdx.x);
-  if (index == 0) *orders.result = {};
-  if (row.is_unedited() || index * octet_size >= row.size) return;
-  const Octet before = read_unedited(row, index);
-  const Octet after = read_octet(row, index);
+  if (index == 0) *descriptor.result = {};
+  if (row.is_unedited() || index * vec_size >= row.size) return;
+  const Vec8 before = read_unedited(row, index);
+  const Vec8 after = read_vec(row, index);
 #pragma unroll
-  for (int i = 0; i < octet_size; ++i) {
+  for (int i = 0; i < vec_size; ++i) {
     const float logit = min_or_nan(before.logits[i], FLT_MAX);
     if (after.logits[i] < logit || after.logits[i] > logit) {
-      store_logit(row, index * octet_size + i, after.logits[i]);
+      store_logit(row, index * vec_size + i, after.logits[i]);
     }
   }
 }
@@ -87,8 +87,8 @@ cudaError_t launch_upload(const StepOnDevice& step, const StagedRow* rows, std::
 
 cudaError_t launch_edit_in_place(const StepOnDevice& step, std::int32_t row_count,
                                  cudaStream_t stream) {
-  constexpr int tokens_per_block = threads * octet_size;
-  const int pieces = (step.vocabulary_size + tokens_per_block - 1) / tokens_per_block;
+  constexpr int tokens_per_cta = threads * vec_size;
+  const int pieces = (step.vocabulary_size + tokens_per_cta - 1) / tokens_per_cta;
   const cudaLaunchConfig_t config{
       .gridDim = dim3(row_count, pieces), .blockDim = dim3(threads), .stream = stream};
   return cudaLaunchKernelEx(&config, edit_rows, step);

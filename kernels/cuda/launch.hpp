@@ -15,7 +15,7 @@ namespace tombola::kernels::cuda {
 
 /// A sequence's edits: a dense table, whose entries count only where their bit is set. So a slot is
 /// cleared by clearing its bits.
-struct Slot {
+struct EditSlot {
   std::uint32_t* marked = nullptr;
   Edit* table = nullptr;
 };
@@ -28,7 +28,7 @@ TOMBOLA_SHARED bool is_aligned(const void* logits) {
 struct RowSource {
   const void* logits = nullptr;
   const std::uint32_t* mask = nullptr;
-  Slot slot;
+  EditSlot slot;
   EditRule rule;
   std::int32_t size = 0;
   DType dtype = DType::f32;
@@ -43,10 +43,10 @@ inline constexpr int group_size = 32;
 /// The most candidates that a row lists.
 inline constexpr int list_capacity = 4096;
 
-/// A warp scans this many tokens at once.
-inline constexpr int unit_size = 4 * block_size;
+/// The tokens in a warp tile, which is what a warp scans at once.
+inline constexpr int tile_size = 4 * block_size;
 
-/// All that the scan needs of a row without a mask or edits.
+/// What the scan needs to start loading a row, kept small so that one load fetches it.
 struct alignas(16) PlainScan {
   const void* logits = nullptr;
   std::int32_t size = 0;      ///< The tokens that can be read in aligned words, as they are.
@@ -56,16 +56,16 @@ struct alignas(16) PlainScan {
   DType dtype = DType::f32;
 };
 
-/// The pass that reads the whole row.
-struct ScanOrders {
+/// Describes the scan: the pass that reads the whole row.
+struct ScanDescriptor {
   PlainScan plain;
   RowSource row;
   bool defers_edits = false;  ///< The maxima are then upper bounds.
   /// Whether the unedited logits, in aligned words, show which tokens may reach a floor.
   bool gathers_plainly = false;
 
-  static TOMBOLA_SHARED ScanOrders make(const RowSource& source, const Opening& opening,
-                                        bool may_defer) {
+  static TOMBOLA_SHARED ScanDescriptor make(const RowSource& source, const Opening& opening,
+                                            bool may_defer) {
     RowSource row = source;
     if (!opening.edited) row = {.logits = row.logits, .size = row.size, .dtype = row.dtype};
     // Edits that only lower logits can wait until the few tokens that matter have been found.
@@ -75,7 +75,7 @@ struct ScanOrders {
     const bool in_words = row.mask == nullptr && is_aligned(row.logits);
     PlainScan plain{.logits = row.logits, .row_size = row.size, .dtype = row.dtype};
     if (in_words && (row.slot.marked == nullptr || defers)) {
-      plain.size = row.size % 8 == 0 ? row.size : row.size / unit_size * unit_size;
+      plain.size = row.size % 8 == 0 ? row.size : row.size / tile_size * tile_size;
     }
     if (opening.mass_scale != 0) {
       plain.scale = opening.mass_scale;
@@ -91,8 +91,9 @@ struct ScanOrders {
 inline constexpr std::array usual_stages{Stage::temperature, Stage::min_p, Stage::top_k,
                                          Stage::top_p,       Stage::min_p, Stage::temperature};
 
-/// What follows a row's first scan at once, before the stages ask for it.
-struct alignas(16) HeadStart {
+/// The plan of a row's fast path: the work that follows its first scan at once, without waiting for
+/// the stages to ask for it.
+struct alignas(16) FastPath {
   enum class Kind : std::uint8_t {
     none,
     best_token,  ///< The token of a greedy row.
@@ -118,11 +119,11 @@ struct Changes {
 };
 
 /// A row as the draw kernel reads it. The first rows of chains come first, in a step's array.
-struct RowOrders {
+struct RowDescriptor {
   static constexpr std::int32_t end_of_chain = -1;
 
-  ScanOrders scan;  ///< The first, which starts before the stages ask for it.
-  HeadStart head_start;
+  ScanDescriptor scan;  ///< The first, which starts before the stages ask for it.
+  FastPath fast_path;
   DrawInput input;
   DrawResult* result = nullptr;  ///< Pinned, as is `top`.
   TokenLogprob* top = nullptr;
@@ -133,14 +134,14 @@ struct RowOrders {
 
 /// A row as the host stages it, in pinned memory.
 struct StagedRow {
-  RowOrders orders;
-  const std::uint32_t* mask = nullptr;  ///< If set, it is copied to `orders.scan.row.mask`.
+  RowDescriptor descriptor;
+  const std::uint32_t* mask = nullptr;  ///< If set, it is copied to `descriptor.scan.row.mask`.
   bool clear_slot = false;
 };
 
 /// The step that the device works on. Its address never changes, so a CUDA graph can hold it.
 struct StepOnDevice {
-  RowOrders* rows = nullptr;
+  RowDescriptor* rows = nullptr;
   std::int32_t* chain_count = nullptr;
   /// Row summaries, one for each cluster, if they are too large for shared memory.
   std::byte* summaries = nullptr;
@@ -157,7 +158,7 @@ std::size_t summary_overflow_bytes(std::int32_t vocabulary_size);
 cudaError_t prepare_draw();
 cudaError_t prepare_edits();
 
-/// How many clusters of this size run at once with a multiprocessor for each thread block.
+/// How many clusters of this size run at once with a multiprocessor for each CTA.
 int resident_clusters(const StepOnDevice& step, int cluster_size);
 
 cudaError_t launch_upload(const StepOnDevice& step, const StagedRow* rows, std::int32_t row_count,

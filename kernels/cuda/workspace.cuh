@@ -1,39 +1,42 @@
 #pragma once
 
-// A cluster of thread blocks works on one row. All of its warps share the row's first scan. After
-// that, the last warp of the first block is the lead: it runs the stages. The other warps, less the
-// last of each block, are the crew, who run the passes that the lead asks for. What they find goes
-// to the first block's shared memory.
+// The shared memory through which the warps of a row work together.
+//
+// A CTA is a CUDA thread block; "block" alone always means 256 consecutive token ids. A cluster of
+// CTAs works on one row, and all of its warps share the row's first scan. After that, the last warp
+// of the first CTA is the leader warp, which runs the stages. The other warps, less the last of
+// each CTA, are the worker warps, which run the passes that the leader asks for. What they find
+// goes to the first CTA's shared memory.
 
-#include "kernels/cuda/buckets.hpp"
-#include "kernels/cuda/octet.cuh"
+#include "kernels/cuda/scan/vec8.cuh"
+#include "kernels/cuda/select/buckets.hpp"
 #include "kernels/cuda/warp.cuh"
 #include "tombola/limits.hpp"
 
 namespace tombola::kernels::cuda {
 
-inline constexpr int crew_warps = 15;
-inline constexpr int crew_threads = crew_warps * warp_size;
-inline constexpr int block_warps = crew_warps + 1;
-inline constexpr int block_threads = block_warps * warp_size;
+inline constexpr int worker_warps = 15;
+inline constexpr int worker_threads = worker_warps * warp_size;
+inline constexpr int cta_warps = worker_warps + 1;
+inline constexpr int cta_threads = cta_warps * warp_size;
 
 inline constexpr int groups_per_block = block_size / group_size;
-inline constexpr int lanes_per_group = group_size / octet_size;
+inline constexpr int lanes_per_group = group_size / vec_size;
 
 /// A warp looks at this many times 32 group maxima before it reads: all of its share at V = 128k.
 inline constexpr int listing_rounds = 9;
 
 inline constexpr int groups_per_warp = listing_rounds * warp_size;
-inline constexpr int groups_per_listing = crew_warps * groups_per_warp;
+inline constexpr int groups_per_listing = worker_warps * groups_per_warp;
 
-/// This many keys fit the lead's registers.
+/// A list of at most this many keys is sorted, and the leader reads it without help.
 inline constexpr int few_capacity = limits::max_top_logprobs;
 
-/// The buckets of a histogram that the lead reads by itself, four to a lane.
+/// The buckets of a histogram that the leader reads by itself, four to a lane.
 inline constexpr int tally_buckets = 4 * warp_size;
 
-static_assert(block_size == warp_size * octet_size);
-static_assert(Buckets::most == 2 * crew_threads);
+static_assert(block_size == warp_size * vec_size);
+static_assert(Buckets::most == 2 * worker_threads);
 
 TOMBOLA_SHARED int block_count(int size) {
   return static_cast<int>(static_cast<unsigned>(size + block_size - 1) / block_size);
@@ -45,12 +48,12 @@ struct Summary {
   std::uint32_t* block_maxima;
   std::uint32_t* group_maxima;
 
-  /// The scan fills in whole units.
+  /// The scan fills in whole tiles.
   static TOMBOLA_SHARED int padded_blocks(int size) {
-    return (size + unit_size - 1) / unit_size * (unit_size / block_size);
+    return (size + tile_size - 1) / tile_size * (tile_size / block_size);
   }
 
-  /// Those after the scan's are 0, so that a listing needs no bounds.
+  /// Groups are padded with maxima of 0, so that a listing needs no bounds check.
   static TOMBOLA_SHARED int padded_groups(int size) {
     return (padded_blocks(size) * groups_per_block + groups_per_listing - 1) / groups_per_listing *
            groups_per_listing;
@@ -68,7 +71,7 @@ struct Summary {
 };
 
 enum class PassKind : std::uint8_t {
-  first_scan,    ///< A scan by every warp, and then the row's head start.
+  first_scan,    ///< A scan by every warp, and then the row's fast path.
   scan,          ///< Fills the summary.
   gather,        ///< Lists the tokens from a floor up, and sorts them if they are few.
   narrow,        ///< Finds the listed token at which the goal is reached.
@@ -86,9 +89,9 @@ enum class PassKind : std::uint8_t {
 };
 
 struct Pass {
-  ScanOrders scan;
+  ScanDescriptor scan;
   PassKind kind;
-  bool whole_cluster;   ///< Otherwise only the first block's crew takes part.
+  bool whole_cluster;   ///< Otherwise only the first CTA's workers take part.
   bool over_list;       ///< For `totals`.
   std::int32_t serial;  ///< Of the passes of the whole cluster.
   std::int32_t list_count;
@@ -103,28 +106,28 @@ struct Pass {
   float* probabilities;
 };
 
-/// Buckets round the end of a nucleus.
+/// The histogram buckets round the end of a nucleus.
 struct Bracket {
   std::int32_t inside;
   std::int32_t ended;
 };
 
 /// What the block sums and the list hold after `PassKind::split`.
-struct Split {
+struct RowSplit {
   KeyRange doubtful;
   Key best = no_key;
   float scale = 0;  ///< 0 if they hold something else.
 };
 
-/// What the lead knows of its row.
-struct Knowledge {
+/// What the leader knows of its row.
+struct RowState {
   Key scan_best;           ///< An upper bound, with the best value that the scan saw.
   Key best;                ///< As `open` returns it; `no_key` until it is known.
-  Token token;             ///< If the head start has drawn it, or else negative.
+  Token token;             ///< If the fast path has drawn it, or else negative.
   std::uint64_t row_mass;  ///< At the scan's scale; 0 until it is known.
   Key list_floor;          ///< The list has every token from here up, and holes that are `no_key`.
   Key crowded_at;          ///< The tokens from here up are too many for the list.
-  Split split;
+  RowSplit split;
   bool first_list_failed;  ///< So the first `select` need not try again.
   bool list_is_sorted;     ///< Into `by_order`, by rank, and into `by_id`.
 };
@@ -151,31 +154,31 @@ struct alignas(16) Histogram {
 
 /// What each warp of the cluster saw of the group maxima in a scan.
 struct alignas(16) ScanReports {
-  std::uint32_t best[largest_cluster * block_warps];
-  std::uint32_t best_group[largest_cluster * block_warps];
-  std::uint32_t lowest[largest_cluster * block_warps];  ///< Bans aside.
+  std::uint32_t best[largest_cluster * cta_warps];
+  std::uint32_t best_group[largest_cluster * cta_warps];
+  std::uint32_t lowest[largest_cluster * cta_warps];  ///< Bans aside.
 };
 
 struct Workspace {
-  RowOrders orders;
+  RowDescriptor descriptor;
   Pass pass;
-  Summary summary;  ///< It follows the first block's workspace, unless it is too large.
+  Summary summary;  ///< It follows the first CTA's workspace, unless it is too large.
 
-  const RowOrders* rows;
-  bool narrows;   ///< In a head start: the lead has another question for the list.
-  bool all_done;  ///< The launch's first head start has left nothing to do.
+  const RowDescriptor* rows;
+  bool narrows;   ///< In a fast path: the leader has another question for the list.
+  bool all_done;  ///< The launch's first fast path has left nothing to do.
   std::int32_t next_chain;
   std::int32_t chain_count;
-  Knowledge known;
+  RowState state;
   Found found;
   Key selected;
   Bracket bracket;
   std::int32_t collected;
   std::int32_t groups_listed;
-  std::uint64_t warp_sums[block_warps];
-  Key warp_best[crew_warps];
+  std::uint64_t warp_sums[cta_warps];
+  Key warp_best[worker_warps];
   ScanReports reports;
-  Histogram<tally_buckets> tally;  ///< The lead clears it.
+  Histogram<tally_buckets> tally;  ///< The leader clears it.
   /// Rank keys, padded with `no_key`.
   alignas(16) Key by_order[few_capacity];
   Key by_id[few_capacity];
@@ -183,12 +186,12 @@ struct Workspace {
   Key few_order_keys[few_capacity];
   Key list[list_capacity];
   union {
-    std::uint16_t groups_to_read[crew_warps][groups_per_warp];
+    std::uint16_t groups_to_read[worker_warps][groups_per_warp];
     std::uint16_t listed_groups[list_capacity];
     std::uint8_t bucket_of_listed[list_capacity];
   };
   union {
-    Totals warp_totals[largest_cluster * crew_warps];
+    Totals warp_totals[largest_cluster * worker_warps];
     Histogram<Buckets::most> histogram;
     std::uint64_t running_masses[Buckets::most];  ///< They start anew after each 32.
   };
@@ -199,12 +202,13 @@ __device__ inline Workspace& workspace() {
   return *reinterpret_cast<Workspace*>(shared_memory);
 }
 
-/// For a summary that is known to be in this block's shared memory, which is quicker to reach.
+/// Addresses the summary as shared memory, which is quicker. Only for one that is known to be
+/// there.
 __device__ inline std::byte* summary_memory() {
   return reinterpret_cast<std::byte*>(&workspace() + 1);
 }
 
-// A row of the grid is a cluster. A GPU without clusters has clusters of one block.
+// A row of the grid is a cluster. A GPU without clusters has clusters of one CTA.
 __device__ inline int cluster_index() { return static_cast<int>(blockIdx.y); }
 __device__ inline int cluster_count() { return static_cast<int>(gridDim.y); }
 
@@ -216,7 +220,7 @@ __device__ inline void arrive_unordered() { __cluster_barrier_arrive_relaxed(); 
 __device__ inline void arrive_at_cluster() { __cluster_barrier_arrive(); }
 __device__ inline void wait_for_cluster() { __cluster_barrier_wait(); }
 
-/// For another block than this one.
+/// The workspace of another CTA of the cluster.
 __device__ inline Workspace& workspace_of(int rank) {
   return *static_cast<Workspace*>(__cluster_map_shared_rank(&workspace(), rank));
 }
@@ -239,18 +243,18 @@ __device__ inline Key bound_of(std::uint32_t maximum, Token first) {
   return (Key{maximum} << 32) | ~static_cast<unsigned>(first);
 }
 
-// Whole warps reach these barriers, but the lead from other code than the crew, which
+// Whole warps reach these barriers, but the leader from other code than the workers, which
 // `__syncthreads` forbids. Unlike `__barrier_sync`, they join a warp's lanes again after a loop
 // that they left at different times; until then each of its shuffles takes several times as long.
 
-__device__ inline void sync_block() {
+__device__ inline void sync_cta() {
   __syncwarp();
   asm volatile("bar.sync 0;" ::: "memory");
 }
 
-__device__ inline void sync_crew() {
+__device__ inline void sync_workers() {
   __syncwarp();
-  asm volatile("bar.sync 1, %0;" ::"n"(crew_threads) : "memory");
+  asm volatile("bar.sync 1, %0;" ::"n"(worker_threads) : "memory");
 }
 
 __device__ inline Workspace& home_workspace() {
@@ -258,10 +262,10 @@ __device__ inline Workspace& home_workspace() {
 }
 
 /// A warp's place among those that run a pass.
-struct CrewPlace {
+struct WorkerPlace {
   int warp;
   int warps;
-  Workspace& home;  ///< The first block's.
+  Workspace& home;  ///< The first CTA's.
   Summary summary;
 };
 

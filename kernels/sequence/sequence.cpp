@@ -34,14 +34,6 @@ std::size_t tokens_before_end(const History& history, std::span<const Token> dra
   return count;
 }
 
-Feedback feedback_of(const Steering& steering) {
-  return {steering.mirostat_mu, steering.adaptive_mean};
-}
-
-Steering steering_of(const Feedback& feedback) {
-  return {feedback.mirostat_mu, feedback.adaptive_mean};
-}
-
 }  // namespace
 
 Sequence::Sequence(std::shared_ptr<const Lexicon> lexicon, Request request, std::uint64_t seed,
@@ -50,14 +42,12 @@ Sequence::Sequence(std::shared_ptr<const Lexicon> lexicon, Request request, std:
       program_(program_for(*params_, lexicon->vocabulary())),
       seed_(seed),
       sample_(request.sample),
-      feedback_(program_.initial_feedback()),
+      steering_(program_.initial_steering()),
       end_reported_(progress.end_reported) {
   if (cancelled != nullptr && *cancelled) throw Failure({Code::cancelled, "cancelled"});
-  if (request.steering) feedback_ = feedback_of(*request.steering);
-  for (const Steering& earlier : progress.earlier_steering) {
-    earlier_feedback_.push_back(feedback_of(earlier));
-  }
-  if (progress.drawn) drawn_ = {progress.drawn->token, feedback_of(progress.drawn->steering)};
+  if (request.steering) steering_ = *request.steering;
+  earlier_steering_ = progress.earlier_steering;
+  if (progress.drawn) drawn_ = {progress.drawn->token, progress.drawn->steering};
   if (request.processor)
     constraint_.emplace(std::move(request.processor), program_.vocabulary_size);
   history_.emplace(std::move(lexicon), params_, std::move(request.prompt), request.output);
@@ -72,8 +62,8 @@ Sequence Sequence::fork(std::int32_t sample) const {
   copy.program_ = program_;
   copy.seed_ = seed_;
   copy.sample_ = sample;
-  copy.feedback_ = feedback_;
-  copy.earlier_feedback_ = earlier_feedback_;
+  copy.steering_ = steering_;
+  copy.earlier_steering_ = earlier_steering_;
   copy.drawn_ = drawn_;
   copy.end_reported_ = end_reported_;
   return copy;
@@ -88,14 +78,12 @@ Snapshot Sequence::snapshot() const {
   request.prompt.assign(history_->prompt().begin(), history_->prompt().end());
   request.output.assign(history_->output().begin(), history_->output().end());
   request.sample = sample_;
-  if (steers(*params_)) request.steering = steering_of(feedback_);
+  if (steers(*params_)) request.steering = steering_;
 
   Progress& progress = snapshot.progress;
-  for (const Feedback& earlier : earlier_feedback_) {
-    progress.earlier_steering.push_back(steering_of(earlier));
-  }
-  if (drawn_ && program_.has_feedback()) {
-    progress.drawn = {drawn_->token, steering_of(drawn_->feedback)};
+  progress.earlier_steering = earlier_steering_;
+  if (drawn_ && program_.has_steering()) {
+    progress.drawn = {drawn_->token, drawn_->steering};
   }
   progress.end_reported = end_reported_;
   return snapshot;
@@ -128,14 +116,14 @@ TOMBOLA_STEP_PATH DrawInput Sequence::draw_input(bool proposal, std::uint32_t at
   const auto position = static_cast<std::int32_t>(history_->output().size());
   return {.program = program_,
           .random = RandomBits::make(seed_, position, sample_, proposal, attempt),
-          .feedback = feedback_};
+          .steering = steering_};
 }
 
 TOMBOLA_STEP_PATH void Sequence::commit(Token token, Event& event) {
-  if (program_.has_feedback()) {
-    earlier_feedback_.push_back(feedback_);
-    if (drawn_ && drawn_->token == token) feedback_ = drawn_->feedback;
-    event.steering = steering_of(feedback_);
+  if (program_.has_steering()) {
+    earlier_steering_.push_back(steering_);
+    if (drawn_ && drawn_->token == token) steering_ = drawn_->steering;
+    event.steering = steering_;
   }
   drawn_.reset();
   History::Appended appended = history_->append(token);
@@ -153,7 +141,7 @@ Status Sequence::roll_back(std::int32_t count) {
     return invalid("count: must be from 0 to the " + std::to_string(history_->output().size()) +
                    " tokens of the output");
   }
-  if (program_.has_feedback() && tokens > earlier_feedback_.size()) {
+  if (program_.has_steering() && tokens > earlier_steering_.size()) {
     return invalid("count: mirostat and adaptive-p cannot go back into a resumed output");
   }
   if (count > 0 && constraint_ && !constraint_->can_roll_back()) {
@@ -163,9 +151,9 @@ Status Sequence::roll_back(std::int32_t count) {
   drawn_.reset();
   if (count == 0) return {};
 
-  if (program_.has_feedback()) {
-    feedback_ = earlier_feedback_[earlier_feedback_.size() - tokens];
-    earlier_feedback_.resize(earlier_feedback_.size() - tokens);
+  if (program_.has_steering()) {
+    steering_ = earlier_steering_[earlier_steering_.size() - tokens];
+    earlier_steering_.resize(earlier_steering_.size() - tokens);
   }
   end_reported_ = false;
   failure_ = guarded([&] {

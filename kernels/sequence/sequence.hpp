@@ -66,8 +66,8 @@ class Sequence {
   /// Null without a host's processor.
   const Constraint* constraint() const { return constraint_ ? &*constraint_ : nullptr; }
 
-  /// Remembers a draw, whose feedback applies if its token is the next to be committed.
-  void note_draw(const DrawResult& result) { drawn_ = {result.token, result.feedback}; }
+  /// Remembers a draw, whose steering applies if its token is the next to be committed.
+  void note_draw(const DrawResult& result) { drawn_ = {result.token, result.steering}; }
 
   /// Fills in the event's token and all that follows from committing it.
   void commit(Token token, Event& event);
@@ -84,7 +84,7 @@ class Sequence {
  private:
   struct Drawn {
     Token token = 0;
-    Feedback feedback;
+    Steering steering;
   };
 
   std::shared_ptr<const Params> params_;
@@ -93,9 +93,9 @@ class Sequence {
   Program program_;
   std::uint64_t seed_ = 0;
   std::int32_t sample_ = 0;
-  Feedback feedback_;
-  /// What `feedback_` was before each commit, for the samplers that have any.
-  std::vector<Feedback> earlier_feedback_;
+  Steering steering_;
+  /// What `steering_` was before each commit, for the samplers that have any.
+  std::vector<Steering> earlier_steering_;
   std::optional<Drawn> drawn_;
   Status failure_;
   bool end_reported_ = false;

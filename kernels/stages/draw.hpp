@@ -125,11 +125,11 @@ TOMBOLA_SHARED_COLD DrawResult with_raw_logprobs(DrawResult result, Row& row,
 
 /// Both samplers steer by the drawn token's probability among the survivors.
 template <class Row>
-TOMBOLA_SHARED_COLD Feedback next_feedback(const Survivors<Row>& survivors, const DrawInput& input,
+TOMBOLA_SHARED_COLD Steering next_steering(const Survivors<Row>& survivors, const DrawInput& input,
                                            Token token) {
   const Program& program = input.program;
   const float probability = Distribution<Row>(survivors).probability(token);
-  Feedback next = input.feedback;
+  Steering next = input.steering;
   if (program.mirostat != 0) {
     const double surprise = -portable_log2(larger(probability, FLT_MIN));
     next.mirostat_mu =
@@ -144,7 +144,7 @@ TOMBOLA_SHARED_COLD Feedback next_feedback(const Survivors<Row>& survivors, cons
 TOMBOLA_SHARED DrawResult plain_result(Token token, const DrawInput& input) {
   return {.accepted = input.task == Task::verify && token == input.token,
           .token = token,
-          .feedback = input.feedback};
+          .steering = input.steering};
 }
 
 /// For a row that asks for more than a plain draw.
@@ -152,11 +152,11 @@ template <class Row>
 TOMBOLA_SHARED_COLD DrawResult draw_and_report(Survivors<Row> survivors, const DrawInput& input,
                                                TokenLogprob* top) {
   const Program& program = input.program;
-  DrawResult result{.feedback = input.feedback};
+  DrawResult result{.steering = input.steering};
   Distribution<Row> distribution(survivors);
   if (program.adaptive_target >= 0 && !survivors.only_best()) {
     distribution.reweight_towards(
-        clamped(2 * program.adaptive_target - input.feedback.adaptive_mean, 0.F, 1.F));
+        clamped(2 * program.adaptive_target - input.steering.adaptive_mean, 0.F, 1.F));
   }
   if (input.task == Task::verify && input.draft_probabilities != nullptr) {
     distribution.verify_by_rejection(input, result);
@@ -166,8 +166,8 @@ TOMBOLA_SHARED_COLD DrawResult draw_and_report(Survivors<Row> survivors, const D
     result.accepted = input.task == Task::verify && result.token == input.token;
   }
 
-  if (program.has_feedback()) {
-    result.feedback = next_feedback(survivors, input, result.token);
+  if (program.has_steering()) {
+    result.steering = next_steering(survivors, input, result.token);
   }
   if (input.probabilities != nullptr) distribution.write_probabilities(input.probabilities);
   if (program.top_logprobs < 0) return result;
@@ -183,12 +183,12 @@ template <class Row>
 TOMBOLA_SHARED DrawResult draw(Row& row, const DrawInput& input, TokenLogprob* top) {
   const Program& program = input.program;
   if (input.task == Task::score) {
-    return with_raw_logprobs({.token = input.token, .feedback = input.feedback}, row,
+    return with_raw_logprobs({.token = input.token, .steering = input.steering}, row,
                              program.top_logprobs, top);
   }
   const Key best = row.open(program.opening);
   if (const Code code = code_of_opening(best); code != Code::ok) {
-    return {.code = code, .feedback = input.feedback};
+    return {.code = code, .steering = input.steering};
   }
   Survivors<Row> survivors(row, best);
   apply_stages(survivors, input);

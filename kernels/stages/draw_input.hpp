@@ -16,7 +16,7 @@ enum class Task : std::uint8_t {
 struct DrawInput {
   Program program;
   RandomBits random;
-  Feedback feedback;
+  Steering steering;
   Task task = Task::draw;
   Token token = 0;
   /// Both hold a float for each token, in the memory of the logits.
@@ -25,7 +25,7 @@ struct DrawInput {
 
   /// No state to update, nothing to report, and no rejection sampling.
   TOMBOLA_SHARED bool wants_token_only() const {
-    return task != Task::score && !program.has_feedback() && program.top_logprobs < 0 &&
+    return task != Task::score && !program.has_steering() && program.top_logprobs < 0 &&
            probabilities == nullptr && draft_probabilities == nullptr;
   }
 };
@@ -35,7 +35,7 @@ struct DrawResult {
   bool accepted = false;  ///< `token` is the draft, and the row after this one counts.
   std::int16_t top_count = 0;
   Token token = 0;
-  Feedback feedback;  ///< For the next draw, once `token` is committed.
+  Steering steering;  ///< For the next draw, once `token` is committed.
   float logprob = 0;
   std::int32_t rank = 0;
 };

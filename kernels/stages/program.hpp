@@ -3,17 +3,9 @@
 #include <array>
 
 #include "kernels/stages/query.hpp"
-#include "tombola/params.hpp"
+#include "tombola/request.hpp"
 
 namespace tombola::kernels {
-
-/// What mirostat and adaptive-p carry from one token to the next.
-struct Feedback {
-  float mirostat_mu = 0;
-  float adaptive_mean = 0;  ///< The moving average of the drawn tokens' probabilities.
-
-  bool operator==(const Feedback&) const = default;
-};
 
 /// A request's stages, with those that are off left out. It is copied to the device as it is.
 struct Program {
@@ -47,7 +39,7 @@ struct Program {
   float adaptive_target = -1;
   float adaptive_decay = 0;
 
-  TOMBOLA_SHARED bool has_feedback() const { return mirostat != 0 || adaptive_target >= 0; }
+  TOMBOLA_SHARED bool has_steering() const { return mirostat != 0 || adaptive_target >= 0; }
 
   /// Whether `apply_common_stage` runs it.
   TOMBOLA_SHARED bool is_common(Stage stage) const {
@@ -55,7 +47,7 @@ struct Program {
     return stage == Stage::top_k || stage == Stage::top_p || stage == Stage::min_p;
   }
 
-  Feedback initial_feedback() const { return {saturated(2 * mirostat_tau), adaptive_target}; }
+  Steering initial_steering() const { return {saturated(2 * mirostat_tau), adaptive_target}; }
 };
 
 /// `params` has passed `validate`.

@@ -171,7 +171,7 @@ TOMBOLA_SHARED_COLD Survivors<Row> after_rare_stage(Survivors<Row> survivors, St
 template <class Row>
 TOMBOLA_SHARED_COLD Survivors<Row> after_mirostat(Survivors<Row> survivors,
                                                   const DrawInput& input) {
-  const float mu = input.feedback.mirostat_mu;
+  const float mu = input.steering.mirostat_mu;
   if (input.program.mirostat == 1) {
     apply_mirostat_1(survivors, input.program, mu);
   } else {

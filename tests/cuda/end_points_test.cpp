@@ -2,13 +2,13 @@
 
 #include <deque>
 
-#include "kernels/cuda/device_drawer.hpp"
+#include "kernels/cuda/host/device_backend.hpp"
 #include "tests/cuda/gpu.hpp"
 
 namespace tombola::testing {
 namespace {
 
-using kernels::DeviceDrawer;
+using kernels::DeviceBackend;
 using kernels::DeviceRow;
 
 struct Uploaded {
@@ -40,22 +40,22 @@ struct Uploaded {
   std::vector<kernels::EditChange> changes;
 };
 
-void check_batches(DeviceDrawer& drawer, const std::deque<Uploaded>& cases, std::size_t batch) {
+void check_batches(DeviceBackend& backend, const std::deque<Uploaded>& cases, std::size_t batch) {
   for (std::size_t first = 0; first < cases.size(); first += batch) {
     const auto count = static_cast<std::int32_t>(std::min(batch, cases.size() - first));
     for (const std::uint64_t bits : end_point_bits) {
       std::vector<DeviceRow> rows(count);
       for (std::int32_t i = 0; i < count; ++i) rows[i] = cases[first + i].row(i, bits);
-      const auto ticket = drawer.launch({.rows = rows, .dtype = cases[first].prepared.row.dtype});
+      const auto ticket = backend.launch({.rows = rows, .dtype = cases[first].prepared.row.dtype});
       REQUIRE(ticket.status().message.empty());
-      REQUIRE(drawer.wait(*ticket).message.empty());
+      REQUIRE(backend.wait(*ticket).message.empty());
       for (std::int32_t i = 0; i < count; ++i) {
         const EndPointCase& origin = cases[first + i].origin;
         INFO(origin.label << ", bits " << bits << ", batch " << batch);
-        REQUIRE(drawer.result(*ticket, i).code == Code::ok);
-        CHECK_FALSE(origin.banned.at(drawer.result(*ticket, i).token));
+        REQUIRE(backend.result(*ticket, i).code == Code::ok);
+        CHECK_FALSE(origin.banned.at(backend.result(*ticket, i).token));
       }
-      drawer.release(*ticket);
+      backend.release(*ticket);
     }
   }
 }
@@ -71,12 +71,13 @@ TEST_CASE("the GPU draws no banned token with all random bits 0 or all 1", "[end
         if (one.example.dtype == dtype) uploaded.emplace_back(one);
       }
       for (const std::int32_t max_cluster : {1, 16}) {
-        const auto drawer = DeviceDrawer::create({.vocabulary_size = size,
-                                                  .slots = most_rows,
-                                                  .max_rows = most_rows,
-                                                  .max_cluster = max_cluster});
-        REQUIRE(drawer.status().message.empty());
-        for (const std::size_t batch : {1, 12, most_rows}) check_batches(**drawer, uploaded, batch);
+        const auto backend = DeviceBackend::create({.vocabulary_size = size,
+                                                    .slots = most_rows,
+                                                    .max_rows = most_rows,
+                                                    .max_cluster = max_cluster});
+        REQUIRE(backend.status().message.empty());
+        for (const std::size_t batch : {1, 12, most_rows})
+          check_batches(**backend, uploaded, batch);
       }
     }
   }

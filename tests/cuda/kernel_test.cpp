@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "kernels/cpu/half.hpp"
-#include "kernels/cuda/device_drawer.hpp"
+#include "kernels/cuda/host/device_backend.hpp"
 #include "tests/cuda/gpu.hpp"
 #include "tests/support/random_cases.hpp"
 #include "tombola/limits.hpp"
@@ -16,7 +16,7 @@
 namespace tombola::testing {
 namespace {
 
-using kernels::DeviceDrawer;
+using kernels::DeviceBackend;
 using kernels::DeviceRow;
 using kernels::DrawResult;
 
@@ -43,7 +43,7 @@ Case with_common_stages_only(Case example) {
 
 /// A case and what the CPU makes of it.
 struct Expected {
-  Expected(std::uint64_t seed, Case chosen, kernels::CpuDrawer& cpu)
+  Expected(std::uint64_t seed, Case chosen, kernels::CpuBackend& cpu)
       : example(std::move(chosen)),
         misalignment(seed % 3 == 0 ? (1 + seed % 7) * size_in_bytes(example.dtype) : 0),
         prepared(example, misalignment) {
@@ -83,7 +83,7 @@ std::vector<std::unique_ptr<Expected>> expect(std::uint64_t first_seed, int coun
   std::vector<std::jthread> threads(std::thread::hardware_concurrency());
   for (std::jthread& thread : threads) {
     thread = std::jthread([&] {
-      kernels::CpuDrawer cpu;
+      kernels::CpuBackend cpu;
       for (int i = next++; i < count; i = next++) {
         Case example = random_case(first_seed + i, options);
         if (common) example = with_common_stages_only(std::move(example));
@@ -127,28 +127,29 @@ std::string text_of(const DrawResult& result, const TokenLogprob* top) {
   text << name(result.code);
   if (result.code != Code::ok) return text.str();
   text << std::hexfloat << " token=" << result.token << " accepted=" << result.accepted
-       << " mu=" << result.feedback.mirostat_mu << " mean=" << result.feedback.adaptive_mean
+       << " mu=" << result.steering.mirostat_mu << " mean=" << result.steering.adaptive_mean
        << " logprob=" << result.logprob << " rank=" << result.rank;
   for (int i = 0; i < result.top_count; ++i) text << ' ' << top[i].token << ':' << top[i].logprob;
   return text.str();
 }
 
-std::unique_ptr<DeviceDrawer> make_drawer(std::int32_t size, int rows, int max_cluster = 8) {
-  auto drawer = DeviceDrawer::create(
+std::unique_ptr<DeviceBackend> make_backend(std::int32_t size, int rows, int max_cluster = 8) {
+  auto backend = DeviceBackend::create(
       {.vocabulary_size = size, .slots = rows, .max_rows = rows, .max_cluster = max_cluster});
-  INFO(drawer.status().message);
-  REQUIRE(drawer.ok());
-  return std::move(*drawer);
+  INFO(backend.status().message);
+  REQUIRE(backend.ok());
+  return std::move(*backend);
 }
 
-DeviceDrawer::Ticket run(DeviceDrawer& drawer, const kernels::DeviceStep& step) {
-  const auto ticket = drawer.launch(step);
+DeviceBackend::Ticket run(DeviceBackend& backend, const kernels::DeviceStep& step) {
+  const auto ticket = backend.launch(step);
   REQUIRE(ticket.status().message.empty());
-  REQUIRE(drawer.wait(*ticket).message.empty());
+  REQUIRE(backend.wait(*ticket).message.empty());
   return *ticket;
 }
 
-void compare(DeviceDrawer& drawer, DType dtype, std::span<const std::unique_ptr<Expected>> cases) {
+void compare(DeviceBackend& backend, DType dtype,
+             std::span<const std::unique_ptr<Expected>> cases) {
   std::deque<OnDevice> arrays;
   for (const auto& expected : cases) arrays.emplace_back(*expected);
   const DeviceArray<Token> tokens(cases.size());
@@ -159,26 +160,26 @@ void compare(DeviceDrawer& drawer, DType dtype, std::span<const std::unique_ptr<
       rows.push_back(arrays[i].row(*cases[i], i, draw, mask_memory));
       rows.back().token_out = tokens.data() + i;
     }
-    const auto ticket = run(drawer, {.rows = rows, .dtype = dtype, .mask_memory = mask_memory});
+    const auto ticket = run(backend, {.rows = rows, .dtype = dtype, .mask_memory = mask_memory});
     const std::vector<Token> written = tokens.read();
     for (int i = 0; i < std::ssize(cases); ++i) {
       const Answer& answer = cases[i]->answers.at(draw);
       INFO(describe(cases[i]->example) << " draw=" << draw << " rows=" << cases.size());
-      CHECK(text_of(drawer.result(ticket, i), drawer.top_logprobs(ticket, i)) ==
+      CHECK(text_of(backend.result(ticket, i), backend.top_logprobs(ticket, i)) ==
             text_of(answer.result, answer.top.data()));
       CHECK(written[i] == (answer.result.code == Code::ok ? answer.result.token : 0));
       if (draw == draws_per_case - 1 && answer.result.code == Code::ok) {
         CHECK((arrays[i].probabilities.read() == cases[i]->probabilities));
       }
     }
-    drawer.release(ticket);
+    backend.release(ticket);
   }
 }
 
 void compare_any_rows(std::int32_t size) {
   const int rows = with_effort(size > 200'000 ? 24 : 280);
-  const auto with_clusters = make_drawer(size, rows);
-  const auto without = make_drawer(size, rows, 1);
+  const auto with_clusters = make_backend(size, rows);
+  const auto without = make_backend(size, rows, 1);
   std::uint64_t seed = 1000ULL * size;
   for (const DType dtype : {DType::f32, DType::f16, DType::bf16}) {
     const auto cases =
@@ -197,14 +198,14 @@ void compare_any_rows(std::int32_t size) {
 
 void compare_common_rows(std::int32_t size) {
   const int rows = with_effort(300);
-  const auto drawer = make_drawer(size, rows);
+  const auto backend = make_backend(size, rows);
   std::uint64_t seed = 1001ULL * size;
   for (const DType dtype : {DType::f32, DType::f16, DType::bf16}) {
     const auto cases =
         expect(seed, rows, {.min_vocabulary = size, .max_vocabulary = size, .dtype = dtype}, true);
     seed += rows;
-    compare(*drawer, dtype, cases);
-    if (rows > 12) compare(*drawer, dtype, std::span(cases).first(12));
+    compare(*backend, dtype, cases);
+    if (rows > 12) compare(*backend, dtype, std::span(cases).first(12));
   }
 }
 
@@ -226,8 +227,8 @@ TEST_CASE("so do those of rows with only common stages, which a head start draws
 TEST_CASE("edits written in place on the GPU equal the CPU's") {
   need_gpu();
   constexpr std::int32_t size = 5003;
-  const auto drawer = make_drawer(size, 1);
-  kernels::CpuDrawer cpu;
+  const auto backend = make_backend(size, 1);
+  kernels::CpuBackend cpu;
   for (const auto& expected :
        expect(1, with_effort(200),
               {.min_vocabulary = size, .max_vocabulary = size, .extremes = false})) {
@@ -235,8 +236,8 @@ TEST_CASE("edits written in place on the GPU equal the CPU's") {
     INFO(describe(expected->example));
     const OnDevice arrays(*expected);
     const DeviceRow row = arrays.row(*expected, 0, 0, Memory::host);
-    drawer->release(
-        run(*drawer, {.rows = {&row, 1}, .dtype = expected->example.dtype, .edit_in_place = true}));
+    backend->release(run(
+        *backend, {.rows = {&row, 1}, .dtype = expected->example.dtype, .edit_in_place = true}));
     cpu.edit_in_place(expected->prepared.row);
     const std::vector<std::byte> edited = arrays.logits.read();
     int differences = 0;

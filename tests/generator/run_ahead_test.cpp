@@ -48,7 +48,7 @@ class Rig final : public actors::EventSink {
     const auto make_device = [this](const kernels::DeviceOptions& options) {
       auto fake = std::make_unique<FakeDevice>(options);
       model.device = fake.get();
-      return Result<std::unique_ptr<kernels::DeviceDrawer>>(std::move(fake));
+      return Result<std::unique_ptr<kernels::DeviceBackend>>(std::move(fake));
     };
     auto steps = actors::StepLoop::create(
         executor,

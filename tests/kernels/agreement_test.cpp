@@ -18,16 +18,16 @@ const Routines& routines_of(Isa isa) {
   return isa == Isa::scalar ? scalar_routines() : *vector_routines(isa);
 }
 
-/// The drawers are reused, so whatever one row leaves behind meets the next.
+/// The backends are reused, so whatever one row leaves behind meets the next.
 void check_agreement(const Case& example, std::size_t misalignment_bytes) {
-  static std::deque<CpuDrawer> drawers(supported_isas().begin(), supported_isas().end());
+  static std::deque<CpuBackend> backends(supported_isas().begin(), supported_isas().end());
   INFO(describe(example));
   const Prepared prepared(example, misalignment_bytes);
   const std::vector<std::byte> before = prepared.bytes;
   const Drawn expected = draw_literally(prepared);
-  for (std::size_t i = 0; i < drawers.size(); ++i) {
+  for (std::size_t i = 0; i < backends.size(); ++i) {
     INFO(name(supported_isas()[i]));
-    const Drawn drawn = draw(drawers[i], prepared);
+    const Drawn drawn = draw(backends[i], prepared);
     REQUIRE(drawn.result.code == expected.result.code);
     REQUIRE(drawn.result.token == expected.result.token);
     REQUIRE(drawn.digest() == expected.digest());

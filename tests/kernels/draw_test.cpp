@@ -13,7 +13,7 @@
 namespace tombola::testing {
 namespace {
 
-using kernels::CpuDrawer;
+using kernels::CpuBackend;
 using kernels::infinity;
 using kernels::RandomBits;
 using kernels::Task;
@@ -52,8 +52,8 @@ double chi_square_score(const std::vector<int>& counts, const std::vector<double
 }
 
 std::vector<float> probabilities_of(std::vector<float> logits, Params params = {}) {
-  CpuDrawer drawer;
-  const Drawn drawn = draw(drawer, Prepared(plain_case(std::move(logits), std::move(params))));
+  CpuBackend backend;
+  const Drawn drawn = draw(backend, Prepared(plain_case(std::move(logits), std::move(params))));
   REQUIRE(drawn.result.code == Code::ok);
   return drawn.probabilities;
 }
@@ -83,11 +83,11 @@ TEST_CASE("draws pass a chi-square test") {
     const Case example = plain_case(random_logits(random, shape, size), params);
     INFO(describe(example));
     Prepared prepared(example);
-    CpuDrawer drawer;
+    CpuBackend backend;
     std::vector<int> counts(size);
     for (int i = 0; i < 30'000; ++i) {
       prepared.input.random = RandomBits::make(i % 3, i / 30, i / 3 % 10);
-      ++counts[drawer.draw(prepared.row, prepared.input, nullptr).token];
+      ++counts[backend.draw(prepared.row, prepared.input, nullptr).token];
     }
     CHECK(std::abs(chi_square_score(counts, expected_probabilities(example))) < 4);
 
@@ -108,15 +108,15 @@ TEST_CASE("rejection sampling gives the target distribution") {
   example.draft = probabilities_of(draft_model.logits);
   Prepared proposer(draft_model);
   Prepared verifier(example);
-  CpuDrawer drawer;
+  CpuBackend backend;
   std::vector<int> counts(3);
   double accepted = 0;
   constexpr int draws = 50'000;
   for (int position = 0; position < draws; ++position) {
     proposer.input.random = RandomBits::make(7, position, 0, true);
     verifier.input.random = RandomBits::make(7, position, 0);
-    verifier.input.token = drawer.draw(proposer.row, proposer.input, nullptr).token;
-    const kernels::DrawResult result = drawer.draw(verifier.row, verifier.input, nullptr);
+    verifier.input.token = backend.draw(proposer.row, proposer.input, nullptr).token;
+    const kernels::DrawResult result = backend.draw(verifier.row, verifier.input, nullptr);
     ++counts[result.token];
     accepted += result.accepted ? 1 : 0;
   }
@@ -128,13 +128,13 @@ TEST_CASE("a draft that either side gives no chance is never accepted") {
   Case example = plain_case({3, 2, 1}, {.top_k = 2});
   example.task = Task::verify;
   example.draft = {0, 0.5, 0.5};
-  CpuDrawer drawer;
+  CpuBackend backend;
   for (const Token token : {0, 2}) {
     example.token = token;
     Prepared prepared(example);
     for (const std::uint64_t bits : {std::uint64_t{0}, all_ones}) {
       prepared.input.random = {bits, bits, bits, bits};
-      const kernels::DrawResult result = drawer.draw(prepared.row, prepared.input, nullptr);
+      const kernels::DrawResult result = backend.draw(prepared.row, prepared.input, nullptr);
       CHECK_FALSE(result.accepted);
       CHECK(result.token == 0);
     }
@@ -142,7 +142,7 @@ TEST_CASE("a draft that either side gives no chance is never accepted") {
 }
 
 TEST_CASE("the least and the greatest random bits draw a survivor") {
-  CpuDrawer drawer;
+  CpuBackend backend;
   for (std::uint64_t seed = 0; seed < case_count(1500); ++seed) {
     const Case example = random_case(seed, {.max_vocabulary = 4000});
     if (example.task == Task::score) continue;
@@ -150,7 +150,7 @@ TEST_CASE("the least and the greatest random bits draw a survivor") {
     Prepared prepared(example);
     for (const std::uint64_t bits : {std::uint64_t{0}, all_ones}) {
       prepared.input.random = {bits, bits, bits, bits};
-      const Drawn drawn = draw(drawer, prepared);
+      const Drawn drawn = draw(backend, prepared);
       if (drawn.result.code != Code::ok) continue;
       if (drawn.probabilities.at(drawn.result.token) == 0) {
         // An uncut row is weighed by blocks, where weights that round to 0 can add up to 1.
@@ -164,8 +164,8 @@ TEST_CASE("the least and the greatest random bits draw a survivor") {
       }
       REQUIRE(std::reduce(drawn.probabilities.begin(), drawn.probabilities.end(), 0.) ==
               Approx(1).margin(1e-5));
-      REQUIRE(std::isfinite(drawn.result.feedback.mirostat_mu));
-      REQUIRE(std::isfinite(drawn.result.feedback.adaptive_mean));
+      REQUIRE(std::isfinite(drawn.result.steering.mirostat_mu));
+      REQUIRE(std::isfinite(drawn.result.steering.adaptive_mean));
       REQUIRE(std::isfinite(drawn.result.logprob));
       REQUIRE(
           std::ranges::all_of(drawn.top, [](auto entry) { return std::isfinite(entry.logprob); }));
@@ -188,7 +188,7 @@ TEST_CASE("extreme logits and temperatures give the limiting distributions") {
 
 TEST_CASE("a NaN fails the row even where it is masked, and only within the vocabulary") {
   for (const kernels::Isa isa : kernels::supported_isas()) {
-    CpuDrawer drawer(isa);
+    CpuBackend backend(isa);
     for (const Token token : {0, 255, 256, 700, 999}) {
       for (const bool masked : {false, true}) {
         CAPTURE(name(isa), token, masked);
@@ -197,10 +197,10 @@ TEST_CASE("a NaN fails the row even where it is masked, and only within the voca
         example.logits[token] = std::nanf("");
         if (masked) example.mask.assign(32, 2);
         Prepared prepared(example);
-        CHECK(draw(drawer, prepared).result.code == Code::bad_logits);
+        CHECK(draw(backend, prepared).result.code == Code::bad_logits);
         if (token == 0) continue;
         prepared.row.vocabulary_size = token;
-        CHECK(draw(drawer, prepared).result.token == 1);
+        CHECK(draw(backend, prepared).result.token == 1);
       }
     }
   }
@@ -211,7 +211,7 @@ TEST_CASE("editing a 16-bit row in place keeps NaNs, and finite logits finite") 
   example.dtype = DType::f16;
   example.mask = {0b0101};
   const Prepared prepared(example);
-  CpuDrawer::edit_in_place(prepared.row);
+  CpuBackend::edit_in_place(prepared.row);
   const auto logit = [&](Token token) {
     return kernels::load_logit(prepared.row.logits, DType::f16, token);
   };

@@ -30,15 +30,15 @@ std::uint64_t Drawn::digest() const {
      ...);
   };
   mix(static_cast<int>(result.code), static_cast<int>(result.accepted), result.token,
-      result.logprob, result.rank, result.feedback.mirostat_mu, result.feedback.adaptive_mean);
+      result.logprob, result.rank, result.steering.mirostat_mu, result.steering.adaptive_mean);
   for (const TokenLogprob& entry : top) mix(entry.token, entry.logprob);
   for (const float probability : probabilities) mix(probability);
   return hash;
 }
 
-Drawn draw(kernels::CpuDrawer& drawer, const Prepared& prepared) {
+Drawn draw(kernels::CpuBackend& backend, const Prepared& prepared) {
   return record(prepared, [&](const kernels::DrawInput& input, TokenLogprob* top) {
-    return drawer.draw(prepared.row, input, top);
+    return backend.draw(prepared.row, input, top);
   });
 }
 

@@ -14,7 +14,7 @@ struct Drawn {
   std::uint64_t digest() const;
 };
 
-Drawn draw(kernels::CpuDrawer& drawer, const Prepared& prepared);
+Drawn draw(kernels::CpuBackend& backend, const Prepared& prepared);
 
 /// On `LiteralRow`.
 Drawn draw_literally(const Prepared& prepared);

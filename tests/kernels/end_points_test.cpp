@@ -9,7 +9,7 @@ namespace {
 
 TEST_CASE("no instruction set draws a banned token with all random bits 0 or all 1") {
   const auto isas = kernels::supported_isas();
-  std::deque<kernels::CpuDrawer> drawers(isas.begin(), isas.end());
+  std::deque<kernels::CpuBackend> backends(isas.begin(), isas.end());
   for (const std::int32_t size : end_point_sizes) {
     for (const auto& [example, banned, label] : end_point_cases(size)) {
       Prepared prepared(example);
@@ -17,7 +17,7 @@ TEST_CASE("no instruction set draws a banned token with all random bits 0 or all
         prepared.input.random = {bits, bits, bits, bits};
         for (std::size_t isa = 0; isa < isas.size(); ++isa) {
           INFO(label << ", bits " << bits << ", " << name(isas[isa]));
-          const kernels::DrawResult result = drawers[isa].draw(prepared.row, prepared.input, {});
+          const kernels::DrawResult result = backends[isa].draw(prepared.row, prepared.input, {});
           REQUIRE(result.code == Code::ok);
           REQUIRE_FALSE(banned.at(result.token));
         }

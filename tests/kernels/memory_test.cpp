@@ -70,21 +70,21 @@ class Fenced {
 
 }  // namespace
 
-TEST_CASE("after its first row, a drawer allocates nothing") {
+TEST_CASE("after its first row, a backend allocates nothing") {
   constexpr std::int32_t size = 6000;
   std::array<TokenLogprob, 128> top{};
   for (const kernels::Isa isa : kernels::supported_isas()) {
-    kernels::CpuDrawer drawer(isa);
+    kernels::CpuBackend backend(isa);
     const Prepared first(plain_case(std::vector<float>(size), {.temperature = 0}));
     const std::size_t at_first = allocations;
-    drawer.draw(first.row, first.input, top.data());
+    backend.draw(first.row, first.input, top.data());
     REQUIRE(allocations > at_first);
 
     for (std::uint64_t seed = 0; seed < 200; ++seed) {
       const Case example = random_case(seed, {.min_vocabulary = 200, .max_vocabulary = size});
       const Prepared prepared(example);
       const std::size_t before = allocations;
-      drawer.draw(prepared.row, prepared.input, top.data());
+      backend.draw(prepared.row, prepared.input, top.data());
       const std::size_t made = allocations - before;
       INFO(seed << ": " << describe(example));
       REQUIRE(made == 0);
@@ -94,18 +94,18 @@ TEST_CASE("after its first row, a drawer allocates nothing") {
 
 TEST_CASE("a draw writes none of its inputs and reads nothing past them") {
   for (const kernels::Isa isa : kernels::supported_isas()) {
-    kernels::CpuDrawer drawer(isa);
+    kernels::CpuBackend backend(isa);
     for (std::uint64_t seed = 0; seed < 400; ++seed) {
       const Case example = random_case(seed, {.max_vocabulary = 3000});
       Prepared prepared(example);
-      const std::uint64_t expected = draw(drawer, prepared).digest();
+      const std::uint64_t expected = draw(backend, prepared).digest();
       const Fenced logits(prepared.bytes);
       const Fenced mask(std::as_bytes(std::span(example.mask)));
       const Fenced draft(std::as_bytes(std::span(example.draft)));
       prepared.row.logits = logits.as<std::byte>();
       if (!example.mask.empty()) prepared.row.mask = mask.as<std::int32_t>();
       if (!example.draft.empty()) prepared.input.draft_probabilities = draft.as<float>();
-      REQUIRE(draw(drawer, prepared).digest() == expected);
+      REQUIRE(draw(backend, prepared).digest() == expected);
     }
   }
 }

@@ -19,8 +19,8 @@ constexpr double max_total_variation = 1e-5;
 reference::Step step_of(const Case& example, const Prepared& prepared) {
   reference::Step step{example.logits, example.params, example.prompt,
                        example.output, example.mask,   example.vocabulary.end_tokens};
-  if (example.feedback) {
-    step.state = {example.feedback->mirostat_mu, example.feedback->adaptive_mean};
+  if (example.steering) {
+    step.state = {example.steering->mirostat_mu, example.steering->adaptive_mean};
   }
   step.xtc_coin = std::ldexp(static_cast<double>(prepared.input.random.xtc_coin), -64);
   return step;
@@ -92,14 +92,14 @@ void check_reweighted_report(const Drawn& drawn, Outcome outcome, std::size_t to
 }
 
 /// Returns false if the case lies on a rounding boundary.
-bool check_case(kernels::CpuDrawer& drawer, const Case& example) {
+bool check_case(kernels::CpuBackend& backend, const Case& example) {
   INFO(describe(example));
   const Params& params = example.params;
   REQUIRE(validate(params, example.vocabulary).message.empty());
   const Prepared prepared(example);
   const reference::Step step = step_of(example, prepared);
   const Outcome outcome = reference::final_distribution(step);
-  const Drawn drawn = draw(drawer, prepared);
+  const Drawn drawn = draw(backend, prepared);
   REQUIRE(drawn.result.code == outcome.code);
   if (outcome.on_boundary) return false;
   if (outcome.code != Code::ok) return true;
@@ -107,9 +107,9 @@ bool check_case(kernels::CpuDrawer& drawer, const Case& example) {
 
   const Candidate& picked = candidate_of(outcome, drawn.result.token);
   const reference::State state = reference::state_after(step, picked);
-  REQUIRE(drawn.result.feedback.mirostat_mu == near(state.mirostat_mu));
+  REQUIRE(drawn.result.steering.mirostat_mu == near(state.mirostat_mu));
   if (params.mirostat == 0)
-    REQUIRE(drawn.result.feedback.adaptive_mean == near(state.adaptive_mean));
+    REQUIRE(drawn.result.steering.adaptive_mean == near(state.adaptive_mean));
 
   if (!params.logprobs) return true;
   if (params.logprobs_mode == LogprobsMode::raw) {
@@ -128,12 +128,12 @@ bool check_case(kernels::CpuDrawer& drawer, const Case& example) {
 
 /// Returns the share of the cases that could be compared.
 double check_cases(std::uint64_t count, std::int32_t min_vocabulary, std::int32_t max_vocabulary) {
-  kernels::CpuDrawer drawer;
+  kernels::CpuBackend backend;
   double compared = 0;
   for (std::uint64_t seed = 0; seed < case_count(count); ++seed) {
     CAPTURE(seed);
     const CaseOptions options{min_vocabulary, max_vocabulary, {}, false, false};
-    compared += check_case(drawer, random_case(seed, options)) ? 1 : 0;
+    compared += check_case(backend, random_case(seed, options)) ? 1 : 0;
   }
   return compared / static_cast<double>(case_count(count));
 }
@@ -149,7 +149,7 @@ TEST_CASE("random requests match float64 on long rows") {
 }
 
 TEST_CASE("a scored token gets its raw logprob and rank, whatever the request") {
-  kernels::CpuDrawer drawer;
+  kernels::CpuBackend backend;
   for (std::uint64_t seed = 0; seed < case_count(200); ++seed) {
     Case example = random_case(seed, {.max_vocabulary = 5000, .extremes = false});
     example.task = kernels::Task::score;
@@ -157,7 +157,7 @@ TEST_CASE("a scored token gets its raw logprob and rank, whatever the request") 
     example.token = Random(seed).integer(0, example.vocabulary.size - 1);
     if (std::isinf(example.logits[example.token])) continue;
     INFO(seed << ": " << describe(example));
-    const Drawn drawn = draw(drawer, Prepared(example));
+    const Drawn drawn = draw(backend, Prepared(example));
     REQUIRE(drawn.result.token == example.token);
     check_raw_report(drawn, example);
   }
@@ -170,7 +170,7 @@ TEST_CASE("editing in place writes the reference's row") {
     INFO(seed << ": " << describe(example));
     const Prepared prepared(example);
     const std::vector<float> expected = reference::edited_logits(step_of(example, prepared));
-    kernels::CpuDrawer::edit_in_place(prepared.row);
+    kernels::CpuBackend::edit_in_place(prepared.row);
     const auto* edited = static_cast<const float*>(prepared.row.logits);
     const auto wrong = std::ranges::mismatch(
         expected, std::span(edited, expected.size()),

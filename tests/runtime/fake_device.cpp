@@ -33,7 +33,7 @@ void check_rows(std::span<const kernels::DeviceRow> rows) {
 
 FakeDevice::FakeDevice(const kernels::DeviceOptions& options, kernels::Isa isa)
     : options_(options),
-      drawer_(isa),
+      backend_(isa),
       tables_(options.slots, kernels::EditTable(options.vocabulary_size)) {
   // A slot holds rubbish until it is cleared.
   for (kernels::EditTable& table : tables_) table.set(0, {.bias = 100});
@@ -69,12 +69,12 @@ Result<FakeDevice::Ticket> FakeDevice::launch(const kernels::DeviceStep& step) {
                                   row.slot < 0 ? &none : &tables_.at(row.slot),
                                   row.rule};
     if (step.edit_in_place) {
-      drawer_.edit_in_place(cpu_row);
+      backend_.edit_in_place(cpu_row);
       continue;
     }
     kernels::DrawInput input = row.input;
-    if (row.chained) input.feedback = before.feedback;
-    result = drawer_.draw(cpu_row, input, top.data());
+    if (row.chained) input.steering = before.steering;
+    result = backend_.draw(cpu_row, input, top.data());
     if (row.token_out != nullptr && result->code == Code::ok) *row.token_out = result->token;
   }
   return Ticket{static_cast<std::int32_t>(run - runs_.begin())};
@@ -134,7 +134,7 @@ DeviceLoop::DeviceLoop(const Vocabulary& vocabulary, std::int32_t workers,
   const auto make_device = [this, isa](const kernels::DeviceOptions& options) {
     auto fake = std::make_unique<FakeDevice>(options, isa);
     device = fake.get();
-    return Result<std::unique_ptr<kernels::DeviceDrawer>>(std::move(fake));
+    return Result<std::unique_ptr<kernels::DeviceBackend>>(std::move(fake));
   };
   loop = must(actors::StepLoop::create(actors::make_executor({.workers = workers}),
                                        {.vocabulary = vocabulary,

@@ -8,13 +8,13 @@
 
 #include "actors/step_loop.hpp"
 #include "kernels/cpu/cpu_draw.hpp"
-#include "kernels/cuda/device_drawer.hpp"
+#include "kernels/cuda/host/device_backend.hpp"
 
 namespace tombola::testing {
 
 /// A device that keeps a table for each slot, knows nothing but the changes that it is sent, and
-/// draws with the CPU kernels. It throws if the loop breaks a rule of `DeviceDrawer`.
-class FakeDevice final : public kernels::DeviceDrawer {
+/// draws with the CPU kernels. It throws if the loop breaks a rule of `DeviceBackend`.
+class FakeDevice final : public kernels::DeviceBackend {
  public:
   explicit FakeDevice(const kernels::DeviceOptions& options,
                       kernels::Isa isa = kernels::supported_isas().back());
@@ -49,7 +49,7 @@ class FakeDevice final : public kernels::DeviceDrawer {
   void apply_changes(const kernels::DeviceRow& row);
 
   kernels::DeviceOptions options_;
-  kernels::CpuDrawer drawer_;
+  kernels::CpuBackend backend_;
   std::vector<kernels::EditTable> tables_;
   std::array<Run, max_steps_in_flight> runs_;
   std::map<std::int32_t, std::vector<std::byte>> row_copies_;

@@ -229,7 +229,7 @@ Case random_case(std::uint64_t seed, const CaseOptions& options) {
   example.params.seed = random.bits();
   choose_stages(random, size, options.extremes, example.params);
   if (random.chance(0.5)) {
-    example.feedback = {static_cast<float>(random.real(-1, 18)),
+    example.steering = {static_cast<float>(random.real(-1, 18)),
                         static_cast<float>(random.real(0, 1))};
   }
   const std::vector<Token> notable = notable_tokens(random, example.logits);
@@ -293,7 +293,7 @@ Prepared::Prepared(const Case& example, std::size_t misalignment_bytes)
   input.program = kernels::compile_program(example.params, size);
   input.random = kernels::RandomBits::make(example.params.seed.value_or(0),
                                            static_cast<std::int32_t>(example.output.size()), 0);
-  input.feedback = example.feedback.value_or(input.program.initial_feedback());
+  input.steering = example.steering.value_or(input.program.initial_steering());
   input.task = example.task;
   input.token = example.token;
   input.draft_probabilities = example.draft.empty() ? nullptr : example.draft.data();

@@ -59,7 +59,7 @@ struct Case {
   Params params;
   std::vector<Token> prompt;
   std::vector<Token> output;
-  std::optional<kernels::Feedback> feedback;  ///< Otherwise, that of a new sequence.
+  std::optional<Steering> steering;  ///< Otherwise, that of a new sequence.
   kernels::Task task = kernels::Task::draw;
   Token token = 0;
   std::vector<float> draft;  ///< May be empty.

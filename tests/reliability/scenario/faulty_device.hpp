@@ -17,7 +17,7 @@ struct DeviceLog {
 };
 
 /// A `FakeDevice` whose steps take time, and sometimes fail.
-class FaultyDevice final : public kernels::DeviceDrawer {
+class FaultyDevice final : public kernels::DeviceBackend {
  public:
   FaultyDevice(const kernels::DeviceOptions& options, Callbacks& callbacks, DeviceLog& log,
                Random random)

@@ -39,7 +39,7 @@ std::unique_ptr<actors::StepLoop> Setting::make_loop(std::int32_t max_sequences,
   const auto make_device = [&](const kernels::DeviceOptions& options) {
     auto made = std::make_unique<FaultyDevice>(options, callbacks, device_log_, random.split());
     device = made.get();
-    return Result<std::unique_ptr<kernels::DeviceDrawer>>(std::move(made));
+    return Result<std::unique_ptr<kernels::DeviceBackend>>(std::move(made));
   };
   return must(actors::StepLoop::create(executor,
                                        {.vocabulary = catalogue.vocabulary(),

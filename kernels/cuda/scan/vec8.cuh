@@ -1,0 +1,255 @@
+#pragma once
+
+// Reads a row eight consecutive logits at a time, which is a lane's share of a block.
+
+#include <cuda_fp16.h>
+
+#include "kernels/cuda/launch.hpp"
+
+namespace tombola::kernels::cuda {
+
+inline constexpr int vec_size = 8;
+
+struct Vec8 {
+  float logits[vec_size];
+
+  /// Registers cannot be indexed at run time, so these two select instead.
+  __device__ float at(int index) const {
+    float logit = logits[0];
+#pragma unroll
+    for (int i = 1; i < vec_size; ++i) logit = index == i ? logits[i] : logit;
+    return logit;
+  }
+
+  __device__ void set(int index, float logit) {
+#pragma unroll
+    for (int i = 0; i < vec_size; ++i) logits[i] = index == i ? logit : logits[i];
+  }
+
+  /// A bit for each logit that is at least `low`.
+  __device__ unsigned from(float low) const {
+    unsigned bits = 0;
+#pragma unroll
+    for (int i = 0; i < vec_size; ++i) {
+      if (logits[i] >= low) bits |= 1U << i;
+    }
+    return bits;
+  }
+
+  /// A bit for each logit in [low, high].
+  __device__ unsigned within(float low, float high) const {
+    unsigned bits = 0;
+#pragma unroll
+    for (int i = 0; i < vec_size; ++i) bits |= logits[i] >= low && logits[i] <= high ? 1U << i : 0;
+    return bits;
+  }
+};
+
+__device__ inline SplitInteger weigh_vec(const Vec8& vec, const Weigher& weigher) {
+  SplitInteger sum;
+#pragma unroll
+  for (const float logit : vec.logits) {
+    const SplitInteger weight = weigher.split_weight(logit);
+    sum = {sum.high + weight.high, sum.low + weight.low};
+  }
+  return sum;
+}
+
+/// Eight logits as they are in memory. The 16-bit types fill only `first`.
+struct PackedVec8 {
+  uint4 first;
+  uint4 second;
+};
+
+/// These two give a NaN if either side is one, so a row's maximum shows whether it holds any.
+__device__ inline float max_or_nan(float a, float b) {
+  float result;
+  asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+  return result;
+}
+
+__device__ inline float min_or_nan(float a, float b) {
+  float result;
+  asm("min.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+  return result;
+}
+
+/// Logits pass through L1 without pushing out the leader warp's stack.
+__device__ inline uint4 load_streaming(const uint4* address) {
+  uint4 words;
+  asm volatile("ld.global.L1::evict_first.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
+               : "l"(address));
+  return words;
+}
+
+/// Loads a whole vector of an aligned row.
+__device__ inline PackedVec8 load_packed(const void* logits, DType dtype, int vec) {
+  const auto* words = static_cast<const uint4*>(logits);
+  if (dtype != DType::f32) return {load_streaming(words + vec), {}};
+  return {load_streaming(words + 2 * vec), load_streaming(words + 2 * vec + 1)};
+}
+
+/// Loads any vector, a logit at a time. What lies past the row's end reads as negative infinity.
+__device__ inline PackedVec8 load_ragged(const void* logits, DType dtype, int vec, int size) {
+  const int first = vec * vec_size;
+  unsigned words[vec_size];
+  if (dtype == DType::f32) {
+#pragma unroll
+    for (int i = 0; i < vec_size; ++i) {
+      words[i] = first + i < size ? __ldca(static_cast<const unsigned*>(logits) + first + i)
+                                  : __float_as_uint(-infinity);
+    }
+    return {{words[0], words[1], words[2], words[3]}, {words[4], words[5], words[6], words[7]}};
+  }
+  const unsigned short banned = dtype == DType::f16 ? 0xFC00 : 0xFF80;
+#pragma unroll
+  for (int i = 0; i < vec_size; ++i) {
+    words[i] =
+        first + i < size ? __ldca(static_cast<const unsigned short*>(logits) + first + i) : banned;
+  }
+  return {{words[0] | words[1] << 16, words[2] | words[3] << 16, words[4] | words[5] << 16,
+           words[6] | words[7] << 16},
+          {}};
+}
+
+__device__ inline Vec8 widen(const PackedVec8& packed, DType dtype) {
+  const unsigned words[] = {packed.first.x,  packed.first.y,  packed.first.z,  packed.first.w,
+                            packed.second.x, packed.second.y, packed.second.z, packed.second.w};
+  Vec8 vec;
+  if (dtype == DType::f32) {
+#pragma unroll
+    for (int i = 0; i < vec_size; ++i) vec.logits[i] = __uint_as_float(words[i]);
+  } else if (dtype == DType::bf16) {
+#pragma unroll
+    for (int i = 0; i < vec_size; ++i) {
+      vec.logits[i] = __uint_as_float(i % 2 == 0 ? words[i / 2] << 16 : words[i / 2] & 0xFFFF0000);
+    }
+  } else {
+#pragma unroll
+    for (int i = 0; i < vec_size; ++i) {
+      const auto half = static_cast<unsigned short>(words[i / 2] >> (i % 2 * 16));
+      vec.logits[i] = __half2float(__ushort_as_half(half));
+    }
+  }
+  return vec;
+}
+
+__device__ inline void prefetch(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+/// Starts a vector on its way to L2. It may lie past the row's end.
+__device__ inline void prefetch_vec(const RowSource& row, int index) {
+  if (index * vec_size >= row.size) return;
+  prefetch(static_cast<const std::byte*>(row.logits) + index * vec_size * size_in_bytes(row.dtype));
+}
+
+__device__ inline void prefetch_edits(const EditSlot& slot, int index) {
+  constexpr int sector_bytes = 32;
+  const auto* const entries = reinterpret_cast<const std::byte*>(slot.table + index * vec_size);
+  prefetch(slot.marked + index * vec_size / 32);
+#pragma unroll
+  for (int offset = 0; offset < vec_size * static_cast<int>(sizeof(Edit)); offset += sector_bytes) {
+    prefetch(entries + offset);
+  }
+}
+
+__device__ inline Vec8 read_unedited(const RowSource& row, int index) {
+  const bool whole = is_aligned(row.logits) && (index + 1) * vec_size <= row.size;
+  return widen(whole ? load_packed(row.logits, row.dtype, index)
+                     : load_ragged(row.logits, row.dtype, index, row.size),
+               row.dtype);
+}
+
+template <int count>
+__device__ inline void read_unedited_logits(const RowSource& row, const Token (&tokens)[count],
+                                            float (&logits)[count]) {
+  const void* const from = row.logits;
+  const DType dtype = row.dtype;
+  if (dtype == DType::f32) {
+#pragma unroll
+    for (int i = 0; i < count; ++i) logits[i] = __ldca(static_cast<const float*>(from) + tokens[i]);
+    return;
+  }
+#pragma unroll
+  for (int i = 0; i < count; ++i) {
+    const unsigned short bits = __ldca(static_cast<const unsigned short*>(from) + tokens[i]);
+    logits[i] = dtype == DType::bf16 ? __uint_as_float(unsigned{bits} << 16)
+                                     : __half2float(__ushort_as_half(bits));
+  }
+}
+
+// Bits and slots are read from L2, because a chain changes its slot while the kernel runs.
+
+/// A vector's bits, of a mask or a slot that may be absent.
+__device__ inline unsigned byte_of(const RowSource& row, const std::uint32_t* bits, int index,
+                                   unsigned otherwise) {
+  if (bits == nullptr || index * vec_size >= row.size) return otherwise;
+  return __ldcg(reinterpret_cast<const unsigned char*>(bits) + index);
+}
+
+__device__ inline Edit load_edit(const EditSlot& slot, Token token) {
+  const Edit* entry = slot.table + token;
+  return {__ldcg(&entry->bias), __ldcg(&entry->dry), __ldcg(&entry->marks)};
+}
+
+/// Applies a token's edit, if it has one. The row has a slot.
+__device__ inline float edited(const RowSource& row, Token token, float logit) {
+  // The entry is read before its bit is known, so that the two loads overlap.
+  const unsigned word = __ldcg(row.slot.marked + static_cast<unsigned>(token) / 32);
+  const Edit edit = load_edit(row.slot, token);
+  return (word >> (token & 31) & 1) != 0 ? row.rule.apply(logit, edit) : logit;
+}
+
+/// A vector's bits of the row's mask and slot.
+struct Vec8Bits {
+  unsigned allowed = 0xFF;
+  unsigned marked = 0;
+
+  static __device__ Vec8Bits of(const RowSource& row, int index) {
+    return {byte_of(row, row.mask, index, 0xFF), byte_of(row, row.slot.marked, index, 0)};
+  }
+};
+
+/// Saturates, masks and edits. A NaN stays, banned or not. A logit that must end up under `floor`
+/// may be left unedited.
+__device__ inline void edit_vec(Vec8& vec, const RowSource& row, int index, Vec8Bits bits,
+                                float floor) {
+  const unsigned allowed = row.rule.only_allowed ? bits.allowed & bits.marked : bits.allowed;
+#pragma unroll
+  for (int i = 0; i < vec_size; ++i) {
+    vec.logits[i] = min_or_nan(vec.logits[i], (allowed >> i & 1) != 0 ? FLT_MAX : -infinity);
+  }
+  if (bits.marked == 0) return;
+  unsigned marked = bits.marked & vec.from(row.rule.may_raise ? -infinity : floor);
+#pragma unroll 1
+  for (; marked != 0; marked &= marked - 1) {
+    const int i = __ffs(static_cast<int>(marked)) - 1;
+    vec.set(i, row.rule.apply(vec.at(i), load_edit(row.slot, index * vec_size + i)));
+  }
+}
+
+__device__ inline Vec8 read_vec(const RowSource& row, int index, float floor = -infinity) {
+  const Vec8Bits bits = Vec8Bits::of(row, index);
+  Vec8 vec = read_unedited(row, index);
+  edit_vec(vec, row, index, bits, floor);
+  return vec;
+}
+
+/// Makes the changes of the threads `first`, `first + stride` and so on.
+__device__ inline void change_slot(const EditSlot& slot, const Changes& changes, int first,
+                                   int stride) {
+  for (int i = first; i < changes.count; i += stride) {
+    const EditChange change = changes.list[i];
+    const unsigned bit = 1U << (change.token % 32);
+    slot.table[change.token] = change.edit;
+    if (change.edit.bias == 0 && change.edit.dry == 0 && change.edit.marks == 0) {
+      atomicAnd(slot.marked + change.token / 32, ~bit);
+    } else {
+      atomicOr(slot.marked + change.token / 32, bit);
+    }
+  }
+}
+
+}  // namespace tombola::kernels::cuda

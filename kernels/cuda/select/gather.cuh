@@ -1,0 +1,220 @@
+#pragma once
+
+// The pass that makes the list of candidates. Nearly every row runs it, so it does as little as it
+// can: after the scan, a row's time is its number of instructions in sequence.
+
+#include "kernels/cuda/select/sort.cuh"
+
+namespace tombola::kernels::cuda {
+
+/// The workers read this many groups in a round, a vector to a thread, and a few rounds at once.
+inline constexpr int groups_per_round = worker_threads / lanes_per_group;
+inline constexpr int most_rounds = 4;
+
+/// Empties the list. The leader calls it before a gather.
+__device__ inline void prepare_gather() {
+  prepare_sort(workspace().list);
+  if (lane() == 0) workspace().groups_listed = 0;
+}
+
+/// Calls `write(place, bit)` for each bit of `hits`, with places from `counter`, if they all fit.
+template <class Write>
+__device__ inline void append(unsigned hits, std::int32_t& counter, const Write& write) {
+  if (hits == 0) return;
+  int place = add_in_shared(counter, __popc(hits));
+  if (place + __popc(hits) > list_capacity) return;
+#pragma unroll 1
+  do {
+    const int bit = highest_bit(hits);
+    write(place++, bit);
+    hits ^= 1U << bit;
+  } while (hits != 0);
+}
+
+/// A bit for each of this thread's groups of one listing whose maximum reaches `floor`.
+__device__ inline unsigned groups_reaching(const std::uint32_t* maxima, unsigned floor) {
+  unsigned hits = 0;
+#pragma unroll
+  for (int i = 0; i < listing_rounds; ++i) {
+    if (maxima[threadIdx.x + i * worker_threads] >= floor) hits |= 1U << i;
+  }
+  return hits;
+}
+
+/// Lists the groups that may hold a key from `floor` up.
+template <bool any_floor>
+__device__ inline void list_groups(const std::uint32_t* maxima, int size, Key floor) {
+  Workspace& space = workspace();
+  const auto floor_bits = static_cast<unsigned>(floor >> 32);
+  int base = 0;
+#pragma unroll 1
+  do {
+    const int first = base + static_cast<int>(threadIdx.x);
+    unsigned hits = groups_reaching(maxima + base, floor_bits);
+    if (any_floor) {
+      // Past the floor's own id, a tie is not enough.
+      const auto last = static_cast<int>(static_cast<unsigned>(token_of(floor)) / group_size);
+      const int rounds =
+          clamped((last - first + worker_threads) / worker_threads, 0, listing_rounds);
+      hits &= groups_reaching(maxima + base, floor_bits + 1) | ((1U << rounds) - 1);
+    }
+    append(hits, space.groups_listed, [&](int place, int bit) {
+      space.listed_groups[place] = static_cast<std::uint16_t>(first + bit * worker_threads);
+    });
+    base += groups_per_listing;
+  } while (base * group_size < size);
+}
+
+/// The row's vector at a place among those of the listed groups.
+__device__ inline unsigned listed_vec(unsigned place) {
+  return workspace().listed_groups[place / lanes_per_group] * lanes_per_group +
+         place % lanes_per_group;
+}
+
+/// A thread's places among the listed vectors: one in each round.
+struct Places {
+  unsigned first;
+  unsigned end;
+
+  /// Past the row's end if the thread has none in that round.
+  __device__ int vec(int round) const {
+    const unsigned place = first + round * worker_threads;
+    return static_cast<int>(place < end ? listed_vec(place) : limits::max_vocabulary / vec_size);
+  }
+};
+
+/// A byte for each round, with a bit for each logit that reaches the floor.
+template <DType dtype, int rounds>
+__device__ inline unsigned candidates_of_plain(const RowSource& row, Places places, float floor) {
+  const void* const logits = row.logits;
+  const int size = row.size;
+  PackedVec8 packed[rounds];
+  unsigned valid = 0;
+#pragma unroll
+  for (int i = 0; i < rounds; ++i) {
+    // An idle thread reads the row's start, which costs less than a branch.
+    const int index = places.vec(i);
+    const bool reads = index * vec_size < size;
+    packed[i] = load_packed(logits, dtype, reads ? index : 0);
+    if (reads) valid |= 0xFFU << (i * vec_size);
+    if (rounds == 1 && reads && row.slot.marked != nullptr) prefetch_edits(row.slot, index);
+  }
+  unsigned hits = 0;
+#pragma unroll
+  for (int i = 0; i < rounds; ++i) hits |= widen(packed[i], dtype).from(floor) << (i * vec_size);
+  return hits & valid;
+}
+
+template <int rounds>
+__device__ inline unsigned candidates_of_plain(const RowSource& row, Places places, float floor) {
+  if (row.dtype == DType::f32) return candidates_of_plain<DType::f32, rounds>(row, places, floor);
+  if (row.dtype == DType::f16) return candidates_of_plain<DType::f16, rounds>(row, places, floor);
+  return candidates_of_plain<DType::bf16, rounds>(row, places, floor);
+}
+
+/// The same for any row, with the tokens that an edit may raise and without those that are masked.
+__device__ __noinline__ inline unsigned candidates_of_any(Places places, float floor) {
+  const RowSource& row = workspace().pass.scan.row;
+  unsigned hits = 0;
+#pragma unroll 1
+  for (int i = 0; i < most_rounds && places.first + i * worker_threads < places.end; ++i) {
+    const int index = places.vec(i);
+    const unsigned marked = byte_of(row, row.slot.marked, index, 0);
+    const unsigned allowed =
+        byte_of(row, row.mask, index, 0xFF) & (row.rule.only_allowed ? marked : 0xFF);
+    const unsigned high = read_unedited(row, index).from(floor) | (row.rule.may_raise ? marked : 0);
+    hits |= (high & allowed) << (i * vec_size);
+  }
+  return hits;
+}
+
+/// Lists the candidates of the listed groups, each as a thread's first place and its bit.
+__device__ inline void list_candidates(int groups, float floor) {
+  Workspace& space = workspace();
+  const ScanDescriptor& scan = space.pass.scan;
+  Places places{threadIdx.x, static_cast<unsigned>(groups) * lanes_per_group};
+  const auto add = [&](unsigned hits) {
+    append(hits, space.collected,
+           [&](int place, int bit) { space.list[place] = places.first * 32 + bit; });
+  };
+  if (scan.gathers_plainly && groups <= groups_per_round) {
+    if (places.first < places.end) add(candidates_of_plain<1>(scan.row, places, floor));
+    return;
+  }
+#pragma unroll 1
+  for (; places.first < places.end; places.first += most_rounds * worker_threads) {
+    add(scan.gathers_plainly ? candidates_of_plain<most_rounds>(scan.row, places, floor)
+                             : candidates_of_any(places, floor));
+  }
+}
+
+__device__ inline Token token_of_candidate(unsigned candidate) {
+  const unsigned round = candidate % 32 / vec_size;
+  return static_cast<Token>(listed_vec(candidate / 32 + round * worker_threads) * vec_size +
+                            candidate % vec_size);
+}
+
+/// Turns `share` of a thread's candidates into keys, or into holes if they end below the floor.
+/// Returns the best. The logits are read again, since registers cannot be indexed.
+template <int share>
+__device__ inline Key key_candidates(int first, int count, Key floor) {
+  Key* const list = workspace().list;
+  const RowSource& row = workspace().pass.scan.row;
+  Token tokens[share];
+  float logits[share];
+#pragma unroll
+  for (int i = 0; i < share; ++i) {
+    const int index = first + i * worker_threads;
+    tokens[i] = token_of_candidate(static_cast<unsigned>(list[index < count ? index : first]));
+  }
+  read_unedited_logits(row, tokens, logits);
+  Key best = no_key;
+#pragma unroll
+  for (int i = 0; i < share; ++i) {
+    float logit = fminf(logits[i], FLT_MAX);
+    if (share == 1 && row.slot.marked != nullptr) logit = edited(row, tokens[i], logit);
+    const Key key = make_key(logit, tokens[i]) >= floor ? make_key(logit, tokens[i]) : no_key;
+    if (first + i * worker_threads < count) list[first + i * worker_threads] = key;
+    best = larger(best, key);
+  }
+  return best;
+}
+
+/// Lists the tokens from `floor` up. The leader has called `prepare_gather`. Returns
+/// `Workspace::collected`, which is above the capacity if the tokens do not fit. Unless
+/// `any_floor`, the floor takes in all the tokens of its value.
+template <bool any_floor>
+__device__ inline int run_gather(const std::uint32_t* maxima, Key floor) {
+  Workspace& space = workspace();
+  const int thread = static_cast<int>(threadIdx.x);
+  const int size = space.pass.scan.row.size;
+  list_groups<any_floor>(maxima, size, floor);
+  sync_workers();
+  // A row that is longer than the list hardly ever fits once nearly all of its groups are in.
+  const int groups = space.groups_listed;
+  if (groups > list_capacity || (size > list_capacity && groups * (group_size + 4) > size)) {
+    if (thread == 0) space.collected = list_capacity + 1;
+    return list_capacity + 1;
+  }
+  list_candidates(groups, value_of(floor));
+  sync_workers();
+  const int count = space.collected;
+  if (count <= few_capacity) {
+    if (thread < count) key_candidates<1>(thread, count, floor);
+    sync_workers();
+    sort_few(space.list, space.list, count);
+  } else if (count <= list_capacity) {
+    const bool has_edits = space.pass.scan.row.slot.marked != nullptr;
+    Key best = no_key;
+#pragma unroll 1
+    for (int first = thread; first < count; first += (has_edits ? 1 : 3) * worker_threads) {
+      best = larger(best, has_edits ? key_candidates<1>(first, count, floor)
+                                    : key_candidates<3>(first, count, floor));
+    }
+    best = warp_max(best);
+    if (const int warp = warp_index(); lane() == 0) space.warp_best[warp] = best;
+  }
+  return count;
+}
+
+}  // namespace tombola::kernels::cuda

@@ -1,0 +1,212 @@
+#pragma once
+
+// How the leader answers the query in `pass().query`. A question that the list covers never touches
+// the row. Otherwise the list is made longer, and if that would overflow it, the workers narrow the
+// answer down with histograms over the row.
+
+#include "kernels/cuda/select/leader_blocks.cuh"
+#include "kernels/cuda/select/leader_narrow.cuh"
+
+namespace tombola::kernels::cuda::leader {
+
+/// For any measure. `sorted` holds rank keys in the query's order.
+__device__ __noinline__ inline Selected select_sorted(const Key* sorted, Goal goal) {
+  const Query& query = pass().query;
+  const Selected selected = walk<few_capacity / warp_size>(sorted, goal, [&](Key key) {
+    return query.survivors.contains(key) ? amount_in(query, key) : 0;
+  });
+  return {order_key_in(query, selected.key), selected.total};
+}
+
+/// Tells the workers which groups a pass over the row must look at.
+__device__ inline void bound_row_pass() {
+  const Query& query = pass().query;
+  const KeyRange window = query.window;
+  // A window within one value, as that of the id order always is, is a range of ids.
+  const bool by_id = (window.first >> 32) == (window.last >> 32);
+  const auto group_of = [](Key key) {
+    return static_cast<int>(smaller<unsigned>(token_of(key), size() - 1) / group_size);
+  };
+  Key floor = query.order == Order::rank ? window.last : no_key;
+  if (query.order == Order::nearest && window.last != no_key) {
+    // A little low, for the rounding of the distance.
+    floor = last_key_at(__fmaf_rd(value_of(window.last), 1.001F, query.centre));
+  }
+  write_once([&] {
+    pass().floor = larger(query.survivors.last, floor);
+    pass().first_group = by_id ? group_of(window.first) : 0;
+    pass().end_group = by_id ? group_of(window.last) + 1 : group_count();
+  });
+}
+
+/// Replaces the list with the query's tokens, if they fit.
+__device__ __noinline__ inline bool collect_from_row() {
+  bound_row_pass();
+  write_once([] { workspace().collected = 0; });
+  run_pass(PassKind::collect, true);
+  write_once([] {
+    pass().list_count = workspace().collected;
+    state().list_floor = nan_key;
+    state().list_is_sorted = false;
+    state().split.scale = 0;
+  });
+  return pass().list_count <= list_capacity;
+}
+
+/// Where the keys are likely to be, in the orders that are not by rank or id.
+__device__ inline KeyRange likely_extent_of_scores(const Query& query) {
+  const float depth = query.order == Order::nearest ? __fdividef(14, query.weigher.scale) : 28;
+  return {first_key_at(0), last_key_at(-depth)};
+}
+
+/// Where the order keys near the goal are likely to be.
+__device__ __noinline__ inline KeyRange likely_extent_in_row(Goal goal) {
+  const Query& query = pass().query;
+  if (query.order == Order::id) return all_ids();
+  if (query.order != Order::rank) return likely_extent_of_scores(query);
+  const Key first = smaller(query.survivors.first, state().best);
+  const float top = value_of(first);
+  const float lowest = lowest_maximum();
+  float depth = 8 * (top - lowest);
+  if (query.measure == Measure::weight) {
+    // The tokens under this share of the best one's weight cannot make up what the goal leaves.
+    const float left = static_cast<float>(state().row_mass - goal.value + 1) / full_weight;
+    depth = __fdividef(goal.kind == Goal::Kind::amount ? -__log2f(left / size()) : 28,
+                       query.weigher.scale);
+  }
+  // If the maxima all tie, the ids are what matters.
+  const Key last =
+      top == lowest ? make_key(top, size() - 1) : last_key_at(top - clamped(depth, 0.F, 56.F));
+  return {first, larger(query.survivors.last, last)};
+}
+
+/// As `narrow_list`, for the row.
+__device__ __noinline__ inline Key narrow_row(Goal goal, KeyRange extent) {
+  Query& query = pass().query;
+  while (true) {
+    const Buckets buckets(extent);
+    write_once([&] {
+      pass().buckets = buckets;
+      pass().goal = goal;
+    });
+    bound_row_pass();
+    run_pass(PassKind::histogram, true);
+    const Found found = workspace().found;
+    if (found.index < 0) return no_key;
+    goal = {.value = found.rest};
+    const KeyRange bucket = buckets.range_of(found.index);
+    const KeyRange all = query.order == Order::id ? all_ids() : KeyRange{};
+    write_once([&] { query.window = overlap(overlap(bucket, all), query.window); });
+    const bool listed = collect_from_row();
+    extent = take_reported_extent(true);
+    if (listed) return narrow_list(goal, extent).key;
+  }
+}
+
+__device__ inline Selected select_in_list(Goal goal) {
+  const Query& query = pass().query;
+  if (query.order > Order::id) return narrow_list(goal, likely_extent_of_scores(query));
+  if (!state().list_is_sorted) {
+    return narrow_list(goal, likely_extent(query, goal, state().best, state().list_floor));
+  }
+  return select_sorted(query.order == Order::id ? workspace().by_id : workspace().by_order, goal);
+}
+
+/// Answers a query that no list covers, by passes over the row.
+__device__ __noinline__ inline Key select_in_row(Goal goal) {
+  if (asks(pass().query, Order::id, Measure::weight)) return select_from_split(goal);
+  const KeyRange extent = likely_extent_in_row(goal);
+  const Buckets buckets(extent);
+  const bool tied = value_of(extent.first) == value_of(extent.last);
+  if (asks(pass().query, Order::rank, Measure::weight) && goal.kind == Goal::Kind::amount &&
+      (buckets.by_value() || tied)) {
+    const KeyRange doubtful = tied ? tied_bracket(goal.value)
+                                   : sample_bracket(buckets, state().row_mass - goal.value + 1);
+    const std::uint64_t sure = split_row(doubtful);
+    if (sure < goal.value && pass().list_count <= list_capacity) {
+      const KeyRange listed =
+          doubtful.last < extent.last ? KeyRange{doubtful.first, extent.last} : doubtful;
+      const Key key = narrow_list({.value = goal.value - sure}, listed).key;
+      if (key != no_key) return key;
+    }
+  }
+  return narrow_row(goal, extent);
+}
+
+/// The floor of the first list, for a goal among the best tokens.
+__device__ inline Key first_floor(bool counting, Goal goal) {
+  constexpr std::uint64_t enough_for_most_nuclei = 100;
+  const std::uint64_t count = counting ? goal.value : enough_for_most_nuclei;
+  return floor_for_count(
+      static_cast<std::int32_t>(smaller<std::uint64_t>(count, list_capacity + 1)));
+}
+
+/// The floor of a longer list, after one that fell short of the goal.
+__device__ inline Key next_floor(Goal goal, std::uint64_t listed_mass) {
+  const bool counting = pass().query.measure == Measure::count;
+  if (state().list_floor == nan_key) return first_floor(counting, goal);
+  if (counting) {
+    const auto count = static_cast<std::int32_t>(smaller<std::uint64_t>(goal.value, list_capacity));
+    return floor_for_count(smaller(4 * larger(count, pass().list_count), list_capacity));
+  }
+  return floor_for_mass(goal.value, listed_mass);
+}
+
+__device__ __noinline__ inline Key select(Goal goal) {
+  constexpr int most_lists = 5;
+  const Query& query = pass().query;
+  if (asks(query, Order::id, Measure::weight) && split_serves()) return select_from_split(goal);
+  if (state().first_list_failed) {
+    write_once([] { state().first_list_failed = false; });
+    return select_in_row(goal);
+  }
+  const Key last = query.survivors.last;
+  const bool prefix = asks_for_prefix(query, goal);
+  for (int lists = 0; lists < most_lists; ++lists) {
+    const Key floor = state().list_floor;
+    Selected selected{no_key, 0};
+    if (floor <= last || (prefix && floor != nan_key)) selected = select_in_list(goal);
+    if (floor <= last || selected.key != no_key) return selected.key;
+    const Key next = prefix && lists < most_lists - 2 ? next_floor(goal, selected.total) : last;
+    const bool needs_split =
+        query.measure == Measure::weight && next == no_key && size() > list_capacity;
+    if (needs_split) break;
+    if (!gather(next < floor ? larger(next, last) : last)) break;
+  }
+  return select_in_row(goal);
+}
+
+__device__ __noinline__ inline Totals totals() {
+  const bool listed = cover();
+  bound_row_pass();
+  write_once([&] { pass().over_list = listed; });
+  run_pass(PassKind::totals, !listed);
+  return reported_totals(!listed);
+}
+
+__device__ __noinline__ inline Ranked ranked(std::int32_t count) {
+  Query& query = pass().query;
+  Workspace& space = workspace();
+  const Key last = select({.value = static_cast<std::uint64_t>(count)});
+  KeyRange& range = query.order == Order::rank ? query.survivors : query.window;
+  write_once([&] { range.last = larger(range.last, last); });
+  if (state().list_floor > query.survivors.last) collect_from_row();
+  if (!state().list_is_sorted || query.order != Order::rank) {
+    write_once([] { state().list_is_sorted = false; });
+    prepare_sort(space.few_order_keys);
+    run_pass(PassKind::sort_query);
+  }
+
+  int found = 0;
+#pragma unroll 1
+  for (int i = lane(); i < few_capacity; i += warp_size) {
+    const Key key = order_key_in(query, space.by_order[i]);
+    const unsigned ballot = __ballot_sync(all_lanes, key != no_key);
+    if (key != no_key) space.few[found + lanes_before(ballot)] = key;
+    found += __popc(ballot);
+  }
+  __syncwarp();
+  return {space.few, found};
+}
+
+}  // namespace tombola::kernels::cuda::leader

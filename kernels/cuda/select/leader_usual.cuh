@@ -1,0 +1,74 @@
+#pragma once
+
+// The usual stages on a fast path's list. They and their answers are those of the general path,
+// which starts over, with the scan and the list in hand, if the list does not do.
+
+#include "kernels/cuda/select/leader_narrow.cuh"
+#include "kernels/stages/stages.hpp"
+
+namespace tombola::kernels::cuda::leader {
+
+struct FirstList {
+  Key floor;
+  Key best;
+  int count;
+  std::uint64_t row_mass;
+};
+
+/// Answers from the list, or else notes that it cannot.
+template <bool sorted>
+class ListedRow {
+ public:
+  __device__ explicit ListedRow(const FirstList& list)
+      : list_(list), failed_(list.best == no_key) {}
+
+  __device__ bool failed() const { return failed_; }
+  __device__ std::uint64_t row_mass(const Weigher& /*weigher*/) const { return list_.row_mass; }
+
+  __device__ Token draw_row(const Weigher& /*weigher*/, std::uint64_t /*bits*/) {
+    failed_ = true;
+    return 0;
+  }
+
+  __device__ Totals totals(const Query& /*query*/) {
+    failed_ = true;
+    return {};
+  }
+
+  __device__ Key select(const Query& query, Goal goal) {
+    const Key key = sorted ? select_if_sorted(query, goal, list_.floor, list_.count)
+                           : select_by_narrowing(query, goal);
+    failed_ |= key == nan_key;
+    return key;
+  }
+
+ private:
+  __device__ Key select_by_narrowing(const Query& query, Goal goal) const {
+    const bool covered = list_.floor <= query.survivors.last;
+    if (failed_ || !(covered || asks_for_prefix(query, goal))) return nan_key;
+    write_once([&] { pass().query = query; });
+    const KeyRange extent = likely_extent(query, goal, list_.best, list_.floor);
+    const Key key = narrow_list(goal, extent, sync_cta).key;
+    return key != no_key || covered ? key : nan_key;
+  }
+
+  FirstList list_;
+  bool failed_;
+};
+
+/// `stages` has a bit for each of `usual_stages` that the row has. Returns the token, or -1.
+template <bool sorted>
+__device__ inline Token draw_from_list(const FirstList& list, unsigned stages,
+                                       const Program& program, std::uint64_t bits) {
+  constexpr auto order = usual_stages;
+  ListedRow<sorted> row(list);
+  Survivors<ListedRow<sorted>> survivors(row, list.best);
+#pragma unroll
+  for (std::size_t i = 0; i < order.size(); ++i) {
+    if ((stages >> i & 1) != 0) apply_common_stage(survivors, order[i], program);
+  }
+  const Token token = survivors.draw(bits);
+  return row.failed() ? -1 : token;
+}
+
+}  // namespace tombola::kernels::cuda::leader

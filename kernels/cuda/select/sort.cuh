@@ -1,0 +1,74 @@
+#pragma once
+
+// How the workers sort a few keys: by comparing each with all the others.
+
+#include "kernels/cuda/workspace.cuh"
+
+namespace tombola::kernels::cuda {
+
+/// Four lanes compare one of a few keys with all the others, two at a time.
+inline constexpr int lanes_per_key = 4;
+inline constexpr int keys_per_warp = warp_size / lanes_per_key;
+/// Such keys are padded with `no_key` to a multiple of this.
+inline constexpr int keys_per_round = 8 * lanes_per_key;
+
+/// Calls `visit(index)` for this lane's share of the pairs of `count` keys.
+template <class Visit>
+__device__ inline void visit_pairs(int count, const Visit& visit) {
+  const int mine = lane() % lanes_per_key;
+#pragma unroll 1
+  for (int first = 0; first < count; first += keys_per_round) {
+#pragma unroll
+    for (int i = 0; i < keys_per_round / 2; i += lanes_per_key) visit(first / 2 + i + mine);
+  }
+}
+
+template <class T>
+__device__ inline T sum_for_key(T mine) {
+  mine += __shfl_xor_sync(all_lanes, mine, 1);
+  return mine + __shfl_xor_sync(all_lanes, mine, 2);
+}
+
+__device__ inline ulonglong2 pair_of(const Key* keys, int index) {
+  return reinterpret_cast<const ulonglong2*>(keys)[index];
+}
+
+/// With a whole warp.
+__device__ inline void clear_few(Key* keys) {
+#pragma unroll
+  for (int i = 0; i < few_capacity / 2; i += warp_size)
+    reinterpret_cast<uint4*>(keys)[i + lane()] = {};
+}
+
+/// The leader does this before a pass that may sort `keys`.
+__device__ inline void prepare_sort(Key* keys) {
+  clear_few(keys);
+  clear_few(workspace().by_order);
+  clear_few(workspace().by_id);
+  if (lane() == 0) workspace().collected = 0;
+}
+
+/// Places each key by counting the keys that come before it.
+__device__ inline void sort_few(const Key* order_keys, const Key* keys, int count) {
+#pragma unroll 1
+  for (int first = warp_index() * keys_per_warp; first < count;
+       first += worker_warps * keys_per_warp) {
+    const int index = first + lane() / lanes_per_key;
+    const Key mine = order_keys[index];
+    unsigned before = 0;
+    visit_pairs(count, [&](int pair) {
+      const ulonglong2 others = pair_of(order_keys, pair);
+      for (const Key other : {others.x, others.y}) {
+        if (other > mine) before += 1;
+        if (static_cast<unsigned>(other) > static_cast<unsigned>(mine)) before += 1U << 16;
+      }
+    });
+    before = sum_for_key(before);
+    // One lane writes each order.
+    Key* const out = lane() % 2 == 0 ? workspace().by_order + (before & 0xFFFF)
+                                     : workspace().by_id + (before >> 16);
+    if (lane() % lanes_per_key < 2 && mine != no_key) *out = keys[index];
+  }
+}
+
+}  // namespace tombola::kernels::cuda

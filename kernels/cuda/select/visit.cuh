@@ -1,0 +1,168 @@
+#pragma once
+
+// The passes that visit a query's tokens, in the list or in those groups of the row that can hold
+// any.
+
+#include "kernels/cuda/select/locate.cuh"
+
+namespace tombola::kernels::cuda {
+
+/// The rare orders and measures stay out of line, which keeps the common code short.
+__device__ __noinline__ inline Key rare_order_key(const Query& query, float logit, Token token) {
+  return query.order_key(logit, token);
+}
+
+__device__ __noinline__ inline std::uint64_t rare_amount(const Query& query, float logit,
+                                                         Token token) {
+  return query.amount(logit, token);
+}
+
+/// The order key of the token with this rank key, or `no_key` if the query leaves it out.
+__device__ inline Key order_key_in(const Query& query, Key key) {
+  if (!query.survivors.contains(key)) return no_key;
+  if (query.order != Order::rank) {
+    key = query.order == Order::id ? make_key(0, token_of(key))
+                                   : rare_order_key(query, value_of(key), token_of(key));
+  }
+  return query.window.contains(key) ? key : no_key;
+}
+
+__device__ inline std::uint64_t amount_in(const Query& query, Key key) {
+  if (query.measure == Measure::count) return 1;
+  if (query.measure == Measure::weight) return query.weigher.weight(value_of(key));
+  return rare_amount(query, value_of(key), token_of(key));
+}
+
+/// Calls `visit(vec, first_token, idle)` with the whole warp. Each warp lists the groups that it
+/// must read, then reads eight at once.
+template <class Visit>
+__device__ inline void visit_row(const WorkerPlace& place, const Pass& pass, const Visit& visit) {
+  constexpr int groups_at_once = warp_size / lanes_per_group;
+  std::uint16_t* const groups = workspace().groups_to_read[warp_index()];
+  const int stride = place.warps * warp_size;
+  const float floor = value_of(pass.floor);
+  for (int base = pass.first_group + place.warp * warp_size; base < pass.end_group;) {
+    int count = 0;
+    __syncwarp();
+#pragma unroll 3
+    for (int round = 0; round < listing_rounds; ++round, base += stride) {
+      const int group = base + lane();
+      const unsigned maximum = group < pass.end_group ? place.summary.group_maxima[group] : 0;
+      const bool wanted = bound_of(maximum, group * group_size) >= pass.floor;
+      const unsigned ballot = __ballot_sync(all_lanes, wanted);
+      if (wanted) groups[count + lanes_before(ballot)] = static_cast<std::uint16_t>(group);
+      count += __popc(ballot);
+    }
+    __syncwarp();
+    if (count == 0) continue;
+
+    const auto vec_at = [&](int i) {
+      const int mine = smaller(i + lane() / lanes_per_group, count - 1);
+      return groups[mine] * lanes_per_group + lane() % lanes_per_group;
+    };
+    constexpr int ahead = 4 * groups_at_once;
+#pragma unroll 1
+    for (int i = groups_at_once; i < smaller(ahead, count); i += groups_at_once) {
+      prefetch_vec(pass.scan.row, vec_at(i));
+    }
+#pragma unroll 1
+    for (int i = 0; i < count; i += groups_at_once) {
+      if (i + ahead < count) prefetch_vec(pass.scan.row, vec_at(i + ahead));
+      const int index = vec_at(i);
+      const bool idle = i + lane() / lanes_per_group >= count;
+      visit(read_vec(pass.scan.row, index, floor), index * vec_size, idle);
+    }
+  }
+}
+
+/// Calls `visit(rank key)` with the whole warp. Idle lanes get `no_key`.
+template <class Visit>
+__device__ inline void visit_list(const Pass& pass, const Visit& visit) {
+  const int count = pass.list_count;
+#pragma unroll 1
+  for (int i = warp_index() * warp_size; i < count; i += worker_threads) {
+    visit(i + lane() < count ? workspace().list[i + lane()] : no_key);
+  }
+}
+
+/// No token of the query has a higher logit.
+__device__ inline float highest_in(const Query& query) {
+  const Key window = query.order == Order::rank ? query.window.first : nan_key;
+  return fminf(value_of(smaller(query.survivors.first, window)), FLT_MAX);
+}
+
+/// As `visit_list`, for the row's tokens that may belong to the query.
+template <class Visit>
+__device__ inline void visit_sparsely(const WorkerPlace& place, const Pass& pass,
+                                      const Visit& visit) {
+  const float low = value_of(pass.floor);
+  const float high = highest_in(pass.query);
+  visit_row(place, pass, [&](const Vec8& vec, Token token, bool idle) {
+    unsigned hits = idle ? 0 : vec.within(low, high);
+#pragma unroll 1
+    for (; __any_sync(all_lanes, hits != 0); hits &= hits - 1) {
+      const int i = __ffs(static_cast<int>(hits)) - 1;
+      visit(hits != 0 ? make_key(vec.at(i), token + i) : no_key);
+    }
+  });
+}
+
+/// Lists a vector's `hits`. Returns whether they fitted.
+__device__ inline bool list_from_cluster(Workspace& home, const Vec8& vec, Token first,
+                                         unsigned hits) {
+  int index = atomicAdd(&home.collected, __popc(hits));
+  if (index + __popc(hits) > list_capacity) return false;
+#pragma unroll 1
+  for (; hits != 0; hits &= hits - 1) {
+    home.list[index++] = make_key(vec.at(lowest_bit(hits)), first + lowest_bit(hits));
+  }
+  return true;
+}
+
+/// With the whole warp.
+__device__ inline void report_extent(Totals& report, KeyRange mine) {
+  const KeyRange extent{warp_max(mine.first), warp_min(mine.last)};
+  if (lane() != 0) return;
+  report.first = extent.first;
+  report.last = extent.last;
+}
+
+/// Lists the query's tokens while they fit, and reports the extent of their order keys.
+__device__ inline void run_collect(const WorkerPlace& place, const Pass& pass) {
+  KeyRange extent{no_key, nan_key};
+  bool full = false;
+  const float low = value_of(pass.floor);
+  const float high = highest_in(pass.query);
+  visit_row(place, pass, [&](const Vec8& vec, Token first, bool idle) {
+    unsigned kept = 0;
+#pragma unroll 1
+    for (unsigned hits = idle ? 0 : vec.within(low, high); hits != 0; hits &= hits - 1) {
+      const int i = lowest_bit(hits);
+      const Key order_key = order_key_in(pass.query, make_key(vec.at(i), first + i));
+      if (order_key == no_key) continue;
+      extent = {larger(extent.first, order_key), smaller(extent.last, order_key)};
+      kept |= 1U << i;
+    }
+    if (kept != 0 && !full) full = !list_from_cluster(place.home, vec, first, kept);
+  });
+  report_extent(place.home.warp_totals[place.warp], extent);
+}
+
+__device__ inline bool asks(const Query& query, Order order, Measure measure) {
+  return query.order == order && query.measure == measure;
+}
+
+__device__ inline void run_probabilities(const WorkerPlace& place, const Pass& pass) {
+  const int vecs = (pass.scan.row.size + vec_size - 1) / vec_size;
+  for (int index = place.warp * warp_size + lane(); index < vecs;
+       index += place.warps * warp_size) {
+    const Vec8 vec = read_vec(pass.scan.row, index);
+#pragma unroll 1
+    for (int i = 0; i < smaller(vec_size, pass.scan.row.size - index * vec_size); ++i) {
+      const Token token = index * vec_size + i;
+      pass.probabilities[token] = pass.query.probability(vec.at(i), token, pass.goal.value);
+    }
+  }
+}
+
+}  // namespace tombola::kernels::cuda
