@@ -1,7 +1,16 @@
 find_package(nlohmann_json 3.10 REQUIRED)
 
 add_library(tombola_protocol STATIC
-  json.cpp params_json.cpp request_checks.cpp stage_names.cpp status.cpp step_checks.cpp utf8.cpp
+  checker.cpp
+  field_readers.cpp
+  json.cpp
+  parameters.cpp
+  params_json.cpp
+  request_checks.cpp
+  stage_names.cpp
+  status.cpp
+  step_checks.cpp
+  utf8.cpp
   warnings.cpp)
 target_include_directories(tombola_protocol PUBLIC
   "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>"

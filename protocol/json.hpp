@@ -16,6 +16,12 @@ namespace tombola::json {
 
 using Value = nlohmann::json;
 
+/// One member of a body.
+struct Given {
+  std::string_view key;
+  const Value& value;
+};
+
 struct Refusal : std::runtime_error {
   using std::runtime_error::runtime_error;
 

@@ -4,6 +4,8 @@
 #include <array>
 #include <string>
 
+#include "protocol/enum_names.hpp"
+
 namespace tombola {
 namespace {
 
@@ -15,20 +17,8 @@ struct Spelling {
 
 using enum Stage;
 
-/// Our own names come first, in the order of the enumeration.
+/// Other engines' names. Ours are in enum_names.hpp.
 constexpr auto spellings = std::to_array<Spelling>({
-    {"temperature", {temperature}},
-    {"top_k", {top_k}},
-    {"top_p", {top_p}},
-    {"min_p", {min_p}},
-    {"top_n_sigma", {top_n_sigma}},
-    {"typical_p", {typical_p}},
-    {"top_a", {top_a}},
-    {"epsilon_cutoff", {epsilon_cutoff}},
-    {"eta_cutoff", {eta_cutoff}},
-    {"xtc", {xtc}},
-    {"penalties", {penalties}},
-    {"dry", {dry}},
     {"temp", {temperature}},
     {"nucleus", {top_p}},
     {"top_p_top_k", {top_k, top_p}, 2},
@@ -49,8 +39,6 @@ constexpr auto spellings = std::to_array<Spelling>({
 
 }  // namespace
 
-std::string_view name(Stage stage) { return spellings.at(static_cast<std::size_t>(stage)).name; }
-
 std::string plain_spelling(std::string_view name) {
   std::string plain(name);
   for (char& letter : plain) {
@@ -60,10 +48,12 @@ std::string plain_spelling(std::string_view name) {
   return plain;
 }
 
-std::optional<std::span<const Stage>> stages_named(std::string_view name) {
-  const auto* const found = std::ranges::find(spellings, plain_spelling(name), &Spelling::name);
+std::optional<std::vector<Stage>> stages_named(std::string_view name) {
+  const std::string plain = plain_spelling(name);
+  if (const auto stage = enumerator_named<Stage>(plain)) return std::vector{*stage};
+  const auto* const found = std::ranges::find(spellings, plain, &Spelling::name);
   if (found == spellings.end()) return {};
-  return std::span(found->stages).first(found->count);
+  return std::vector(found->stages.begin(), found->stages.begin() + found->count);
 }
 
 std::string_view sampler_with_letter(char letter) {

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "kernels/sequence/wire.hpp"
+#include "protocol/parameters.hpp"
 
 namespace tombola::kernels {
 namespace {
@@ -18,8 +19,9 @@ constexpr std::size_t size_offset = magic.size() + sizeof version;
 constexpr std::size_t header_bytes = size_offset + sizeof(std::uint64_t);
 constexpr std::size_t crc_bytes = sizeof(std::uint32_t);
 
-/// A name that has been released keeps its type and its meaning for ever. A record that is added
-/// must mean, when it is absent, what earlier releases did.
+/// The records other than the parameters. A name that has been released keeps its type and its
+/// meaning for ever. A record that is added must mean, when it is absent, what earlier releases
+/// did.
 template <class MaybeConstSnapshot, class Visit>
 void for_each_record(MaybeConstSnapshot& snapshot, Visit visit) {
   visit("vocabulary.size", snapshot.vocabulary.size);
@@ -33,56 +35,6 @@ void for_each_record(MaybeConstSnapshot& snapshot, Visit visit) {
   visit("drawn", snapshot.progress.drawn);
   visit("end_reported", snapshot.progress.end_reported);
   visit("has_processor", snapshot.has_processor);
-
-  auto& params = snapshot.request.params;
-  visit("seed", params.seed);
-  visit("profile", params.profile);
-  visit("samplers", params.samplers);
-  visit("temperature", params.temperature);
-  visit("dynatemp_range", params.dynatemp_range);
-  visit("dynatemp_exponent", params.dynatemp_exponent);
-  visit("top_k", params.top_k);
-  visit("top_p", params.top_p);
-  visit("min_p", params.min_p);
-  visit("top_n_sigma", params.top_n_sigma);
-  visit("typical_p", params.typical_p);
-  visit("top_a", params.top_a);
-  visit("epsilon_cutoff", params.epsilon_cutoff);
-  visit("eta_cutoff", params.eta_cutoff);
-  visit("xtc_probability", params.xtc_probability);
-  visit("xtc_threshold", params.xtc_threshold);
-  visit("min_keep", params.min_keep);
-  visit("mirostat", params.mirostat);
-  visit("mirostat_tau", params.mirostat_tau);
-  visit("mirostat_eta", params.mirostat_eta);
-  visit("adaptive_target", params.adaptive_target);
-  visit("adaptive_decay", params.adaptive_decay);
-  visit("logit_bias", params.logit_bias);
-  visit("repetition_penalty", params.repetition_penalty);
-  visit("frequency_penalty", params.frequency_penalty);
-  visit("presence_penalty", params.presence_penalty);
-  visit("repeat_last_n", params.repeat_last_n);
-  visit("dry_multiplier", params.dry_multiplier);
-  visit("dry_base", params.dry_base);
-  visit("dry_allowed_length", params.dry_allowed_length);
-  visit("dry_penalty_last_n", params.dry_penalty_last_n);
-  visit("dry_sequence_breaker_ids", params.dry_sequence_breaker_ids);
-  visit("dry_sequence_breakers", params.dry_sequence_breakers);
-  visit("allowed_token_ids", params.allowed_token_ids);
-  visit("bad_words_ids", params.bad_words_ids);
-  visit("no_repeat_ngram_size", params.no_repeat_ngram_size);
-  visit("max_tokens", params.max_tokens);
-  visit("min_tokens", params.min_tokens);
-  visit("ignore_eos", params.ignore_eos);
-  visit("stop_token_ids", params.stop_token_ids);
-  visit("stop_sequences", params.stop_sequences);
-  visit("stop", params.stop);
-  visit("logprobs", params.logprobs);
-  visit("logprobs_mode", params.logprobs_mode);
-  visit("n", params.n);
-  visit("beam_width", params.beam_width);
-  visit("length_penalty", params.length_penalty);
-  visit("early_stopping", params.early_stopping);
 }
 
 std::uint32_t crc_of(Bytes bytes) {
@@ -179,6 +131,11 @@ std::vector<std::byte> encode(const Snapshot& snapshot) {
   out.put_all(version, std::uint64_t{0});
   for_each_record(snapshot,
                   [&](std::string_view name, const auto& value) { put_record(out, name, value); });
+  const Params& params = snapshot.request.params;
+  for (const Parameter& parameter : parameters()) {
+    if (parameter.is_default(params)) continue;
+    parameter.visit([&](const auto& value) { put_record(out, parameter.name, value); }, params);
+  }
   out.put_at(size_offset, std::uint64_t{out.bytes.size() + crc_bytes});
   out.put(crc_of(out.bytes));
   return std::move(out.bytes);
@@ -199,7 +156,11 @@ Result<Snapshot> decode(Bytes bytes) {
         known = true;
         record.get(value);
       });
-      if (!known) refuse_unknown(name);
+      if (const Parameter* parameter = parameter_named(name)) {
+        parameter->visit([&](auto& value) { record.get(value); }, snapshot.request.params);
+      } else if (!known) {
+        refuse_unknown(name);
+      }
       record.require(record.done());
     }
     return snapshot;

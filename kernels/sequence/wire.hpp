@@ -8,9 +8,9 @@
 #include <type_traits>
 
 #include "kernels/sequence/snapshot.hpp"
+#include "protocol/enum_names.hpp"
 #include "protocol/failure.hpp"
 #include "protocol/request_checks.hpp"
-#include "protocol/stage_names.hpp"
 #include "tombola/limits.hpp"
 
 namespace tombola::kernels::wire {
@@ -24,32 +24,6 @@ concept Number = std::is_arithmetic_v<T> &&(sizeof(T) == 4 || sizeof(T) == 8);
 
 template <Number T>
 using BitsOf = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
-
-/// An enumerator is stored by name, so that the enumerations are free to change. These return an
-/// empty name past the last one.
-inline std::string_view spelling(Profile profile) {
-  switch (profile) {
-    case Profile::vllm: return "vllm";
-    case Profile::llama_cpp: return "llama.cpp";
-    case Profile::hf: return "hf";
-  }
-  return {};
-}
-
-inline std::string_view spelling(LogprobsMode mode) {
-  switch (mode) {
-    case LogprobsMode::raw: return "raw";
-    case LogprobsMode::processed: return "processed";
-  }
-  return {};
-}
-
-inline std::string_view spelling(Stage stage) { return stage <= Stage::dry ? name(stage) : ""; }
-
-template <class T>
-concept Named = requires(T value) {
-  spelling(value);
-};
 
 class Writer {
  public:
@@ -69,7 +43,8 @@ class Writer {
   }
 
   void put(bool value) { bytes.push_back(static_cast<std::byte>(value)); }
-  void put(Named auto value) { put(spelling(value)); }
+  /// By name, so that the enumerations are free to change.
+  void put(NamedEnum auto value) { put(spelling(value)); }
   void put(const TokenBias& entry) { put_all(entry.token, entry.bias); }
   void put(const Steering& steering) { put_all(steering.mirostat_mu, steering.adaptive_mean); }
   void put(const Progress::Drawn& drawn) { put_all(drawn.token, drawn.steering); }
@@ -126,15 +101,11 @@ class Reader {
     value = byte == std::byte{1};
   }
 
-  template <Named T>
+  template <NamedEnum T>
   void get(T& value) {
-    const std::string_view wanted = text();
-    for (int number = 0;; ++number) {
-      value = static_cast<T>(number);
-      if (spelling(value).empty()) break;
-      if (spelling(value) == wanted) return;
-    }
-    refuse("made by a newer release: " + std::string(what_) + " has an unknown value");
+    const std::optional<T> named = enumerator_named<T>(text());
+    if (!named) refuse("made by a newer release: " + std::string(what_) + " has an unknown value");
+    value = *named;
   }
 
   void get(std::string& value) { value = text(); }

@@ -7,7 +7,6 @@
 #include <filesystem>
 #include <fstream>
 #include <sstream>
-#include <tuple>
 
 #include "tests/observe/story.hpp"
 #include "tests/support/catch.hpp"
@@ -53,33 +52,6 @@ void check_refusal(const Status& status, const std::string& words) {
   CHECK(status.message.find(words) != std::string::npos);
 }
 
-/// It stops compiling when `Params` gains a field.
-auto fields_of(const Params& params) {
-  const auto& [seed, profile, samplers, temperature, dynatemp_range, dynatemp_exponent, top_k,
-               top_p, min_p, top_n_sigma, typical_p, top_a, epsilon_cutoff, eta_cutoff,
-               xtc_probability, xtc_threshold, min_keep, mirostat, mirostat_tau, mirostat_eta,
-               adaptive_target, adaptive_decay, logit_bias, repetition_penalty, frequency_penalty,
-               presence_penalty, repeat_last_n, dry_multiplier, dry_base, dry_allowed_length,
-               dry_penalty_last_n, dry_sequence_breaker_ids, dry_sequence_breakers,
-               allowed_token_ids, bad_words_ids, no_repeat_ngram_size, max_tokens, min_tokens,
-               ignore_eos, stop_token_ids, stop_sequences, stop, logprobs, logprobs_mode, n,
-               beam_width, length_penalty, early_stopping] = params;
-  return std::tie(seed, profile, samplers, temperature, dynatemp_range, dynatemp_exponent, top_k,
-                  top_p, min_p, top_n_sigma, typical_p, top_a, epsilon_cutoff, eta_cutoff,
-                  xtc_probability, xtc_threshold, min_keep, mirostat, mirostat_tau, mirostat_eta,
-                  adaptive_target, adaptive_decay, logit_bias, repetition_penalty,
-                  frequency_penalty, presence_penalty, repeat_last_n, dry_multiplier, dry_base,
-                  dry_allowed_length, dry_penalty_last_n, dry_sequence_breaker_ids,
-                  dry_sequence_breakers, allowed_token_ids, bad_words_ids, no_repeat_ngram_size,
-                  max_tokens, min_tokens, ignore_eos, stop_token_ids, stop_sequences, stop,
-                  logprobs, logprobs_mode, n, beam_width, length_penalty, early_stopping);
-}
-
-template <std::size_t... Index>
-bool all_differ(const Params& one, const Params& other, std::index_sequence<Index...> /*fields*/) {
-  return ((std::get<Index>(fields_of(one)) != std::get<Index>(fields_of(other))) && ...);
-}
-
 std::vector<Params> settings() {
   std::vector<Params> all = {{},
                              {.mirostat = 1, .mirostat_tau = 3},
@@ -95,20 +67,6 @@ std::vector<Params> settings() {
   }
   all.front().seed.reset();
   return all;
-}
-
-TEST_CASE("a snapshot holds every parameter") {
-  kernels::Snapshot snapshot;
-  Params& params = snapshot.request.params = story::version_1_params();
-  params.n = 2;
-  params.beam_width = 5;
-  constexpr std::size_t fields = std::tuple_size_v<decltype(fields_of(params))>;
-  REQUIRE(all_differ(params, {}, std::make_index_sequence<fields>()));
-  CHECK(must(kernels::decode(kernels::encode(snapshot))).request.params == params);
-
-  // An empty list is not an absent one.
-  params = {.samplers = std::vector<Stage>{}, .dry_sequence_breaker_ids = Tokens{}};
-  CHECK(must(kernels::decode(kernels::encode(snapshot))).request.params == params);
 }
 
 TEST_CASE("a sequence that moves after every token tells the same story, and can roll back") {

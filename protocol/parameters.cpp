@@ -1,0 +1,155 @@
+#include "protocol/parameters.hpp"
+
+#include <algorithm>
+#include <functional>
+
+#include "protocol/effects.hpp"
+#include "protocol/field_readers.hpp"
+#include "tombola/limits.hpp"
+
+namespace tombola {
+namespace {
+
+constexpr Range from_0{.low = 0};
+constexpr Range from_1{.low = 1};
+constexpr Range from_minus_1{.low = -1};
+constexpr Range probability{.low = 0, .high = 1, .wide = true};
+constexpr Range wide_from_0{.low = 0, .wide = true};
+
+template <auto member>
+constexpr bool is_0(const Params& params) {
+  return params.*member == 0;
+}
+
+constexpr Feature dynatemp{is_0<&Params::dynatemp_range>, "dynatemp_range is 0"};
+constexpr Feature xtc{is_0<&Params::xtc_probability>, "xtc_probability is 0"};
+constexpr Feature mirostat{is_0<&Params::mirostat>, "mirostat is 0"};
+constexpr Feature adaptive_p{[](const Params& params) { return params.adaptive_target < 0; },
+                             "adaptive_target is off"};
+constexpr Feature penalty_history{[](const Params& params) { return penalty_window(params) == 0; },
+                                  "repeat_last_n is 0"};
+constexpr Feature dry{is_0<&Params::dry_multiplier>, "dry_multiplier is 0"};
+constexpr Feature dry_history{is_0<&Params::dry_penalty_last_n>, "dry_penalty_last_n is 0"};
+constexpr Feature logprobs{[](const Params& params) { return !params.logprobs; },
+                           "logprobs is not set"};
+constexpr Feature beams{[](const Params& params) { return params.beam_width == 1; },
+                        "beam_width is 1"};
+
+// A released row keeps its name, its type and its default for ever, since a snapshot leaves out
+// what is at its default. The default of a new row must do what earlier releases did.
+// clang-format off
+constexpr auto table = std::to_array<Parameter>({
+    {.name = "seed", .field = &Params::seed},
+    {.name = "profile", .field = &Params::profile},
+    {.name = "samplers", .field = &Params::samplers, .aliases = {"sampler_priority"},
+     .read = json::read_samplers},
+
+    {.name = "temperature", .field = &Params::temperature, .aliases = {"temp"},
+     .range = wide_from_0, .stage = Stage::temperature},
+    {.name = "dynatemp_range", .field = &Params::dynatemp_range, .range = from_0,
+     .stage = Stage::temperature},
+    {.name = "dynatemp_exponent", .field = &Params::dynatemp_exponent, .range = from_0,
+     .tunes = dynatemp},
+    {.name = "top_k", .field = &Params::top_k, .range = from_minus_1, .stage = Stage::top_k},
+    {.name = "top_p", .field = &Params::top_p, .range = probability, .stage = Stage::top_p},
+    {.name = "min_p", .field = &Params::min_p, .range = probability, .stage = Stage::min_p},
+    {.name = "top_n_sigma", .field = &Params::top_n_sigma, .aliases = {"nsigma", "top_nsigma"},
+     .stage = Stage::top_n_sigma, .read = json::read_top_n_sigma},
+    {.name = "typical_p", .field = &Params::typical_p, .aliases = {"typ_p", "typical"},
+     .range = probability, .stage = Stage::typical_p},
+    {.name = "top_a", .field = &Params::top_a, .range = wide_from_0, .stage = Stage::top_a},
+    {.name = "epsilon_cutoff", .field = &Params::epsilon_cutoff, .range = probability,
+     .stage = Stage::epsilon_cutoff},
+    {.name = "eta_cutoff", .field = &Params::eta_cutoff, .range = probability,
+     .stage = Stage::eta_cutoff},
+    {.name = "xtc_probability", .field = &Params::xtc_probability, .range = probability,
+     .stage = Stage::xtc},
+    {.name = "xtc_threshold", .field = &Params::xtc_threshold, .range = probability, .tunes = xtc},
+    {.name = "min_keep", .field = &Params::min_keep, .range = from_0},
+
+    {.name = "mirostat", .field = &Params::mirostat, .aliases = {"mirostat_mode"}, .range = {0, 2}},
+    {.name = "mirostat_tau", .field = &Params::mirostat_tau, .range = from_0, .tunes = mirostat},
+    {.name = "mirostat_eta", .field = &Params::mirostat_eta, .range = from_0, .tunes = mirostat},
+    {.name = "adaptive_target", .field = &Params::adaptive_target, .range = {.high = 1}},
+    {.name = "adaptive_decay", .field = &Params::adaptive_decay, .range = {0, 0.99},
+     .tunes = adaptive_p},
+
+    {.name = "logit_bias", .field = &Params::logit_bias},
+    {.name = "repetition_penalty", .field = &Params::repetition_penalty,
+     .aliases = {"repeat_penalty"}, .stage = Stage::penalties, .tunes = penalty_history},
+    {.name = "frequency_penalty", .field = &Params::frequency_penalty, .stage = Stage::penalties,
+     .tunes = penalty_history},
+    {.name = "presence_penalty", .field = &Params::presence_penalty, .stage = Stage::penalties,
+     .tunes = penalty_history},
+    {.name = "repeat_last_n", .field = &Params::repeat_last_n, .aliases = {"penalty_last_n"},
+     .range = from_minus_1},
+
+    {.name = "dry_multiplier", .field = &Params::dry_multiplier, .range = from_0,
+     .stage = Stage::dry, .tunes = dry_history},
+    {.name = "dry_base", .field = &Params::dry_base, .range = from_1, .tunes = dry},
+    {.name = "dry_allowed_length", .field = &Params::dry_allowed_length, .range = from_1,
+     .tunes = dry},
+    {.name = "dry_penalty_last_n", .field = &Params::dry_penalty_last_n, .aliases = {"dry_range"},
+     .range = from_minus_1, .read = json::read_dry_window},
+    {.name = "dry_sequence_breaker_ids", .field = &Params::dry_sequence_breaker_ids, .tunes = dry},
+    {.name = "dry_sequence_breakers", .field = &Params::dry_sequence_breakers, .tunes = dry},
+
+    {.name = "allowed_token_ids", .field = &Params::allowed_token_ids},
+    {.name = "bad_words_ids", .field = &Params::bad_words_ids},
+    {.name = "no_repeat_ngram_size", .field = &Params::no_repeat_ngram_size, .range = from_0},
+
+    {.name = "max_tokens", .field = &Params::max_tokens,
+     .aliases = {"max_completion_tokens", "max_output_tokens", "max_new_tokens", "n_predict"},
+     .range = from_1, .read = json::read_max_tokens},
+    {.name = "min_tokens", .field = &Params::min_tokens, .aliases = {"min_new_tokens"},
+     .range = from_0},
+    {.name = "ignore_eos", .field = &Params::ignore_eos},
+    {.name = "stop_token_ids", .field = &Params::stop_token_ids},
+    {.name = "stop_sequences", .field = &Params::stop_sequences},
+    {.name = "stop", .field = &Params::stop, .read = json::read_stop},
+
+    {.name = "logprobs", .field = &Params::logprobs,
+     .range = {.low = 0, .high = limits::max_top_logprobs, .limit = "max_top_logprobs"}},
+    {.name = "logprobs_mode", .field = &Params::logprobs_mode, .aliases = {"post_sampling_probs"},
+     .tunes = logprobs, .read = json::read_logprobs_mode},
+
+    {.name = "n", .field = &Params::n, .aliases = {"n_cmpl", "num_return_sequences"},
+     .range = {.low = 1, .high = limits::max_samples, .limit = "max_samples"}},
+    {.name = "beam_width", .field = &Params::beam_width, .aliases = {"num_beams"},
+     .range = {.low = 1, .high = limits::max_beam_width, .limit = "max_beam_width"}},
+    {.name = "length_penalty", .field = &Params::length_penalty, .tunes = beams},
+    {.name = "early_stopping", .field = &Params::early_stopping, .tunes = beams},
+});
+// clang-format on
+
+/// Converts to the type of any field, so that the compiler can count the fields.
+template <std::size_t>
+struct AnyValue {
+  template <class T>
+  operator T&() const&&;
+};
+
+template <std::size_t... Index>
+constexpr bool params_has_fields(std::index_sequence<Index...> /*count*/) {
+  return requires { Params{AnyValue<Index>{}...}; };
+}
+
+static_assert(params_has_fields(std::make_index_sequence<table.size()>()) &&
+                  !params_has_fields(std::make_index_sequence<table.size() + 1>()),
+              "every field of Params needs one row in the table");
+
+}  // namespace
+
+bool Parameter::is_default(const Params& params) const {
+  static const Params defaults;
+  return visit(std::equal_to<>(), params, defaults);
+}
+
+std::span<const Parameter> parameters() { return table; }
+
+const Parameter* parameter_named(std::string_view name) {
+  const auto* const found = std::ranges::find(table, name, &Parameter::name);
+  return found == table.end() ? nullptr : found;
+}
+
+}  // namespace tombola
