@@ -26,8 +26,6 @@ class Cell:
     peer: str
     peer_us: float | None
     floor_us: float | None
-    target: str = ""
-    met: bool = False
     unit: str = "us"
     note: str = ""
     error: str = ""
@@ -67,12 +65,8 @@ def unit(cell: Cell) -> str:
     return "" if cell.unit == "us" else f" {cell.unit}"
 
 
-def verdict(cell: Cell) -> str:
-    if cell.error:
-        return f"**failed**: {cell.error}"
-    if not cell.target:
-        return ""
-    return "met" if cell.met else "**missed**"
+def failure(cell: Cell) -> str:
+    return f"**failed**: {cell.error}" if cell.error else ""
 
 
 COLUMNS: dict[str, Callable[[Cell], str]] = {
@@ -85,8 +79,7 @@ COLUMNS: dict[str, Callable[[Cell], str]] = {
     "Peer, µs": lambda cell: figure(cell.peer_us, unit(cell)),
     "Speed-up": lambda cell: figure(cell.speed_up, "x"),
     "Floor, µs": lambda cell: figure(cell.floor_us),
-    "Target": lambda cell: cell.target,
-    "Result": verdict,
+    "Failure": failure,
     "Peer": lambda cell: cell.peer if cell.peer_us else "",
     "Note": lambda cell: cell.note,
 }
@@ -100,8 +93,6 @@ def table(title: str, cells: list[Cell]) -> str:
     columns = {name: texts for name, texts in columns.items() if any(texts)}
     shared = [name for name in SETTINGS if len(set(columns.get(name, ()))) == 1]
     facts = [f"{name}: {columns.pop(name)[0]}." for name in shared]
-    if judged := [cell.met for cell in cells if cell.target or cell.error]:
-        facts.append(f"Targets met: {sum(judged)} of {len(judged)}.")
     rows = [
         list(columns),
         ["--:" if name in FIGURES else "---" for name in columns],
@@ -117,11 +108,11 @@ def markdown(title: str, facts: str, rows: Iterable[Iterable[str]]) -> str:
 
 def brief(cell: Cell) -> str:
     if cell.error:
-        return verdict(cell)
+        return failure(cell)
     text = figure(cell.ours_us)
     if cell.peer_us:
         text += f" / {figure(cell.peer_us)} = {figure(cell.speed_up, 'x')}"
-    return text + (" **missed**" if cell.target and not cell.met else "")
+    return text
 
 
 def grid(
@@ -134,10 +125,7 @@ def grid(
         [row, *(texts.get((row, column), "") for column in columns)]
         for row in dict.fromkeys(row for row, _ in texts)
     ]
-    judged = [cell.met for cell in cells if cell.target or cell.error]
     facts = "Tombola / peer in µs = speed-up."
-    if judged:
-        facts += f" Targets met: {sum(judged)} of {len(judged)}."
     return markdown(title, facts, [["", *columns], ["---", *("--:" for _ in columns)], *rows])
 
 
