@@ -3,28 +3,43 @@ find_package(CAF REQUIRED)
 find_package(Threads REQUIRED)
 
 add_library(tombola_actors STATIC
-  actor_pool.cpp
-  actor_threads.cpp
-  processor_threads.cpp
-  step_loop.cpp
-  wakeup.cpp
-  device/device_rows.cpp
-  device/device_steps.cpp
-  device/device_watcher.cpp
-  device/roll_call.cpp
-  loop/beam_group.cpp
-  loop/courier.cpp
-  loop/event_buffer.cpp
-  loop/sequence_table.cpp
-  loop/sequences.cpp
-  loop/step_entries.cpp
-  loop/waiter.cpp
-  loop/work_board.cpp
-  sequence/cpu_rows.cpp
-  sequence/parcel.cpp)
+  batching/batch_former.cpp
+  batching/draw_starter.cpp
+  batching/forward_actor.cpp
+  batching/forward_loop.cpp
+  batching/request_table.cpp
+  step/beam_group.cpp
+  step/cpu_rows.cpp
+  step/device_rows.cpp
+  step/device_steps.cpp
+  step/device_watcher.cpp
+  step/dispatcher.cpp
+  step/event_buffer.cpp
+  step/roll_call.cpp
+  step/sequence_table.cpp
+  step/sequences.cpp
+  step/step_entries.cpp
+  step/step_loop.cpp
+  step/task.cpp
+  step/waiter.cpp
+  step/work_board.cpp
+  system/actor_pool.cpp
+  system/actor_threads.cpp
+  system/observer.cpp
+  system/processor_threads.cpp
+  system/trace_json.cpp
+  system/tracer.cpp
+  system/wakeup.cpp)
 target_link_libraries(tombola_actors
-  PUBLIC tombola_sequence tombola_cpu tombola_cuda Threads::Threads
-  PRIVATE Boost::headers CAF::core)
+  PUBLIC tombola_sequence tombola_cuda Boost::headers Threads::Threads
+  PRIVATE CAF::core)
 
-add_subdirectory(forward)
-add_subdirectory(observe)
+# NVTX is only headers, and is of use to a build without CUDA too.
+find_path(TOMBOLA_NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h
+  HINTS ${CUDAToolkit_INCLUDE_DIRS} PATHS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
+if(TOMBOLA_NVTX_INCLUDE_DIR)
+  # Searched last, since naming a standard folder any other way breaks the C++ library's headers.
+  set_source_files_properties(system/tracer.cpp PROPERTIES
+    COMPILE_DEFINITIONS TOMBOLA_NVTX COMPILE_OPTIONS "-idirafter${TOMBOLA_NVTX_INCLUDE_DIR}")
+  target_link_libraries(tombola_actors PRIVATE ${CMAKE_DL_LIBS})
+endif()

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <memory>
 
-#include "actors/caf_adapter.hpp"
-#include "actors/executor.hpp"
+#include "actors/system/caf_adapter.hpp"
+#include "actors/system/executor.hpp"
 #include "tombola/request.hpp"
 
 namespace tombola::actors {
@@ -14,14 +14,14 @@ namespace tombola::actors {
 /// To a preprocessor: prompts are waiting in this job.
 struct Prepare {
   std::shared_ptr<Job> job;
-  Arrow arrow = Arrow::none;
+  FlowId flow = FlowId::none;
 };
 
 /// To a sampler: rows or plans are waiting in this job.
 struct Sample {
   std::shared_ptr<Job> job;
   std::int32_t recruits = 0;  ///< Further samplers that the receiver is to call in.
-  Arrow arrow = Arrow::none;
+  FlowId flow = FlowId::none;
 };
 
 struct Submission;
@@ -29,13 +29,13 @@ struct Submission;
 /// To a forward actor: an accepted request, which it takes out of the message.
 struct Submit {
   std::shared_ptr<Submission> submission;
-  Arrow arrow = Arrow::none;
+  FlowId flow = FlowId::none;
 };
 
 /// To a forward actor.
 struct Cancel {
   SequenceId sequence{};
-  Arrow arrow = Arrow::none;
+  FlowId flow = FlowId::none;
 };
 
 /// From a forward actor to itself: run a step, or wait until one can be run.

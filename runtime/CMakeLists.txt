@@ -7,7 +7,7 @@ add_library(tombola STATIC
   generator.cpp
   generator_core.cpp
   log.cpp
-  origin.cpp
+  fork_guard.cpp
   prometheus.cpp
   runtime.cpp
   sampler.cpp)

@@ -8,8 +8,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "actors/forward/forward_loop.hpp"
-#include "actors/wakeup.hpp"
+#include "actors/batching/forward_loop.hpp"
+#include "actors/system/wakeup.hpp"
 
 namespace tombola {
 

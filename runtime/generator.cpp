@@ -55,7 +55,7 @@ Result<Generator> Generator::create(const Runtime& runtime, std::shared_ptr<Mode
                                     GeneratorOptions options) {
   return guarded([&]() -> Result<Generator> {
     const Runtime::State& parent = *runtime.state_;
-    if (parent.lineage.origin.forked()) return Origin::refusal();
+    if (parent.lineage.fork_guard.forked()) return ForkGuard::refusal();
     if (!model) return invalid("model: is null");
     if (Status status = check(options, *model); !status.ok()) return status;
     auto steps =
@@ -77,30 +77,30 @@ Generator& Generator::operator=(Generator&& other) noexcept {
 }
 
 Generator::~Generator() {
-  if (state_ && !state_->lineage.origin.forked()) state_->core.stop();
+  if (state_ && !state_->lineage.fork_guard.forked()) state_->core.stop();
 }
 
 Result<Admission> Generator::submit(Request request) {
   const std::shared_ptr<State> state = state_;
-  if (state->lineage.origin.forked()) return Origin::refusal();
+  if (state->lineage.fork_guard.forked()) return ForkGuard::refusal();
   return state->core.submit(std::move(request));
 }
 
 Status Generator::cancel(SequenceId sequence) {
   const std::shared_ptr<State> state = state_;
-  if (state->lineage.origin.forked()) return Origin::refusal();
+  if (state->lineage.fork_guard.forked()) return ForkGuard::refusal();
   return state->core.cancel(sequence);
 }
 
 void Generator::receive(std::vector<Event>& events, std::chrono::microseconds timeout) {
   const std::shared_ptr<State> state = state_;
-  if (state->lineage.origin.forked()) return refuse_to_receive(events);
+  if (state->lineage.fork_guard.forked()) return refuse_to_receive(events);
   state->core.receive(events, timeout);
 }
 
 int Generator::descriptor() {
   const std::shared_ptr<State> state = state_;
-  return state->lineage.origin.forked() ? -1 : state->core.descriptor();
+  return state->lineage.fork_guard.forked() ? -1 : state->core.descriptor();
 }
 
 }  // namespace tombola

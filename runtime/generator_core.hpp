@@ -5,8 +5,8 @@
 #include <memory>
 #include <vector>
 
-#include "actors/callback_scope.hpp"
-#include "actors/forward/caller_mailbox.hpp"
+#include "actors/batching/caller_mailbox.hpp"
+#include "actors/system/callback_scope.hpp"
 #include "runtime/event_queue.hpp"
 #include "tombola/generator.hpp"
 

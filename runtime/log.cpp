@@ -8,7 +8,7 @@
 #include <memory>
 #include <mutex>
 
-#include "actors/callback_scope.hpp"
+#include "actors/system/callback_scope.hpp"
 #include "protocol/utf8.hpp"
 
 namespace tombola {
@@ -16,7 +16,7 @@ namespace {
 
 using Sink = std::function<void(LogLevel, std::string_view)>;
 
-/// In the order of both `LogLevel` and `actors::Severity`.
+/// In the order of `LogLevel`.
 constexpr std::array levels{spdlog::level::debug, spdlog::level::info, spdlog::level::warn,
                             spdlog::level::err};
 
@@ -43,14 +43,14 @@ class HostSink final : public spdlog::sinks::base_sink<std::mutex> {
 
 }  // namespace
 
-std::function<void(actors::Severity, std::string_view)> make_log(Sink sink, LogLevel level) {
+std::function<void(LogLevel, std::string_view)> make_log(Sink sink, LogLevel level) {
   if (!sink) return {};
   auto logger =
       std::make_shared<spdlog::logger>("tombola", std::make_shared<HostSink>(std::move(sink)));
   logger->set_level(levels.at(static_cast<std::size_t>(level)));
-  return [logger](actors::Severity severity, std::string_view message) {
+  return [logger](LogLevel level, std::string_view message) {
     const actors::CallbackScope scope(actors::CallbackScope::every_owner);
-    logger->log(levels.at(static_cast<std::size_t>(severity)),
+    logger->log(levels.at(static_cast<std::size_t>(level)),
                 spdlog::string_view_t(message.data(), message.size()));
   };
 }

@@ -1,8 +1,8 @@
 #include "tombola/runtime.hpp"
 
-#include "actors/actor_pool.hpp"
-#include "actors/actor_threads.hpp"
-#include "actors/callback_scope.hpp"
+#include "actors/system/actor_pool.hpp"
+#include "actors/system/actor_threads.hpp"
+#include "actors/system/callback_scope.hpp"
 #include "protocol/failure.hpp"
 #include "protocol/request_checks.hpp"
 #include "runtime/cores.hpp"
@@ -28,7 +28,7 @@ Result<Runtime> Runtime::create(RuntimeOptions options) {
     }
 
     const std::shared_ptr<State> state(new State, [](State* ending) {
-      if (ending->lineage.origin.forked()) return;
+      if (ending->lineage.fork_guard.forked()) return;
       if (!actors::CallbackScope::any() && !actors::on_actor_thread())
         ending->lineage.shutdowns->wait();
       delete ending;
@@ -38,8 +38,7 @@ Result<Runtime> Runtime::create(RuntimeOptions options) {
                                .scalar = options.isa == Isa::scalar,
                                .log = make_log(std::move(options.log), options.log_level),
                                .trace_spans = static_cast<std::size_t>(options.trace_spans)});
-    state->executor->log(actors::Severity::info,
-                         "started with " + std::to_string(workers) + " workers");
+    state->executor->log(LogLevel::info, "started with " + std::to_string(workers) + " workers");
     return Runtime(state);
   });
 }
@@ -49,12 +48,12 @@ Runtime::Runtime(std::shared_ptr<State> state) : state_(std::move(state)) {}
 std::int32_t Runtime::workers() const { return state_->executor->workers(); }
 
 Stats Runtime::stats() const {
-  return state_->lineage.origin.forked() ? Stats{} : state_->executor->observer().stats();
+  return state_->lineage.fork_guard.forked() ? Stats{} : state_->executor->observer().stats();
 }
 
 Result<std::string> Runtime::trace_json() const {
   return guarded([&]() -> Result<std::string> {
-    if (state_->lineage.origin.forked()) return Origin::refusal();
+    if (state_->lineage.fork_guard.forked()) return ForkGuard::refusal();
     const actors::Tracer& tracer = state_->executor->tracer();
     if (!tracer.keeps_spans()) return invalid("trace_spans: is 0, so no trace was kept");
     return actors::trace_json(tracer.spans());

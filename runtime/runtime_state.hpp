@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "actors/executor.hpp"
+#include "actors/system/executor.hpp"
 #include "runtime/shutdown.hpp"
 #include "tombola/runtime.hpp"
 

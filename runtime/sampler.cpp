@@ -1,7 +1,7 @@
 #include "tombola/sampler.hpp"
 
-#include "actors/callback_scope.hpp"
-#include "actors/step_loop.hpp"
+#include "actors/step/step_loop.hpp"
+#include "actors/system/callback_scope.hpp"
 #include "protocol/failure.hpp"
 #include "protocol/step_path.hpp"
 #include "runtime/runtime_state.hpp"
@@ -16,7 +16,7 @@ using actors::StepLoop;
 template <class State, class Call>
 // NOLINTNEXTLINE(performance-unnecessary-value-param)
 std::invoke_result_t<Call, StepLoop&> serve(std::shared_ptr<State> state, Call call) {
-  if (state->lineage.origin.forked()) return Origin::refusal();
+  if (state->lineage.fork_guard.forked()) return ForkGuard::refusal();
   return call(*state->loop);
 }
 
@@ -32,7 +32,7 @@ struct Sampler::State {
 Result<Sampler> Sampler::create(const Runtime& runtime, SamplerOptions options) {
   return guarded([&]() -> Result<Sampler> {
     const Lineage& lineage = runtime.state_->lineage;
-    if (lineage.origin.forked()) return Origin::refusal();
+    if (lineage.fork_guard.forked()) return ForkGuard::refusal();
     auto loop = StepLoop::create(runtime.state_->executor,
                                  {.vocabulary = std::move(options.vocabulary),
                                   .max_sequences = options.max_sequences,
@@ -60,11 +60,11 @@ Status Sampler::close(SequenceId sequence) {
 bool Sampler::ready(SequenceId sequence) {
   const std::shared_ptr<State> state = state_;
   // In a forked child, a row would be refused with no wait.
-  return state->lineage.origin.forked() || state->loop->ready(sequence);
+  return state->lineage.fork_guard.forked() || state->loop->ready(sequence);
 }
 
 TOMBOLA_STEP_PATH Status Sampler::sample(const Step& step, std::vector<Event>& events) {
-  if (state_->lineage.origin.forked()) events.clear();
+  if (state_->lineage.fork_guard.forked()) events.clear();
   return serve(state_, [&](StepLoop& loop) { return loop.sample(step, events); });
 }
 
@@ -74,13 +74,13 @@ Status Sampler::post(const Step& step) {
 
 void Sampler::receive(std::vector<Event>& events, std::chrono::microseconds timeout) {
   const std::shared_ptr<State> state = state_;
-  if (state->lineage.origin.forked()) return refuse_to_receive(events);
+  if (state->lineage.fork_guard.forked()) return refuse_to_receive(events);
   state->loop->receive(events, timeout);
 }
 
 int Sampler::descriptor() {
   const std::shared_ptr<State> state = state_;
-  return state->lineage.origin.forked() ? -1 : state->loop->descriptor();
+  return state->lineage.fork_guard.forked() ? -1 : state->loop->descriptor();
 }
 
 Result<Event> Sampler::commit(SequenceId sequence, Token token) {
@@ -106,7 +106,7 @@ Result<Admission> Sampler::restore(std::span<const std::byte> bytes,
 
 Status Sampler::score(const Logits& logits, std::span<const Token> tokens, std::int32_t top,
                       std::vector<Event>& events) {
-  if (state_->lineage.origin.forked()) events.clear();
+  if (state_->lineage.fork_guard.forked()) events.clear();
   return serve(state_, [&](StepLoop& loop) { return loop.score(logits, tokens, top, events); });
 }
 

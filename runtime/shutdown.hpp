@@ -5,15 +5,15 @@
 #include <memory>
 #include <vector>
 
-#include "actors/aside.hpp"
-#include "runtime/origin.hpp"
+#include "actors/system/deferred_destruction.hpp"
+#include "runtime/fork_guard.hpp"
 #include "tombola/event.hpp"
 
 namespace tombola {
 
 /// What a runtime has in common with all that is made from it.
 struct Lineage {
-  Origin origin;
+  ForkGuard fork_guard;
   std::shared_ptr<actors::PendingShutdowns> shutdowns =
       std::make_shared<actors::PendingShutdowns>();
 };
@@ -24,7 +24,7 @@ struct Lineage {
 template <class State>
 std::shared_ptr<State> share_with_calls(std::unique_ptr<State> state) {
   const auto shut_down = [](State* ending) {
-    if (ending->lineage.origin.forked()) return;
+    if (ending->lineage.fork_guard.forked()) return;
     if (!ending->in_own_callback()) return delete ending;
     ending->lineage.shutdowns->start([ending] { delete ending; });
   };
@@ -35,7 +35,7 @@ std::shared_ptr<State> share_with_calls(std::unique_ptr<State> state) {
 inline void refuse_to_receive(std::vector<Event>& events) noexcept {
   events.clear();
   try {
-    events.push_back({.finish = Finish::error, .status = Origin::refusal()});
+    events.push_back({.finish = Finish::error, .status = ForkGuard::refusal()});
   } catch (const std::bad_alloc&) {
     return;
   }

@@ -5,8 +5,8 @@
 #include <string>
 #include <thread>
 
-#include "actors/actor_pool.hpp"
-#include "actors/step_loop.hpp"
+#include "actors/step/step_loop.hpp"
+#include "actors/system/actor_pool.hpp"
 #include "bench/actors/cases.hpp"
 #include "bench/timing.hpp"
 #include "kernels/cpu/cpu_draw.hpp"

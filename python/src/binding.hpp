@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "python/src/gil.hpp"
-#include "runtime/origin.hpp"
+#include "runtime/fork_guard.hpp"
 #include "tombola/event.hpp"
 
 namespace tombola::python {
@@ -38,8 +38,8 @@ inline void check(const Status& status) {
 }
 
 /// Comes before a `Turn`, which a thread of the parent may have had at the fork.
-inline void check(const Origin& origin) {
-  if (origin.forked()) throw_error(Origin::refusal());
+inline void check(const ForkGuard& fork_guard) {
+  if (fork_guard.forked()) throw_error(ForkGuard::refusal());
 }
 
 template <class T>

@@ -127,14 +127,14 @@ class BoundGenerator {
   void cancel(std::uint64_t sequence) { check(open().cancel(SequenceId{sequence})); }
 
   int descriptor() {
-    check(origin_);
+    check(fork_guard_);
     const Turn turn(in_use_, refusal);
     return open().descriptor();
   }
 
   /// If it throws, the events are kept for the next call.
   Events receive(nb::handle driver, std::int64_t timeout_us) {
-    check(origin_);
+    check(fork_guard_);
     const Turn turn(in_use_, refusal);
     Generator& generator = open();
     if (unread_.all.empty()) {
@@ -148,7 +148,7 @@ class BoundGenerator {
   }
 
   void close(nb::handle driver) {
-    if (origin_.forked()) return;
+    if (fork_guard_.forked()) return;
     const Turn turn(in_use_, refusal);
     std::optional<Generator> last_owner = std::exchange(generator_, std::nullopt);
     driven(driver, [&] {
@@ -174,7 +174,7 @@ class BoundGenerator {
     return result;
   }
 
-  Origin origin_;
+  ForkGuard fork_guard_;
   PythonModel model_;
   std::optional<Generator> generator_;
   Events unread_;

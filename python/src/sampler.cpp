@@ -106,7 +106,7 @@ class BoundSampler {
   /// Calls a method of the sampler, as its only caller and without the GIL.
   template <class Method, class... Arguments>
   auto call(Method method, Arguments&&... arguments) {
-    check(origin_);
+    check(fork_guard_);
     const Turn turn(in_use_, refusal);
     return without_gil([&] { return (sampler_.*method)(std::forward<Arguments>(arguments)...); });
   }
@@ -173,7 +173,7 @@ class BoundSampler {
     const std::vector<Token> tokens = narrowed("tokens", wide_tokens);
     if (tokens.size() != sequences.size()) refuse("tokens", "needs one for each sequence");
     Events events;
-    check(origin_);
+    check(fork_guard_);
     const Turn turn(in_use_, refusal);
     const GilScope scope(GilScope::released);
     for (std::size_t i = 0; i < tokens.size(); ++i) {
@@ -201,7 +201,7 @@ class BoundSampler {
   static constexpr const char* refusal = "a Sampler serves one thread at a time, and is in use";
 
   std::int32_t size_;
-  Origin origin_;
+  ForkGuard fork_guard_;
   Sampler sampler_;
   std::unordered_map<SequenceId, std::vector<std::shared_ptr<Loan>>> loans_;
   bool in_use_ = false;

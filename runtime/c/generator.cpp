@@ -89,7 +89,7 @@ GeneratorOptions read_options(const tombola_generator_options* theirs) {
 
 struct tombola_generator {
   Generator generator;
-  Origin origin;
+  ForkGuard fork_guard;
 };
 
 namespace {

@@ -7,7 +7,7 @@ using namespace tombola::c;
 
 struct tombola_sampler {
   Sampler sampler;
-  Origin origin;
+  ForkGuard fork_guard;
   /// Kept, so that a step allocates nothing. Shared, since a callback may destroy the sampler.
   std::shared_ptr<std::vector<Row>> rows = std::make_shared<std::vector<Row>>();
 };

@@ -9,14 +9,14 @@
 #include <vector>
 
 #include "runtime/c/boundary.hpp"
-#include "runtime/origin.hpp"
+#include "runtime/fork_guard.hpp"
 #include "tombola/event.hpp"
 #include "tombola/logits.hpp"
 #include "tombola/runtime.hpp"
 
 struct tombola_runtime {
   tombola::Runtime runtime;
-  tombola::Origin origin;
+  tombola::ForkGuard fork_guard;
 };
 
 struct tombola_events {
@@ -32,7 +32,7 @@ namespace tombola::c {
 /// A handle of this process. In C every call can say that it is not, even where C++ has no status.
 template <class Handle>
 Handle& usable(const char* field, Handle* handle) {
-  if (required(field, handle).origin.forked()) must(Origin::refusal());
+  if (required(field, handle).fork_guard.forked()) must(ForkGuard::refusal());
   return *handle;
 }
 

@@ -5,8 +5,8 @@
 #include <random>
 #include <thread>
 
-#include "actors/actor_pool.hpp"
-#include "actors/forward/forward_loop.hpp"
+#include "actors/batching/forward_loop.hpp"
+#include "actors/system/actor_pool.hpp"
 #include "kernels/sequence/admission.hpp"
 #include "tests/generator/support.hpp"
 #include "tests/runtime/fake_device.hpp"

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "actors/step_loop.hpp"
+#include "actors/step/step_loop.hpp"
 #include "tests/golden/cases.hpp"
 #include "tests/golden/model.hpp"
 

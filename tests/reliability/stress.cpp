@@ -4,7 +4,7 @@
 #include <string>
 #include <thread>
 
-#include "actors/actor_pool.hpp"
+#include "actors/system/actor_pool.hpp"
 #include "tests/reliability/scenario/allocator.hpp"
 #include "tests/reliability/scenario/catalogue.hpp"
 #include "tests/reliability/scenario/verdict.hpp"

@@ -8,7 +8,7 @@
 #include <numeric>
 #include <thread>
 
-#include "actors/actor_threads.hpp"
+#include "actors/system/actor_threads.hpp"
 #include "runtime/cores.hpp"
 #include "tests/runtime/toy.hpp"
 #include "tests/support/catch.hpp"

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <vector>
 
-#include "actors/step_loop.hpp"
+#include "actors/step/step_loop.hpp"
 #include "kernels/cpu/cpu_draw.hpp"
 #include "kernels/cuda/host/device_backend.hpp"
 

@@ -9,7 +9,7 @@
 #include <span>
 #include <vector>
 
-#include "actors/step_loop.hpp"
+#include "actors/step/step_loop.hpp"
 #include "tombola/sampler.hpp"
 
 namespace tombola::testing {

@@ -7,12 +7,11 @@
 #include <string>
 #include <string_view>
 
+#include "tombola/log_level.hpp"
 #include "tombola/stats.hpp"
 #include "tombola/status.hpp"
 
 namespace tombola {
-
-enum class LogLevel : std::uint8_t { debug, info, warning, error };
 
 /// The CPU kernels to use. Every choice gives the same tokens.
 enum class Isa : std::uint8_t { automatic, scalar };

@@ -4,7 +4,7 @@
 #include <functional>
 #include <memory>
 
-#include "actors/forward/forward_actor.hpp"
+#include "actors/batching/forward_actor.hpp"
 
 namespace tombola::testing {
 

@@ -3,8 +3,8 @@
 #include <thread>
 #include <vector>
 
-#include "actors/actor_pool.hpp"
-#include "actors/forward/caller_mailbox.hpp"
+#include "actors/batching/caller_mailbox.hpp"
+#include "actors/system/actor_pool.hpp"
 #include "tests/reliability/scenario/allocator.hpp"
 #include "tests/reliability/scenario/verdict.hpp"
 

@@ -1,0 +1,325 @@
+#include "actors/step/device_steps.hpp"
+
+#include <algorithm>
+
+#include "actors/step/device_watcher.hpp"
+#include "actors/system/stopwatch.hpp"
+#include "protocol/failure.hpp"
+#include "protocol/step_checks.hpp"
+
+namespace tombola::actors {
+namespace {
+
+/// With these, the backend has done nothing, and the fault is the step's, not its sequences'.
+bool is_refusal(Code code) { return code == Code::invalid_argument || code == Code::busy; }
+
+bool has_device_masks(const Step& step) {
+  return step.mask_memory == Memory::device &&
+         std::ranges::any_of(step.rows, [](const Row& row) { return row.mask != nullptr; });
+}
+
+kernels::DeviceStep device_step(const Step& step) {
+  return {.dtype = step.logits.dtype,
+          .mask_memory = has_device_masks(step) ? Memory::device : Memory::host,
+          .stream = step.logits.stream,
+          .launch_graph = step.launch_graph ? &step.launch_graph : nullptr};
+}
+
+Status check_processor(const Task& task, Memory mask_memory) {
+  const kernels::Constraint* constraint = task.sequence.constraint();
+  if (constraint == nullptr) return {};
+  if (mask_memory == Memory::device) {
+    return invalid("mask_memory: a processor's mask cannot share a step with masks on the device");
+  }
+  if (!task.input.row.draft.empty() && !constraint->can_roll_back()) {
+    return invalid("draft: on a device it needs a processor that can roll back");
+  }
+  return {};
+}
+
+bool can_share_a_launch(const kernels::RowInput& a, const kernels::RowInput& b) {
+  return a.stream == b.stream && a.dtype == b.dtype && a.mask_memory == b.mask_memory;
+}
+
+void fail_on_device(Task& task, const Status& status) noexcept {
+  task.sequence.history().forget_device_copy();
+  fail_row(task, copy_of(status));
+}
+
+}  // namespace
+
+DeviceSteps::DeviceSteps(std::unique_ptr<kernels::DeviceBackend> backend,
+                         const kernels::DeviceOptions& options, Dispatcher& dispatcher)
+    : backend_(std::move(backend)),
+      options_(options),
+      dispatcher_(dispatcher),
+      rows_(options.vocabulary_size) {
+  chains_.reserve(static_cast<std::size_t>(options.slots));
+  for (PendingStep& flight : pending_) flight.chains.reserve(chains_.capacity());
+}
+
+DeviceSteps::~DeviceSteps() = default;
+
+Status DeviceSteps::launch(const Step& step, StepEntries& entries, bool posted) {
+  if (Status status = check_size(step); !status.ok()) return status;
+  begin_step();
+  const kernels::DeviceStep format = device_step(step);
+  const Result<Ticket> ticket = guarded([&] {
+    Token* tokens_out = step.device_tokens;
+    for (Entry& entry : entries.entries()) {
+      add_entry(step, format.mask_memory, entry, tokens_out);
+      if (tokens_out != nullptr) tokens_out += entry.row->draft.size() + 1;
+    }
+    // A graph may hold the host's forward pass too, so it is launched even with nothing to draw.
+    if (rows_.size() == 0 && !step.launch_graph) return Result<Ticket>(Status{});
+    if (rows_.size() == 0 && !step.rows.empty()) {
+      rows_.add_failing(first_logits(step, step.rows.front()), nullptr);
+    }
+    return launch_rows(format);
+  });
+
+  if (is_refusal(ticket.status().code)) {
+    for (const Chain& chain : chains_) chain.slot->task->sequence.history().forget_device_copy();
+    for (const Entry& entry : entries.entries()) {
+      if (entry.slot != nullptr && entry.slot->task) entry.slot->task->events.clear();
+    }
+    return ticket.status();
+  }
+
+  entries.book(dispatcher_.outbox(), posted);
+  note_submitted(ticket, posted);
+  for (const Entry& entry : entries.entries()) {
+    if (entry.slot != nullptr && entry.slot->row_state == RowState::parked && entry.slot->task) {
+      finish_unlaunched(*entry.slot, ticket.status());
+    }
+  }
+  return {};
+}
+
+void DeviceSteps::launch_parked() noexcept {
+  while (!dispatcher_.queued_for_device().empty()) launch_first_parked();
+}
+
+/// With as many of the others as can go with it.
+void DeviceSteps::launch_first_parked() noexcept {
+  begin_step();
+  std::vector<Slot*>& queued = dispatcher_.queued_for_device();
+  const kernels::RowInput& first = queued.front()->order;
+  const kernels::DeviceStep format{
+      .dtype = first.dtype, .mask_memory = first.mask_memory, .stream = first.stream};
+  std::size_t count = 0;
+  for (std::size_t links = 0; count < queued.size(); ++count) {
+    links += queued[count]->order.logits.size();
+    if (!can_share_a_launch(first, queued[count]->order)) break;
+    if (std::cmp_greater(links, options_.max_rows)) break;
+  }
+  const std::span slots = std::span(queued).first(count);
+  const Result<Ticket> ticket = guarded([&] {
+    for (Slot* slot : slots) {
+      if (slot->open) add_row(*slot, format.mask_memory, nullptr);
+    }
+    return rows_.size() == 0 ? Result<Ticket>(Status{}) : launch_rows(format);
+  });
+  note_submitted(ticket, true);
+  for (Slot* slot : slots) {
+    if (slot->row_state == RowState::queued) finish_unlaunched(*slot, ticket.status());
+  }
+  queued.erase(queued.begin(), queued.begin() + std::ssize(slots));
+}
+
+void DeviceSteps::begin_step() {
+  if (pending_count_ == max_pending) complete_oldest();
+  rows_.clear();
+  chains_.clear();
+}
+
+// NOLINTNEXTLINE(bugprone-exception-escape): the ticket is read only if it is there.
+void DeviceSteps::note_submitted(const Result<Ticket>& ticket, bool posted) noexcept {
+  if (!ticket.ok()) {
+    for (const Chain& chain : chains_) fail_on_device(*chain.slot->task, ticket.status());
+    return;
+  }
+  for (const Chain& chain : chains_) chain.slot->row_state = RowState::on_device;
+  PendingStep& flight = pending_[(oldest_ + pending_count_++) % max_pending];
+  flight.ticket = *ticket;
+  flight.launched_ns = now_ns();
+  flight.chains.swap(chains_);
+  if (posted && watcher_) watcher_->watch(flight.ticket);
+}
+
+void DeviceSteps::finish_unlaunched(Slot& slot, const Status& status) noexcept {
+  // Only an exception that cut the step short leaves an open row with no event.
+  if (slot.open && slot.task->events.empty()) fail_row(*slot.task, copy_of(status));
+  dispatcher_.finish_row(slot);
+}
+
+Status DeviceSteps::edit_in_place(const Step& step, std::span<Entry> entries) {
+  if (Status status = check_size(step); !status.ok()) return status;
+  kernels::DeviceStep edits = device_step(step);
+  edits.edit_in_place = true;
+  for (const Entry& entry : entries) {
+    Status status = check_processor(*entry.slot->task, edits.mask_memory);
+    if (!status.ok()) return status;
+  }
+  rows_.clear();
+  const Result<Ticket> ticket = guarded([&] {
+    for (const Entry& entry : entries) {
+      reserve_table(*entry.slot);
+      rows_.add(*entry.slot, nullptr);
+    }
+    return launch_rows(edits);
+  });
+  if (ticket.ok()) {
+    backend_->release(*ticket);
+  } else {
+    for (const Entry& entry : entries) entry.slot->task->sequence.history().forget_device_copy();
+  }
+  return ticket.status();
+}
+
+Status DeviceSteps::score(const kernels::ScoreInput& order, std::span<Event> events) {
+  const auto max_rows = static_cast<std::size_t>(options_.max_rows);
+  for (std::size_t first = 0; first < events.size(); first += max_rows) {
+    const std::size_t count = std::min(max_rows, events.size() - first);
+    rows_.clear();
+    for (std::size_t row = first; row < first + count; ++row) {
+      rows_.add_plain(
+          {.input = kernels::score_input(order.vocabulary_size, order.tokens[row], order.top),
+           .logits = row_address(order.logits, row, order.vocabulary_size)});
+    }
+    const Result<Ticket> ticket =
+        launch_rows({.dtype = order.logits.dtype, .stream = order.logits.stream});
+    if (!ticket.ok()) return ticket.status();
+    Status status = guarded([&] {
+      Status outcome = backend_->wait(*ticket);
+      for (std::size_t i = 0; outcome.ok() && i < count; ++i) {
+        const auto row = static_cast<std::int32_t>(i);
+        events[first + i] =
+            score_event(backend_->result(*ticket, row), backend_->top_logprobs(*ticket, row));
+      }
+      return outcome;
+    });
+    backend_->release(*ticket);
+    if (!status.ok()) return status;
+  }
+  return {};
+}
+
+bool DeviceSteps::oldest_finished() {
+  return in_flight() && backend_->finished(pending_[oldest_].ticket);
+}
+
+void DeviceSteps::complete_oldest() noexcept {
+  const PendingStep& flight = pending_[oldest_];
+  const Span span(dispatcher_.executor().tracer(),
+                  {"land", "rows", static_cast<std::int32_t>(flight.chains.size())});
+  const Status outcome = guarded([&] { return backend_->wait(flight.ticket); });
+  dispatcher_.meter().draw.add(now_ns() - flight.launched_ns);
+  for (const Chain& chain : flight.chains) {
+    const auto take = [&] {
+      if (outcome.ok()) take_results(chain, flight.ticket);
+      return copy_of(outcome);
+    };
+    if (const Status status = guarded(take); !status.ok()) {
+      fail_on_device(*chain.slot->task, status);
+    }
+    dispatcher_.finish_row(*chain.slot);
+  }
+  if (watcher_) watcher_->forget(flight.ticket);
+  backend_->release(flight.ticket);
+  oldest_ = (oldest_ + 1) % max_pending;
+  --pending_count_;
+}
+
+bool DeviceSteps::watch() noexcept {
+  if (watcher_ || dispatcher_.executor().workers() == 0) return watching();
+  try {
+    watcher_ = std::make_unique<DeviceWatcher>(*backend_, dispatcher_.wakeup());
+  } catch (const std::exception& error) {
+    dispatcher_.executor().log(LogLevel::warning, error.what());
+    return false;
+  }
+  for (std::size_t i = 0; i < pending_count_; ++i) {
+    watcher_->watch(pending_[(oldest_ + i) % max_pending].ticket);
+  }
+  return true;
+}
+
+Status DeviceSteps::check_size(const Step& step) const {
+  std::size_t rows = 0;
+  for (const Row& row : step.rows) rows += row.draft.size() + 1;
+  if (rows <= static_cast<std::size_t>(options_.max_rows)) return {};
+  return invalid("rows: " + std::to_string(rows) + " rows of logits, but max_device_rows is " +
+                 std::to_string(options_.max_rows));
+}
+
+const void* DeviceSteps::first_logits(const Step& step, const Row& row) const {
+  return row_address(step.logits, static_cast<std::size_t>(row.index), options_.vocabulary_size);
+}
+
+void DeviceSteps::reserve_table(Slot& slot) {
+  if (slot.device_slot != Slot::none) return;
+  // There is one for each open sequence, but a closed one keeps its own until its step lands.
+  while (!dispatcher_.table().take_device_slot(slot)) complete_oldest();
+  slot.task->sequence.history().forget_device_copy();
+}
+
+/// A row that cannot go to the device is given its event here.
+bool DeviceSteps::add_row(Slot& slot, Memory mask_memory, Token* tokens_out) {
+  Task& task = *slot.task;
+  std::swap(slot.order, task.input);
+  if (!task.sequence.live()) {
+    task.events.push_back(task.sequence.refusal());
+    return false;
+  }
+  if (Status refusal = check_processor(task, mask_memory); !refusal.ok()) {
+    refuse_row(task, std::move(refusal));
+    return false;
+  }
+  const auto first_row = static_cast<std::int32_t>(rows_.size());
+  const Status status = guarded([&] {
+    task.events.reserve(task.input.logits.size());
+    reserve_table(slot);
+    rows_.add(slot, tokens_out);
+    return Status{};
+  });
+  if (status.ok()) {
+    chains_.push_back({&slot, first_row});
+  } else {
+    fail_on_device(task, status);
+  }
+  return status.ok();
+}
+
+void DeviceSteps::add_entry(const Step& step, Memory mask_memory, Entry& entry, Token* tokens_out) {
+  if (entry.slot != nullptr) {
+    entry.slot->order.mask_memory = mask_memory;
+    if (!entry.slot->task || add_row(*entry.slot, mask_memory, tokens_out)) return;
+  }
+  if (tokens_out == nullptr) return;
+  for (std::size_t link = 0; link <= entry.row->draft.size(); ++link) {
+    rows_.add_failing(first_logits(step, *entry.row), tokens_out + link);
+  }
+}
+
+Result<DeviceSteps::Ticket> DeviceSteps::launch_rows(const kernels::DeviceStep& step) {
+  const Span span(dispatcher_.executor().tracer(),
+                  {"launch", "rows", static_cast<std::int32_t>(rows_.size())});
+  kernels::DeviceStep filled = step;
+  filled.rows = rows_.finish();
+  for (;;) {
+    Result<Ticket> ticket = backend_->launch(filled);
+    if (ticket.status().code != Code::busy || !in_flight()) return ticket;
+    complete_oldest();
+  }
+}
+
+void DeviceSteps::take_results(const Chain& chain, Ticket ticket) {
+  std::int32_t row = chain.first_row;
+  while (take_result(*chain.slot->task, backend_->result(ticket, row),
+                     backend_->top_logprobs(ticket, row))) {
+    ++row;
+  }
+}
+
+}  // namespace tombola::actors

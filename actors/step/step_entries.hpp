@@ -1,0 +1,48 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "actors/step/sequence_table.hpp"
+
+namespace tombola::actors {
+
+/// A row of a well-formed step, matched with its sequence.
+struct Entry {
+  const Row* row = nullptr;
+  Slot* slot = nullptr;  ///< Null if the row is not to be drawn: it is refused, or an idle beam's.
+  Status refusal;
+};
+
+/// Matches the rows of steps with the slots of a table.
+class StepEntries {
+ public:
+  StepEntries(SequenceTable& table, std::int32_t vocabulary_size)
+      : table_(table), vocabulary_size_(vocabulary_size) {}
+
+  /// Fails if the step is malformed, and changes no sequence in any case. The step has passed
+  /// `check_step`, and none of its sequences has a row in flight.
+  Status match(const Step& step);
+
+  std::span<Entry> entries() { return entries_; }
+
+  /// The most events that the step can give.
+  std::size_t max_events() const { return max_events_; }
+
+  /// The step is under way: books its rows with the outbox, and answers those that are refused.
+  void book(EventBuffer& outbox, bool posted) noexcept;
+
+  void write_order(const Step& step, const Row& row, const Slot& slot,
+                   kernels::RowInput& order) const;
+
+ private:
+  Status match_beams(const Step& step, Entry& entry);
+
+  SequenceTable& table_;
+  std::int32_t vocabulary_size_;
+  std::vector<Entry> entries_;
+  std::size_t max_events_ = 0;
+  std::uint64_t step_number_ = 0;
+};
+
+}  // namespace tombola::actors

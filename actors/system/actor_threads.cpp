@@ -1,0 +1,95 @@
+#include "actors/system/actor_threads.hpp"
+
+#include <pthread.h>
+#include <sched.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <mutex>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+#include "actors/messages.hpp"
+
+namespace tombola::actors {
+namespace {
+
+/// About a third of a contended core: enough that admission goes on beside a busy model.
+constexpr int background_niceness = 5;
+
+/// A batch thread that is woken does not take the core of the thread that woke it.
+bool set_policy(pid_t thread, int policy) {
+  const sched_param no_priority{};
+  return sched_setscheduler(thread, policy, &no_priority) == 0;
+}
+
+/// CAF ends the process if it can start only some of its threads, so they are tried first.
+void try_threads(std::int32_t count) {
+  constexpr std::int32_t of_cafs_own = 2;
+  std::mutex gate;
+  std::vector<std::jthread> threads;
+  const std::lock_guard closed(gate);
+  try {
+    while (std::ssize(threads) < count + of_cafs_own) {
+      threads.emplace_back([&gate] { const std::lock_guard passing(gate); });
+    }
+  } catch (const std::system_error& error) {
+    throw std::system_error(error.code(), "workers: cannot start a thread");
+  }
+}
+
+thread_local bool is_actor_thread = false;
+
+}  // namespace
+
+bool on_actor_thread() noexcept { return is_actor_thread; }
+
+void begin_pool_thread(const char* name) noexcept {
+  is_actor_thread = true;
+  pthread_setname_np(pthread_self(), name);
+}
+
+void give_way_to_the_host(pid_t thread) noexcept {
+  set_policy(thread, SCHED_BATCH);
+  const auto id = static_cast<id_t>(thread);
+  setpriority(PRIO_PROCESS, id, getpriority(PRIO_PROCESS, id) + background_niceness);
+}
+
+// Any other policy is the host's choice, and stays.
+GentleWaking::GentleWaking() noexcept
+    : changed_(sched_getscheduler(0) == SCHED_OTHER && set_policy(0, SCHED_BATCH)) {}
+
+GentleWaking::~GentleWaking() {
+  if (changed_) set_policy(0, SCHED_OTHER);
+}
+
+ActorThreads::ActorThreads(const ThreadOptions& options) : options_(options) {
+  static std::once_flag registered;
+  std::call_once(registered, register_messages);
+
+  try_threads(options.count);
+
+  // `parse` is never called, so CAF reads neither a file nor the command line.
+  config_ = std::make_unique<caf::actor_system_config>();
+  set_scheduler(*config_, static_cast<std::size_t>(options.count), options.sharing);
+  config_->add_thread_hook<ThreadStartHook>([options] {
+    begin_pool_thread(options.name);
+    if (options.background) give_way_to_the_host(gettid());
+  });
+  system_ = std::make_unique<caf::actor_system>(*config_);
+  unpin_logger();
+}
+
+ActorThreads::~ActorThreads() = default;
+
+ActorThreads::Access::~Access() { unpin_logger(); }
+
+ThreadOptions ActorThreads::effective_options() {
+  ThreadOptions effective = options_;
+  effective.count = static_cast<std::int32_t>(scheduler_threads(*system_));
+  effective.sharing = scheduler_shares(*system_);
+  return effective;
+}
+
+}  // namespace tombola::actors
