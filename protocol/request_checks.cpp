@@ -118,7 +118,7 @@ std::int64_t state_bytes(const Params& params, std::size_t history_tokens,
   constexpr std::size_t fixed_bytes = 4096;
   constexpr std::size_t token_bytes = 32;
   constexpr std::size_t list_overhead_tokens = 2;
-  std::size_t tokens = history_tokens + params.logit_bias.size() + params.stop_token_ids.size();
+  std::size_t tokens = params.logit_bias.size() + params.stop_token_ids.size();
   if (params.allowed_token_ids) tokens += params.allowed_token_ids->size();
   if (params.dry_sequence_breaker_ids) tokens += params.dry_sequence_breaker_ids->size();
   const auto add_each = [&](const auto& lists) {
@@ -128,7 +128,9 @@ std::int64_t state_bytes(const Params& params, std::size_t history_tokens,
   add_each(params.stop_sequences);
   add_each(params.stop);
   if (params.dry_sequence_breakers) add_each(*params.dry_sequence_breakers);
-  return static_cast<std::int64_t>(fixed_bytes + token_bytes * tokens) + vocabulary_size / 2;
+  return static_cast<std::int64_t>(fixed_bytes + token_bytes * tokens) + vocabulary_size / 2 +
+         static_cast<std::int64_t>(history_tokens) *
+             history_token_bytes(params.mirostat != 0 || params.adaptive_target >= 0);
 }
 
 std::int64_t state_bytes(const Request& request, std::int32_t vocabulary_size) {

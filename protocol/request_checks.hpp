@@ -16,6 +16,10 @@ Status validate(const Vocabulary& vocabulary);
 /// The parameters, the tokens and the sample index. Quick enough for the host's thread.
 Status validate(const Request& request, const Vocabulary& vocabulary);
 
+/// The most that a token of history adds to a sequence's state. Mirostat and adaptive-p steer: they
+/// keep a number for each token, so that they can roll back.
+inline std::int64_t history_token_bytes(bool steers) { return steers ? 40 : 32; }
+
 /// What one sequence counts towards `limits::max_state_bytes`, with all that it shares.
 std::int64_t state_bytes(const Params& params, std::size_t history_tokens,
                          std::int32_t vocabulary_size);

@@ -10,10 +10,10 @@ bool Bans::wanted(const Params& params) {
                              [](const auto& word) { return word.size() > 1; });
 }
 
-Bans::Bans(const Params& params, const Tokens& tokens, Edits& edits)
+Bans::Bans(const Params& params, const Tokens& tokens, Edits& edits, WorkMeter& work)
     : ngram_size_(params.no_repeat_ngram_size),
       bad_words_(std::make_shared<const Phrases>(params.bad_words_ids, 1)) {
-  if (ngram_size_ == 1) used_.emplace(Edit::banned, tokens, edits);
+  if (ngram_size_ == 1) used_.emplace(Edit::banned, tokens, edits, work);
 }
 
 void Bans::lift(Edits& edits) {

@@ -19,7 +19,7 @@ class Bans {
   static bool wanted(const Params& params);
 
   /// Reads the prompt, after the outright bans are in place. The parameters must outlive it.
-  Bans(const Params& params, const Tokens& tokens, Edits& edits);
+  Bans(const Params& params, const Tokens& tokens, Edits& edits, WorkMeter& work);
 
   /// Lifts the last plan's bans. It comes before `add`.
   void lift(Edits& edits);

@@ -1,38 +1,44 @@
 #pragma once
 
-#include <string>
 #include <vector>
 
-#include "kernels/history/lexicon.hpp"
+#include "kernels/history/string_matcher.hpp"
 #include "kernels/history/tokens.hpp"
 #include "tombola/params.hpp"
 
 namespace tombola::kernels {
 
-/// One request's DRY breakers. Immutable. The lexicon must outlive it.
+/// One request's DRY breakers: the token ids and strings that no repeat may span. It reads only the
+/// text of the tokens that it is asked about. Immutable; the vocabulary must outlive it.
 class Breakers {
  public:
-  Breakers(const Lexicon& lexicon, const Params& params);
+  /// How far the history's text has got into a breaker string.
+  using State = StringMatcher::State;
 
-  bool empty() const { return ids_.empty() && containing_.empty(); }
+  Breakers(const Vocabulary& vocabulary, const Params& params);
 
   /// Whether the token is a breaker by itself.
-  bool contains(Token token) const;
+  bool contains(Token token, WorkMeter& work) const {
+    State state = StringMatcher::start;
+    return advance(state, token, work);
+  }
 
-  /// Whether the token at `position` is a breaker, or ends one that earlier tokens began.
-  bool ends_at(const Tokens& tokens, std::int32_t position) const;
+  /// Reads the next token. Returns whether it is a breaker, or ends one that earlier tokens began.
+  bool advance(State& state, Token token, WorkMeter& work) const;
 
-  /// The sets of tokens, which mostly belong to the lexicon, are not counted.
+  /// The state in which the token at `position` is read.
+  State state_before(const Tokens& tokens, std::int32_t position, WorkMeter& work) const;
+
+  /// The position after the latest breaker from `first` up to `end`, or `first` if there is none.
+  std::int32_t after_latest(const Tokens& tokens, std::int32_t first, std::int32_t end,
+                            WorkMeter& work) const;
+
   std::size_t memory_bytes() const;
 
  private:
-  /// Whether a string ends with the first `end` bytes of the token at `position`.
-  bool string_ends_at(const Tokens& tokens, std::int32_t position, std::size_t end) const;
-
   const Vocabulary* vocabulary_;
   std::vector<Token> ids_;  ///< Sorted.
-  std::vector<Lexicon::TokenSet> containing_;
-  std::vector<std::string> reversed_;  ///< The strings of more than one byte, backwards. Sorted.
+  StringMatcher strings_;
 };
 
 }  // namespace tombola::kernels

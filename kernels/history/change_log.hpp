@@ -4,6 +4,7 @@
 
 #include "kernels/history/edit_table.hpp"
 #include "kernels/history/growth.hpp"
+#include "kernels/history/tokens.hpp"
 
 namespace tombola::kernels {
 
@@ -51,9 +52,11 @@ struct Edits {
   EditTable table;
   ChangeLog log;
 
-  /// Calls `change` on the token's edit, and returns whether that changed it.
+  /// Calls `change` on the token's edit, and returns whether that changed it. A placeholder has no
+  /// edit.
   template <class Change>
   bool update(Token token, Change change) {
+    if (is_placeholder(token)) return false;
     Edit absent;
     Edit* const found = table.find(token);
     Edit& edit = found != nullptr ? *found : absent;

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
+#include <functional>
 #include <span>
 #include <vector>
 
 #include "kernels/history/tokens.hpp"
+#include "kernels/history/work_meter.hpp"
 
 namespace tombola::kernels {
 
@@ -30,14 +33,18 @@ std::size_t gram_bucket(const Text& text, std::int32_t position, std::int32_t gr
 class GramIndex {
  public:
   /// Holds the positions from `first` on. A whole gram ends at `first`.
-  GramIndex(std::span<const Token> prompt, std::int32_t gram_length, std::int32_t first);
+  GramIndex(std::span<const Token> prompt, std::int32_t gram_length, std::int32_t first,
+            WorkMeter& work);
 
-  /// The positions whose gram may equal the last one of `tokens`, latest first.
-  std::span<const std::int32_t> candidates(const Tokens& tokens) const {
-    if (positions_.empty()) return {};
+  /// The positions from `first` on whose gram may equal the last one of `tokens`, latest first.
+  std::span<const std::int32_t> candidates(const Tokens& tokens, std::int32_t first) const {
+    if (positions_.empty() || tokens.size() - 1 <= first) return {};
     const std::size_t bucket =
         gram_bucket(tokens, tokens.size() - 1, gram_length_, starts_.size() - 1);
-    return {positions_.begin() + starts_[bucket], positions_.begin() + starts_[bucket + 1]};
+    const std::span all(positions_.begin() + starts_[bucket],
+                        positions_.begin() + starts_[bucket + 1]);
+    if (all.empty() || all.back() >= first) return all;
+    return {all.begin(), std::ranges::upper_bound(all, first, std::greater<>())};
   }
 
   std::size_t memory_bytes() const { return heap_bytes(starts_) + heap_bytes(positions_); }

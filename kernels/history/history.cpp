@@ -26,16 +26,20 @@ EditRule rule_of(const Params& params) {
 }  // namespace
 
 History::History(std::shared_ptr<const Lexicon> lexicon, std::shared_ptr<const Params> params,
-                 std::vector<Token> prompt, std::span<const Token> output)
+                 std::vector<Token> prompt, std::span<const Token> output, WorkMeter* meter)
     : lexicon_(std::move(lexicon)),
       params_(std::move(params)),
       stops_(std::make_shared<const Stops>(lexicon_->vocabulary(), *params_)),
-      tokens_(std::move(prompt)),
+      tokens_(std::move(prompt), lexicon_->vocabulary().size),
       text_(params_->stop),
       edits_{EditTable(lexicon_->vocabulary().size), {}},
       rule_(rule_of(*params_)) {
+  WorkMeter unread;
+  WorkMeter& work = meter != nullptr ? *meter : unread;
   lay_fixed_edits();
-  if (Planner::wanted(*params_)) planner_.emplace(*lexicon_, *params_, tokens_, edits_);
+  if (Planner::wanted(*params_)) {
+    planner_.emplace(lexicon_->vocabulary(), *params_, tokens_, edits_, work);
+  }
   if (!output.empty()) {
     for (const Token token : output.first(output.size() - 1)) tokens_.push(token);
     restart_text();
@@ -43,7 +47,7 @@ History::History(std::shared_ptr<const Lexicon> lexicon, std::shared_ptr<const P
   } else if (tokens_.size() >= limits::max_history) {
     finish_ = Finish::length;
   }
-  plan();
+  plan(work);
 }
 
 void History::lay_fixed_edits() {
@@ -99,10 +103,10 @@ void History::restart_text() {
       tokens_.text_tail(vocabulary, tokens_.prompt_size(), tokens_.size(), text_.context_bytes()));
 }
 
-TOMBOLA_STEP_PATH void History::plan() {
+TOMBOLA_STEP_PATH void History::plan(WorkMeter& work) {
   // A byte per history token, and enough that ordinary text never overflows it in one step.
   edits_.log.set_limit(256 + static_cast<std::size_t>(tokens_.size()) / 4);
-  if (planner_) planner_->plan(tokens_, edits_);
+  if (planner_) planner_->plan(tokens_, edits_, work);
   if (holds_stops_ == should_hold_stops()) return;
   holds_stops_ = !holds_stops_;
   for (const Token token : stops_->tokens()) {

@@ -32,10 +32,11 @@ class History {
   /// parameters and the tokens have been validated. If `output` already ends the sequence,
   /// `finish` says so.
   History(std::shared_ptr<const Lexicon> lexicon, std::shared_ptr<const Params> params,
-          std::vector<Token> prompt, std::span<const Token> output);
+          std::vector<Token> prompt, std::span<const Token> output, WorkMeter* meter = nullptr);
 
   std::span<const Token> prompt() const { return tokens_.prompt(); }
   std::span<const Token> output() const { return tokens_.output(); }
+  std::int32_t size() const { return tokens_.size(); }
   Finish finish() const { return finish_; }
 
   /// Commits a token and checks the stops. It is quick, and leaves the edits to `plan`.
@@ -53,7 +54,11 @@ class History {
   void roll_back(std::int32_t count);
 
   /// Brings the edits up to date with the tokens.
-  void plan();
+  void plan(WorkMeter& work);
+  void plan() {
+    WorkMeter work;
+    plan(work);
+  }
 
   /// An estimate of what `plan` would take now; 0 if the edits are up to date.
   std::int64_t plan_cost_ns() const;

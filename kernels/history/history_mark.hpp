@@ -4,14 +4,16 @@
 
 #include "kernels/history/change_log.hpp"
 #include "kernels/history/tokens.hpp"
+#include "kernels/history/work_meter.hpp"
 
 namespace tombola::kernels {
 
 /// Keeps a mark on every token that occurs in the history.
 class HistoryMark {
  public:
-  HistoryMark(Edit::Mark mark, const Tokens& tokens, Edits& edits) : mark_(mark) {
-    for (const Token token : tokens.prompt()) edits.mark(token, mark);
+  HistoryMark(Edit::Mark mark, const Tokens& tokens, Edits& edits, WorkMeter& work) : mark_(mark) {
+    work.for_range(0, tokens.prompt_size(),
+                   [&](std::int32_t position) { edits.mark(tokens.prompt()[position], mark); });
   }
 
   void add(Token token, Edits& edits) { was_first_.push_back(edits.mark(token, mark_)); }

@@ -11,7 +11,7 @@ namespace tombola::kernels {
 class Penalties {
  public:
   /// Reads the prompt.
-  Penalties(const Params& params, const Tokens& tokens, Edits& edits);
+  Penalties(const Params& params, const Tokens& tokens, Edits& edits, WorkMeter& work);
 
   /// Output positions are added in order and removed in reverse.
   void add(const Tokens& tokens, std::int32_t position, Edits& edits);
@@ -20,7 +20,7 @@ class Penalties {
   std::size_t memory_bytes() const { return seen_ ? seen_->memory_bytes() : 0; }
 
  private:
-  void count_all(std::span<const Token> tokens, Edits& edits) const;
+  void count_all(std::span<const Token> tokens, Edits& edits, WorkMeter& work) const;
   void count(Token token, std::int32_t change, Edits& edits) const;
 
   /// With a window, a token is seen while it is counted. Without one, only the output is counted

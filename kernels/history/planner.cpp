@@ -19,31 +19,33 @@ bool Planner::wanted(const Params& params) {
   return uses_penalties(params) || uses_dry(params) || Bans::wanted(params);
 }
 
-Planner::Planner(const Lexicon& lexicon, const Params& params, const Tokens& tokens, Edits& edits)
+Planner::Planner(const Vocabulary& vocabulary, const Params& params, const Tokens& tokens,
+                 Edits& edits, WorkMeter& work)
     : added_(tokens.prompt_size()) {
-  if (uses_penalties(params)) penalties_.emplace(params, tokens, edits);
-  if (uses_dry(params)) dry_.emplace(lexicon, params, tokens);
-  if (Bans::wanted(params)) bans_.emplace(params, tokens, edits);
+  if (uses_penalties(params)) penalties_.emplace(params, tokens, edits, work);
+  if (uses_dry(params)) dry_.emplace(vocabulary, params, tokens, work);
+  if (Bans::wanted(params)) bans_.emplace(params, tokens, edits, work);
   if (const std::int32_t stem = params.no_repeat_ngram_size - 1; stem > 0) {
     repeats_.emplace(tokens, dry_ ? std::min(stem, params.dry_allowed_length) : stem,
-                     limits::max_history);
+                     limits::max_history, work);
   } else if (dry_) {
-    repeats_.emplace(tokens, params.dry_allowed_length, dry_->window());
+    repeats_.emplace(tokens, params.dry_allowed_length, dry_->window(), work);
   }
 }
 
-void Planner::plan(const Tokens& tokens, Edits& edits) {
+void Planner::plan(const Tokens& tokens, Edits& edits, WorkMeter& work) {
   if (is_current(tokens)) return;
   if (bans_) bans_->lift(edits);
   for (; added_ < tokens.size(); ++added_) {
     if (penalties_) penalties_->add(tokens, added_, edits);
-    if (dry_) dry_->add(tokens, added_);
+    if (dry_) dry_->add(tokens, added_, work);
     if (bans_) bans_->add(tokens, added_, edits);
     if (repeats_) repeats_->add(tokens, added_);
+    work.add(1);
   }
-  if (repeats_) repeats_->update(tokens);
+  if (repeats_) repeats_->update(tokens, work);
   const auto matches = repeats_ ? repeats_->matches() : std::span<const Match>();
-  if (dry_) dry_->plan(tokens, matches, edits);
+  if (dry_) dry_->plan(tokens, matches, edits, work);
   if (bans_) bans_->plan(tokens, matches, edits);
   planned_ = true;
 }

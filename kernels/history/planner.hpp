@@ -9,15 +9,16 @@
 namespace tombola::kernels {
 
 /// The edits that follow a history token by token. Every call is given the same tokens and edits;
-/// the lexicon and the parameters must outlive it.
+/// the vocabulary and the parameters must outlive it.
 class Planner {
  public:
   static bool wanted(const Params& params);
 
   /// Reads the prompt.
-  Planner(const Lexicon& lexicon, const Params& params, const Tokens& tokens, Edits& edits);
+  Planner(const Vocabulary& vocabulary, const Params& params, const Tokens& tokens, Edits& edits,
+          WorkMeter& work);
 
-  void plan(const Tokens& tokens, Edits& edits);
+  void plan(const Tokens& tokens, Edits& edits, WorkMeter& work);
 
   /// Forgets the positions from `size` on. `tokens` still holds them.
   void roll_back(const Tokens& tokens, std::int32_t size, Edits& edits);

@@ -10,10 +10,19 @@
 
 namespace tombola::kernels {
 
+/// Stands for a prompt id outside the vocabulary, such as a patch of an image. No two are equal, so
+/// it keeps its place in the history and matches nothing.
+inline bool is_placeholder(Token token) { return token < 0; }
+
 /// The prompt, which forks share, and then the output. Positions count from the prompt's start.
 class Tokens {
  public:
-  explicit Tokens(std::vector<Token> prompt) {
+  Tokens(std::vector<Token> prompt, std::int32_t vocabulary_size) {
+    Token placeholder = 0;
+    for (Token& token : prompt) {
+      if (token < 0 || token >= vocabulary_size) [[unlikely]]
+        token = --placeholder;
+    }
     prompt.shrink_to_fit();
     owner_ = std::make_shared<const std::vector<Token>>(std::move(prompt));
     prompt_ = *owner_;

@@ -29,6 +29,10 @@ class Constraint {
   void foresee(std::span<const Token> draft);
   std::span<const Token> foreseen() const { return draft_; }
 
+  std::int64_t mask_bytes() const {
+    return static_cast<std::int64_t>(masks_.capacity() * sizeof(std::int32_t));
+  }
+
   bool current() const { return current_; }
 
   /// The sequence would go on after the first `drafts` foreseen tokens.

@@ -40,17 +40,23 @@ Sequence::Sequence(std::shared_ptr<const Lexicon> lexicon, Request request, std:
                    const Progress& progress, const std::atomic<bool>* cancelled)
     : params_(std::make_shared<const Params>(std::move(request.params))),
       program_(program_for(*params_, lexicon->vocabulary())),
+      fixed_bytes_(tombola::state_bytes(*params_, 0, program_.vocabulary_size)),
       seed_(seed),
       sample_(request.sample),
       steering_(program_.initial_steering()),
       end_reported_(progress.end_reported) {
-  if (cancelled != nullptr && *cancelled) throw Failure({Code::cancelled, "cancelled"});
+  WorkMeter work(cancelled);
+  work.check();
   if (request.steering) steering_ = *request.steering;
-  earlier_steering_ = progress.earlier_steering;
+  for (const Steering& earlier : progress.earlier_steering) {
+    push_tightly(earlier_steering_, program_.moving_part(earlier));
+  }
   if (progress.drawn) drawn_ = {progress.drawn->token, progress.drawn->steering};
   if (request.processor)
     constraint_.emplace(std::move(request.processor), program_.vocabulary_size);
-  history_.emplace(std::move(lexicon), params_, std::move(request.prompt), request.output);
+  history_.emplace(std::move(lexicon), params_, std::move(request.prompt), request.output, &work);
+  longest_history_ = history_->size();
+  work.check();
   plan();
 }
 
@@ -60,6 +66,8 @@ Sequence Sequence::fork(std::int32_t sample) const {
   copy.params_ = params_;
   copy.history_ = history_;
   copy.program_ = program_;
+  copy.fixed_bytes_ = fixed_bytes_;
+  copy.longest_history_ = longest_history_;
   copy.seed_ = seed_;
   copy.sample_ = sample;
   copy.steering_ = steering_;
@@ -81,7 +89,9 @@ Snapshot Sequence::snapshot() const {
   if (steers(*params_)) request.steering = steering_;
 
   Progress& progress = snapshot.progress;
-  progress.earlier_steering = earlier_steering_;
+  for (const float earlier : earlier_steering_) {
+    progress.earlier_steering.push_back(program_.with_moving_part(steering_, earlier));
+  }
   if (drawn_ && program_.has_steering()) {
     progress.drawn = {drawn_->token, drawn_->steering};
   }
@@ -121,13 +131,13 @@ TOMBOLA_STEP_PATH DrawInput Sequence::draw_input(bool proposal, std::uint32_t at
 
 TOMBOLA_STEP_PATH void Sequence::commit(Token token, Event& event) {
   if (program_.has_steering()) {
-    earlier_steering_.push_back(steering_);
+    push_tightly(earlier_steering_, program_.moving_part(steering_));
     if (drawn_ && drawn_->token == token) steering_ = drawn_->steering;
     event.steering = steering_;
   }
   drawn_.reset();
   History::Appended appended = history_->append(token);
-  if (constraint_) constraint_->note_length(history_->output().size());
+  note_length();
   event.token = token;
   event.finish = appended.finish;
   event.text = std::move(appended.text);
@@ -152,7 +162,8 @@ Status Sequence::roll_back(std::int32_t count) {
   if (count == 0) return {};
 
   if (program_.has_steering()) {
-    steering_ = earlier_steering_[earlier_steering_.size() - tokens];
+    steering_ =
+        program_.with_moving_part(steering_, earlier_steering_[earlier_steering_.size() - tokens]);
     earlier_steering_.resize(earlier_steering_.size() - tokens);
   }
   end_reported_ = false;
@@ -160,13 +171,18 @@ Status Sequence::roll_back(std::int32_t count) {
     history_->roll_back(count);
     return Status{};
   });
-  if (constraint_) constraint_->note_length(history_->output().size());
+  note_length();
   return failure_;
 }
 
-std::int64_t Sequence::state_bytes() const {
-  return tombola::state_bytes(*params_, history_->prompt().size() + history_->output().size(),
-                              program_.vocabulary_size);
+TOMBOLA_STEP_PATH void Sequence::note_length() {
+  longest_history_ = std::max(longest_history_, history_->size());
+  if (constraint_) constraint_->note_length(history_->output().size());
+}
+
+TOMBOLA_STEP_PATH std::int64_t Sequence::state_bytes() const noexcept {
+  return fixed_bytes_ + longest_history_ * history_token_bytes(program_.has_steering()) +
+         (constraint_ ? constraint_->mask_bytes() : 0);
 }
 
 bool Sequence::heavy() const {

@@ -75,8 +75,9 @@ class Sequence {
   /// Nothing changes unless it succeeds. It also undoes a failure that came from the logits.
   Status roll_back(std::int32_t count);
 
-  /// What a fork would count towards `limits::max_state_bytes`. It must not have failed.
-  std::int64_t state_bytes() const;
+  /// An upper bound on the memory that it holds, for `limits::max_state_bytes`, in constant time.
+  /// It grows with each new token, and a roll-back does not lower it, as no memory is given back.
+  std::int64_t state_bytes() const noexcept;
 
   /// Whether freeing it could take long.
   bool heavy() const;
@@ -87,15 +88,19 @@ class Sequence {
     Steering steering;
   };
 
+  void note_length();
+
   std::shared_ptr<const Params> params_;
   std::optional<History> history_;
   std::optional<Constraint> constraint_;
   Program program_;
+  std::int64_t fixed_bytes_ = 0;  ///< The part of `state_bytes` that no token changes.
+  std::int32_t longest_history_ = 0;
   std::uint64_t seed_ = 0;
   std::int32_t sample_ = 0;
   Steering steering_;
-  /// What `steering_` was before each commit, for the samplers that have any.
-  std::vector<Steering> earlier_steering_;
+  /// What the moving part of `steering_` was before each commit, for the samplers that have any.
+  std::vector<float> earlier_steering_;
   std::optional<Drawn> drawn_;
   Status failure_;
   bool end_reported_ = false;

@@ -47,6 +47,16 @@ struct Program {
     return stage == Stage::top_k || stage == Stage::top_p || stage == Stage::min_p;
   }
 
+  /// A sampler changes only one number of the steering, so only that is kept for each token.
+  float moving_part(const Steering& steering) const {
+    return mirostat != 0 ? steering.mirostat_mu : steering.adaptive_mean;
+  }
+
+  Steering with_moving_part(Steering steering, float value) const {
+    (mirostat != 0 ? steering.mirostat_mu : steering.adaptive_mean) = value;
+    return steering;
+  }
+
   Steering initial_steering() const { return {saturated(2 * mirostat_tau), adaptive_target}; }
 };
 

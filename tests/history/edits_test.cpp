@@ -1,7 +1,6 @@
 #include <map>
 #include <random>
 #include <set>
-#include <thread>
 
 #include "protocol/request_checks.hpp"
 #include "tests/history/fixture.hpp"
@@ -233,21 +232,19 @@ TEST_CASE("only edits that can raise a logit say so") {
   CHECK(may_raise({.frequency_penalty = -0.001, .presence_penalty = 1}));
 }
 
-TEST_CASE("a breaker is resolved once, from any thread, until newer ones push it out") {
-  const kernels::Lexicon lexicon(vocabulary_of({"a", "b:", ":", ""}));
-  kernels::Lexicon::TokenSet other;
-  std::thread thread([&] { other = lexicon.tokens_containing(":"); });
-  const auto colon = lexicon.tokens_containing(":");
-  thread.join();
-  CHECK(*colon == kernels::Lexicon::TokenBits{0b0110});
-  CHECK(other == colon);
-
-  const auto stale = lexicon.tokens_containing("a");
-  for (std::size_t i = 0; i < kernels::Lexicon::cache_capacity; ++i) {
-    lexicon.tokens_containing(std::to_string(i));
-    REQUIRE(lexicon.tokens_containing(":") == colon);
-  }
-  CHECK(lexicon.tokens_containing("a") != stale);
+TEST_CASE("prompt ids outside the vocabulary keep their place, and match nothing") {
+  const Vocabulary vocabulary = vocabulary_of({"a", "b", "c", "d"});
+  const auto edits_after = [&](const Params& params, std::vector<Token> prompt) {
+    return make_history(vocabulary, params, std::move(prompt)).edits();
+  };
+  CHECK(edits_after({.repetition_penalty = 2}, {0, -1, 4, INT32_MIN}).size() == 1);
+  CHECK(edits_after({.frequency_penalty = 1, .repeat_last_n = 3}, {0, 1, -1, 900}).size() == 1);
+  CHECK(edits_after({.frequency_penalty = 1, .repeat_last_n = 2}, {0, -7, -7}).empty());
+  CHECK(edits_after({.no_repeat_ngram_size = 2}, {0, -1, 0}).empty());
+  CHECK(edits_after({.no_repeat_ngram_size = 2}, {9, 1, 9}).empty());
+  const Params dry{.dry_multiplier = 1, .dry_base = 2, .dry_sequence_breakers = {{"da"}}};
+  CHECK(edits_after(dry, {-1, 0, 1, 2, 3, -1, 0, 1}).get(2).dry == 1);
+  CHECK(edits_after(dry, {0, 1, -1, 0, 1}).empty());
 }
 
 }  // namespace

@@ -10,9 +10,10 @@ namespace tombola::test {
 
 inline kernels::History make_history(const Vocabulary& vocabulary, const Params& params,
                                      std::vector<Token> prompt = {},
-                                     const std::vector<Token>& output = {}) {
+                                     const std::vector<Token>& output = {},
+                                     kernels::WorkMeter* work = nullptr) {
   return {std::make_shared<const kernels::Lexicon>(vocabulary),
-          std::make_shared<const Params>(params), std::move(prompt), output};
+          std::make_shared<const Params>(params), std::move(prompt), output, work};
 }
 
 inline Vocabulary vocabulary_of(std::vector<std::string> text, std::vector<Token> end_tokens = {}) {
