@@ -11,7 +11,7 @@ add_library(tombola_protocol STATIC
   status.cpp
   step_checks.cpp
   utf8.cpp
-  warnings.cpp)
+  step_overlaps.cpp warnings.cpp)
 target_include_directories(tombola_protocol PUBLIC
   "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>"
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>")

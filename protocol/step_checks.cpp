@@ -1,11 +1,10 @@
 #include "protocol/step_checks.hpp"
 
-#include <algorithm>
 #include <string>
-#include <vector>
 
 #include "protocol/failure.hpp"
 #include "protocol/request_checks.hpp"
+#include "protocol/step_overlaps.hpp"
 #include "protocol/step_path.hpp"
 #include "tombola/limits.hpp"
 
@@ -96,25 +95,17 @@ TOMBOLA_STEP_PATH Status check_step(const Step& step, std::int32_t vocabulary_si
   for (const Row& row : step.rows) {
     if (Status status = check_row(step, row, vocabulary_size); !status.ok()) return status;
   }
-  return {};
+  return check_draw_overlaps(step, vocabulary_size);
 }
 
 Status check_edit_step(const Step& step, std::int32_t vocabulary_size) {
   if (step.device_tokens != nullptr) return invalid("device_tokens: edit_in_place draws nothing");
   if (step.launch_graph) return invalid("launch_graph: edit_in_place draws nothing");
-  std::vector<const void*> addresses;
-  addresses.reserve(step.rows.size());
   for (const Row& row : step.rows) {
     if (!row.draft.empty()) return invalid("draft: edit_in_place draws nothing");
     if (row.probabilities != nullptr) return invalid("probabilities: edit_in_place draws nothing");
-    addresses.push_back(
-        row_address(step.logits, static_cast<std::size_t>(row.index), vocabulary_size));
   }
-  std::ranges::sort(addresses);
-  if (std::ranges::adjacent_find(addresses) != addresses.end()) {
-    return invalid("index: two sequences cannot edit the same row in place");
-  }
-  return {};
+  return check_edit_overlaps(step, vocabulary_size);
 }
 
 Status check_score(const Logits& logits, std::span<const Token> tokens, std::int32_t top,

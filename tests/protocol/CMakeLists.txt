@@ -1,1 +1,1 @@
-tombola_test(protocol SOURCES params_test.cpp records_test.cpp LIBRARIES tombola_sequence)
+tombola_test(protocol SOURCES overlaps_test.cpp params_test.cpp records_test.cpp LIBRARIES tombola_sequence)
