@@ -7,13 +7,32 @@
 #include "tombola/limits.hpp"
 
 namespace tombola::kernels {
+namespace {
 
-std::int32_t BeamSearch::candidates_per_beam(const Params& params, const Vocabulary& vocabulary) {
+/// Enough that a beam can fill the group by itself, although its best tokens all stop it.
+std::int32_t candidates_per_beam(const Params& params, const Vocabulary& vocabulary) {
+  // Any number of tokens may complete a stop string.
+  if (!params.stop.empty()) return limits::max_top_logprobs;
   const auto width = static_cast<std::size_t>(params.beam_width);
   const std::size_t stops =
       params.stop_token_ids.size() + params.stop_sequences.size() + vocabulary.end_tokens.size();
   return static_cast<std::int32_t>(
       std::min<std::size_t>(width + std::max(width, stops), limits::max_top_logprobs));
+}
+
+}  // namespace
+
+Program BeamSearch::program_for(const Params& params, const Vocabulary& vocabulary) {
+  // By a temperature of 0 a client asks for no randomness, and a search has none anyway. As a stage
+  // it would leave each beam one candidate.
+  std::optional<Params> untempered;
+  if (params.temperature == 0 && params.dynatemp_range == 0) {
+    untempered.emplace(params).temperature = 1;
+  }
+  Program program = compile_program(untempered ? *untempered : params, vocabulary.size);
+  program.top_logprobs = candidates_per_beam(params, vocabulary);
+  program.processed_logprobs = true;
+  return program;
 }
 
 BeamSearch::BeamSearch(const Params& params)
@@ -72,7 +91,8 @@ std::vector<BeamSearch::Child> BeamSearch::choose(
   for (std::size_t rank = 0; rank < ranking.size() && children.size() < beams_.size(); ++rank) {
     const auto [cost, parent, token] = ranking[rank];
     const History::Appended appended = probe(parent, token);
-    // An ending counts only if it would have earned a beam.
+    // An ending counts only if it would have earned a beam. At the length limit all of them end.
+    if (appended.finish == Finish::length && rank >= beams_.size()) break;
     if (appended.finish != Finish::none && rank >= beams_.size()) continue;
     Hypothesis path = *beams_[parent];
     path.tokens.push_back(token);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "kernels/history/history.hpp"
+#include "kernels/stages/program.hpp"
 #include "tombola/event.hpp"
 
 namespace tombola::kernels {
@@ -24,8 +25,8 @@ class BeamSearch {
   /// What appending the token to the beam would give.
   using Probe = std::function<History::Appended(std::size_t beam, Token token)>;
 
-  /// Enough that a beam can fill the group by itself, although its best tokens all stop it.
-  static std::int32_t candidates_per_beam(const Params& params, const Vocabulary& vocabulary);
+  /// The program that lists a beam's candidates, as processed logprobs.
+  static Program program_for(const Params& params, const Vocabulary& vocabulary);
 
   /// At first only beam 0 is live.
   explicit BeamSearch(const Params& params);

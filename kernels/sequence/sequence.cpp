@@ -13,12 +13,8 @@ namespace {
 constexpr std::size_t heavy_bytes = std::size_t{64} << 10;
 
 Program program_for(const Params& params, const Vocabulary& vocabulary) {
-  Program program = compile_program(params, vocabulary.size);
-  if (params.beam_width > 1) {
-    program.top_logprobs = BeamSearch::candidates_per_beam(params, vocabulary);
-    program.processed_logprobs = true;
-  }
-  return program;
+  return params.beam_width > 1 ? BeamSearch::program_for(params, vocabulary)
+                               : compile_program(params, vocabulary.size);
 }
 
 bool leaves_state_intact(Code code) {

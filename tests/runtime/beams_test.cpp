@@ -143,6 +143,41 @@ TEST_CASE("narrow searches score their paths rightly, and do not affect each oth
   }
 }
 
+TEST_CASE("at temperature 0 beams are ranked by untempered logprobs") {
+  const Toy toy(6);
+  Params cold = search_of(4, 1);
+  cold.temperature = 0;
+  Params untempered = cold;
+  untempered.temperature = 1;
+  const DeviceLoop rig(toy.vocabulary(), 2);
+  const auto found =
+      BeamHost(toy, GENERATE(Memory::host, Memory::device)).search(*rig.loop, {cold, untempered});
+  REQUIRE(found[0].size() == 4);
+  CHECK(tokens_of(found[0]) == tokens_of(found[1]));
+  const std::vector<Hypothesis> all = exhaustive(toy, untempered);
+  const auto best = std::ranges::find(all, found[0][0].tokens, &Hypothesis::tokens);
+  REQUIRE(best != all.end());
+  CHECK(found[0][0].logprob == Approx(best->logprob).margin(1e-5));
+}
+
+TEST_CASE("a stop string that many tokens hold gives the search that their ids give") {
+  const Toy toy(40);
+  Vocabulary vocabulary{.size = toy.size()};
+  Params by_ids{.max_tokens = 6, .n = 2, .beam_width = 2, .length_penalty = 3};
+  Params by_string = by_ids;
+  by_string.stop = {"."};
+  const Token spared = GENERATE(0, 1, 2, 3);
+  for (Token token = 0; token < toy.size(); ++token) {
+    const bool stops = token % 10 != spared;
+    vocabulary.text.emplace_back(stops ? ". " : "a");
+    if (stops) by_ids.stop_token_ids.push_back(token);
+  }
+  Sampler sampler = make_sampler(vocabulary, 0);
+  const auto found = BeamHost(toy, Memory::host).search(sampler, {by_ids, by_string});
+  REQUIRE(found[0].size() == 2);
+  CHECK(tokens_of(found[1]) == tokens_of(found[0]));
+}
+
 TEST_CASE("early stopping ends a search once it has enough hypotheses") {
   Sampler sampler = make_sampler({.size = 3, .text = {"", "a", "b"}, .end_tokens = {0}}, 0);
   const std::vector<float> logits{std::log(0.35F), std::log(0.6F), std::log(0.05F)};
