@@ -183,7 +183,7 @@ template <class Row>
 TOMBOLA_SHARED DrawResult draw(Row& row, const DrawInput& input, TokenLogprob* top) {
   const Program& program = input.program;
   if (input.task == Task::score) {
-    return with_raw_logprobs({.token = input.token, .steering = input.steering}, row,
+    return with_raw_logprobs(DrawResult{.token = input.token, .steering = input.steering}, row,
                              program.top_logprobs, top);
   }
   const Key best = row.open(program.opening);

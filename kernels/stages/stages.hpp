@@ -3,6 +3,7 @@
 // Every stage, written once for the CPU and the GPU. docs/parameters.md has the rules.
 
 #include "kernels/stages/draw_input.hpp"
+#include "kernels/stages/dynamic_temperature.hpp"
 #include "kernels/stages/survivors.hpp"
 
 namespace tombola::kernels {
@@ -11,17 +12,6 @@ namespace tombola::kernels {
 template <class Row>
 TOMBOLA_SHARED void keep_ratio(Survivors<Row>& survivors, double ratio) {
   survivors.keep_until(survivors.key_at_ratio(narrowed(portable_log2(ratio))));
-}
-
-template <class Row>
-TOMBOLA_SHARED_COLD float dynamic_scale(const Survivors<Row>& survivors, const Program& program) {
-  const Entropy entropy = survivors.entropy();
-  if (entropy.count < 2) return 0;
-  const double low = larger<double>(0, double{program.temperature} - program.dynatemp_range);
-  const double high = double{program.temperature} + program.dynatemp_range;
-  const double share = clamped<double>(entropy.bits / portable_log2(entropy.count), 0, 1);
-  return scale_at(low +
-                  (high - low) * portable_exp2(portable_log2(share) * program.dynatemp_exponent));
 }
 
 /// A scale of 0 is greedy.
@@ -92,7 +82,7 @@ TOMBOLA_SHARED_COLD void apply_typical(Survivors<Row>& survivors, const Program&
   if (first >= survivors.best()) return;
   query = survivors.query(Measure::count);
   query.survivors.first = first;
-  survivors.keep_from(survivors.row().select(query, {.value = 1}));
+  survivors.keep_from(survivors.row().select(query, Goal{.value = 1}));
 }
 
 template <class Row>

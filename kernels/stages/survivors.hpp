@@ -55,7 +55,7 @@ class Survivors {
   /// The key of the last of the first `count` survivors, or `no_key` if there are fewer.
   TOMBOLA_SHARED Key key_at_count(std::int32_t count) const {
     if (count <= 1) return best();
-    return row_->select(query(Measure::count), {.value = static_cast<std::uint64_t>(count)});
+    return row_->select(query(Measure::count), Goal{.value = static_cast<std::uint64_t>(count)});
   }
 
   /// The bound of the tokens with log2(p / p_max) >= `log2_ratio`. Above 0 none is within it.

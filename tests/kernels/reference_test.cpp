@@ -148,6 +148,22 @@ TEST_CASE("random requests match float64 on long rows") {
   CHECK(check_cases(80, 2000, 150'000) > 0.8);
 }
 
+TEST_CASE("dynamic temperature matches float64 on a peaked row, whatever the exponent") {
+  kernels::CpuBackend backend;
+  const float lead = GENERATE(12.F, 20.F, 26.F, 32.F);
+  const std::int32_t size = GENERATE(2, 300, 151'936);
+  Random random(1);
+  std::vector<float> logits(size);
+  for (float& logit : logits) logit = static_cast<float>(random.real(-2, 2));
+  logits[size / 2] = lead;
+  for (const auto& [range, exponent] : {std::pair{1., 0.5}, {1., 0.1}, {2.5, 0.02}}) {
+    CAPTURE(lead, size);
+    CHECK(check_case(backend, plain_case(logits, {.temperature = 2.5,
+                                                  .dynatemp_range = range,
+                                                  .dynatemp_exponent = exponent})));
+  }
+}
+
 TEST_CASE("a scored token gets its raw logprob and rank, whatever the request") {
   kernels::CpuBackend backend;
   for (std::uint64_t seed = 0; seed < case_count(200); ++seed) {
