@@ -25,14 +25,17 @@ SCHEMA = {
 def main() -> None:
     tokenizer = AutoTokenizer.from_pretrained(MODEL)
     model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
-    size = model.config.vocab_size
+    # Many models pad their rows of logits. Only the tokenizer's entries count.
+    text = token_bytes(tokenizer)[: model.config.vocab_size]
+    size = len(text)
 
-    compiler = xgrammar.GrammarCompiler(xgrammar.TokenizerInfo.from_huggingface(tokenizer))
+    tokenizer_info = xgrammar.TokenizerInfo.from_huggingface(tokenizer, vocab_size=size)
+    compiler = xgrammar.GrammarCompiler(tokenizer_info)
     grammar = compiler.compile_json_schema(json.dumps(SCHEMA), any_whitespace=False)
     matcher = xgrammar.GrammarMatcher(grammar)
     mask = xgrammar.allocate_token_bitmask(1, size)
 
-    vocabulary = tombola.Vocabulary(size, token_bytes(tokenizer), [tokenizer.eos_token_id])
+    vocabulary = tombola.Vocabulary(size, text, [tokenizer.eos_token_id])
     sampler = tombola.Sampler(vocabulary)
     tokens = tokenizer.encode("A city in Portugal, as JSON:\n")
     sequences = sampler.open({"temperature": 0.7, "top_k": 40, "seed": 1}, tokens).sequences

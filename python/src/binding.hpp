@@ -29,6 +29,10 @@ struct Events {
 /// Throws the status as the `tombola.Error` of its code.
 [[noreturn]] void throw_error(const Status& status);
 
+/// The exception with its traceback, in UTF-8. nanobind's `what()` crashes on a lone surrogate, so
+/// no `python_error` may reach code that calls it.
+std::string describe(const nb::python_error& error);
+
 [[noreturn]] inline void refuse(const char* field, const std::string& reason) {
   throw_error({Code::invalid_argument, std::string(field) + ": " + reason});
 }

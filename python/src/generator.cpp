@@ -4,6 +4,7 @@
 
 #include <exception>
 #include <stdexcept>
+#include <thread>
 
 #include "python/src/tensor.hpp"
 
@@ -94,7 +95,7 @@ class PythonModel final : public Model {
       if (!unreported_ && (blame == Blame::caller || !error.matches(PyExc_Exception))) {
         unreported_ = std::current_exception();
       }
-      return {Code::host_error, error.what()};
+      return {Code::host_error, describe(error)};
     }
   }
 
@@ -143,18 +144,23 @@ class BoundGenerator {
         return true;
       });
     }
+    if (closed_) shut_down(driver);
     model_.rethrow();
     return std::exchange(unread_, {});
   }
 
+  /// A `receive` in progress does the shutdown as it returns, so the model stays on one thread.
+  /// This waits for it, unless the caller is the model itself.
   void close(nb::handle driver) {
     if (fork_guard_.forked()) return;
+    closed_ = true;
+    while (in_use_) {
+      if (driving_thread_ == std::this_thread::get_id()) return;
+      without_gil([] { std::this_thread::sleep_for(std::chrono::milliseconds(1)); });
+      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    }
     const Turn turn(in_use_, refusal);
-    std::optional<Generator> last_owner = std::exchange(generator_, std::nullopt);
-    driven(driver, [&] {
-      last_owner.reset();
-      return true;
-    });
+    shut_down(driver);
     model_.rethrow();
   }
 
@@ -162,13 +168,22 @@ class BoundGenerator {
   static constexpr const char* refusal = "another call is already driving this Generator";
 
   Generator& open() {
-    if (!generator_) throw_error({Code::cancelled, "the generator is closed"});
+    if (closed_) throw_error({Code::cancelled, "the generator is closed"});
     return *generator_;
+  }
+
+  void shut_down(nb::handle driver) {
+    std::optional<Generator> last_owner = std::exchange(generator_, std::nullopt);
+    driven(driver, [&] {
+      last_owner.reset();
+      return true;
+    });
   }
 
   template <class Call>
   std::invoke_result_t<Call> driven(nb::handle driver, Call call) {
     model_.driver = driver;
+    driving_thread_ = std::this_thread::get_id();
     auto result = without_gil(call);
     model_.driver = {};
     return result;
@@ -179,6 +194,8 @@ class BoundGenerator {
   std::optional<Generator> generator_;
   Events unread_;
   bool in_use_ = false;
+  bool closed_ = false;
+  std::thread::id driving_thread_;  ///< While `in_use_`.
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 
 #include <functional>
 
+#include "kernels/stages/program.hpp"
 #include "python/src/binding.hpp"
 #include "tombola/runtime.hpp"
 
@@ -76,6 +77,21 @@ auto column(Field field) {
   };
 }
 
+/// A list of plain ints as an array, ten times as fast as NumPy makes it. Any other list gives
+/// None.
+nb::object array_of(const nb::list& values) {
+  const nb::bytearray memory(nullptr, values.size() * sizeof(std::int64_t));
+  auto* const first = static_cast<std::int64_t*>(const_cast<void*>(memory.data()));
+  std::int64_t* next = first;
+  for (const nb::handle value : values) {
+    if (!PyLong_CheckExact(value.ptr())) return nb::none();
+    int overflow = 0;
+    *next++ = PyLong_AsLongLongAndOverflow(value.ptr(), &overflow);
+    if (overflow != 0) return nb::none();
+  }
+  return nb::cast(nb::ndarray<nb::numpy, std::int64_t>(first, {values.size()}, memory));
+}
+
 nb::dict histogram_of(const Histogram& histogram) {
   nb::dict fields;
   fields["count"] = histogram.count;
@@ -130,6 +146,24 @@ nb::tuple make_request(const nb::bytes& json, const Integers& prompt, const Inte
   return nb::make_tuple(std::move(request), list_of(parsed.warnings, text_of));
 }
 
+/// What the body does to a row, in the order of the fields of `Stages` in _request.py.
+nb::tuple stages_of(const nb::bytes& json, std::int32_t vocabulary_size) {
+  const Params params = value_of(parse_params({json.c_str(), json.size()})).params;
+  const kernels::Program program = kernels::compile_program(params, vocabulary_size);
+  nb::list names;
+  std::optional<double> temperature = 1;
+  for (const Stage stage : std::span(program.stages).first(program.stage_count)) {
+    if (stage != Stage::temperature) {
+      names.append(name(stage));
+    } else {
+      temperature = params.dynatemp_range > 0 ? std::nullopt : std::optional(params.temperature);
+    }
+  }
+  if (program.mirostat != 0) names.append("mirostat");
+  if (program.adaptive_target >= 0) names.append("adaptive_p");
+  return nb::make_tuple(names, temperature, program.top_k);
+}
+
 void bind_values(nb::module_& module) {
   const auto any = nb::arg();
   const auto optional = nb::arg().none();
@@ -142,6 +176,8 @@ void bind_values(nb::module_& module) {
       });
   nb::class_<Vocabulary>(module, "Vocabulary").doc() = "See make_vocabulary.";
   nb::class_<Request>(module, "Request").doc() = "Opening or submitting it empties it.";
+  module.def("array_of", array_of);
+  module.def("stages_of", stages_of);
   module.def("make_runtime", make_runtime, optional, any);
   module.def("make_vocabulary", make_vocabulary);
   module.def("make_request", make_request, any, any, any, any, optional);
@@ -162,6 +198,16 @@ void bind_values(nb::module_& module) {
 }
 
 }  // namespace
+
+std::string describe(const nb::python_error& error) {
+  try {
+    const nb::bytes text(
+        call_method(nb::module_::import_("tombola._errors"), "describe", error.value()));
+    return {text.c_str(), text.size()};
+  } catch (const nb::python_error&) {
+    return "an exception that could not be described";
+  }
+}
 
 void throw_error(const Status& status) {
   const nb::object error = error_of(status);

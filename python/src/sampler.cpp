@@ -3,6 +3,7 @@
 #include <nanobind/stl/optional.h>
 
 #include <memory>
+#include <stdexcept>
 #include <unordered_map>
 
 #include "protocol/mask.hpp"
@@ -129,7 +130,11 @@ class BoundSampler {
     if (!launch_graph.is_none()) {
       step.launch_graph = [launch_graph] {
         const GilScope scope(GilScope::retaken);
-        call_method(launch_graph, "__call__");
+        try {
+          call_method(launch_graph, "__call__");
+        } catch (const nb::python_error& error) {
+          throw std::runtime_error(describe(error));
+        }
       };
     }
     Events events;

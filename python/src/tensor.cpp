@@ -44,6 +44,7 @@ Tensor::Tensor(const char* field, nb::handle source, Access access) : field_(fie
   if (array_.ndim() != 1 && array_.ndim() != 2) {
     refuse(field, "must have 1 or 2 dimensions, and has " + std::to_string(array_.ndim()));
   }
+  if (array_.size() > 0 && array_.data() == nullptr) refuse(field, "has no memory");
   if (array_.size() > 0 && columns() > 1 && array_.stride(array_.ndim() - 1) != 1) {
     refuse(field, "the entries of a row must be adjacent");
   }

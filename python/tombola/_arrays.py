@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from tombola import _core
 from tombola._errors import InvalidArgumentError
 
 
@@ -26,11 +27,46 @@ def _is_tensor(array: object) -> bool:
     return torch is not None and isinstance(array, torch.Tensor)
 
 
-def lend(array: Any) -> object:
-    """A tensor's own `__dlpack__` would make the default stream wait for the current one."""
+def lend(field: str, array: Any, *, written: bool = False) -> object:
+    """DLPack gives only a tensor's memory, so one whose values lie elsewhere is refused."""
     if not _is_tensor(array):
         return array
-    return sys.modules["torch"].utils.dlpack.to_dlpack(array.detach())
+    if array.is_neg():
+        if written:
+            raise InvalidArgumentError(f"{field}: a negated view cannot be written")
+        array = array.resolve_neg()
+    try:
+        if array.untyped_storage().data_ptr() or array.numel() == 0:
+            # A tensor's own `__dlpack__` would make the default stream wait for the current one.
+            return sys.modules["torch"].utils.dlpack.to_dlpack(array.detach())
+    except (RuntimeError, BufferError) as error:
+        raise _not_plain(field, array) from error
+    raise _not_plain(field, array)
+
+
+def _not_plain(field: str, tensor: object) -> InvalidArgumentError:
+    return InvalidArgumentError(
+        f"{field}: this {type(tensor).__name__} has no dense memory of its own; give a plain"
+        " tensor, such as a wrapper's wait() or full_tensor() returns"
+    )
+
+
+def note_written(field: str, array: Any) -> None:
+    """Autograd cannot see our writes. A backward pass that one has spoilt must raise."""
+    if not _is_tensor(array) or array.is_inference():
+        return
+    torch = sys.modules["torch"]
+    torch.autograd.graph.increment_version(array)
+    whole = array if array._base is None else array._base
+    if whole.grad_fn is None or not torch.is_grad_enabled():
+        return
+
+    def refuse_gradient(_: object) -> None:
+        raise InvalidArgumentError(
+            f"{field}: was written in place, so its gradient would be wrong; give a detached clone"
+        )
+
+    whole.register_hook(refuse_gradient)
 
 
 def stream_of(array: Any) -> int:
@@ -41,9 +77,11 @@ def stream_of(array: Any) -> int:
 
 
 def integers(field: str, values: Any) -> NDArray[np.int64]:
+    if type(values) is list and (array := _core.array_of(values)) is not None:
+        return array
     try:
         array = np.asarray(values.cpu() if _is_tensor(values) else values)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RuntimeError) as error:
         raise InvalidArgumentError(f"{field}: must be a flat list of integers") from error
     if array.ndim != 1 or (array.size > 0 and array.dtype.kind not in "iu"):
         raise InvalidArgumentError(f"{field}: must be a flat list of integers")

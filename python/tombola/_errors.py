@@ -1,3 +1,6 @@
+import traceback
+
+
 class Error(Exception):
     """A refusal or a failure. The message begins with the field at fault."""
 
@@ -28,3 +31,8 @@ def error_for(code: str, message: str) -> Error:
     error = _BY_CODE.get(code, Error)(message)
     error.code = code
     return error
+
+
+def describe(error: BaseException) -> bytes:
+    """A host's exception as a message. Its text may hold a lone surrogate, which UTF-8 lacks."""
+    return "".join(traceback.format_exception(error)).rstrip().encode(errors="backslashreplace")

@@ -1,18 +1,13 @@
-import math
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tombola import _core
-from tombola._errors import Error, InvalidArgumentError
+from tombola._errors import Error
 
 Finish: TypeAlias = Literal["stop", "length", "error"]
-
-# Python handles a signal only between two calls of the extension.
-_LONGEST_CALL_SECONDS = 0.05
 
 
 class Logprobs(NamedTuple):
@@ -98,16 +93,3 @@ class Events(Sequence[Event]):
 
     def __repr__(self) -> str:
         return f"Events({list(self)})"
-
-
-def wait_for(receive: Callable[[int], _core.Events], timeout: float | None) -> Events:
-    """Calls `receive` with short timeouts in microseconds, so that Ctrl-C gets through."""
-    if timeout is not None and not timeout >= 0:
-        raise InvalidArgumentError("timeout: must be None or at least 0")
-    left = math.inf if timeout is None else timeout
-    deadline = time.monotonic() + left
-    while True:
-        events = receive(math.ceil(min(left, _LONGEST_CALL_SECONDS) * 1e6))
-        left = deadline - time.monotonic()
-        if len(events) > 0 or left <= 0:
-            return Events(events)

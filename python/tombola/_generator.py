@@ -3,7 +3,8 @@ from typing import Any, NamedTuple
 
 from tombola import _core
 from tombola._arrays import Array, Integers, lend, stream_of
-from tombola._events import Events, wait_for
+from tombola._events import Events
+from tombola._inbox import Inbox
 from tombola._request import Admission, Params, Vocabulary, admit, native_vocabulary
 from tombola._runtime import Runtime, default_runtime
 
@@ -57,7 +58,7 @@ class _Driver:
 
     def forward(self, chunks: list[tuple[Any, ...]]) -> tuple[object, int]:
         logits = self._model.forward(list(map(Chunk._make, chunks)))
-        return lend(logits), stream_of(logits)
+        return lend("logits", logits), stream_of(logits)
 
     def reserve(self, sequence: int, length: int) -> bool:
         return bool(self._model.reserve(sequence, length))
@@ -66,13 +67,13 @@ class _Driver:
         return bool(self._model.fork(source, target))
 
     def device_tokens(self, count: int) -> object:
-        return lend(self._model.device_tokens(count))
+        return lend("device_tokens", self._model.device_tokens(count), written=True)
 
 
 class Generator:
     """Tombola's decode loop: continuous batches round a `Model`.
 
-    `submit` and `cancel` are safe from any thread; one thread at a time may `receive`.
+    `submit`, `cancel` and `close` are safe from any thread; one thread at a time may `receive`.
     """
 
     def __init__(
@@ -89,6 +90,7 @@ class Generator:
     ) -> None:
         self.runtime = runtime or default_runtime()
         self._driver = _Driver(model)
+        self._inbox = Inbox()
         self._native = _core.Generator(
             self._driver,
             self.runtime._native,
@@ -118,16 +120,20 @@ class Generator:
     def receive(self, timeout: float | None = None) -> Events:
         """Runs the model until there are events, or for about `timeout` seconds.
 
-        Ctrl-C inside the model ends that batch's sequences. The next call gives their events.
+        Ctrl-C loses no event. Inside the model it ends that batch's sequences, and the next call
+        gives their events.
         """
-        return wait_for(lambda wait_us: self._native.receive(self._driver, wait_us), timeout)
+        return self._inbox.receive(self._native.receive, (self._driver,), timeout)
 
     def fileno(self) -> int:
         """Polls as readable when `receive(0)` has work."""
         return self._native.descriptor()
 
     def close(self) -> None:
-        """Releases every sequence. Unread events are lost."""
+        """Releases every sequence, once a pass in progress has ended. Unread events are lost.
+
+        A thread that waits in `receive` gets an `Error` whose code is "cancelled".
+        """
         self._native.close(self._driver)
 
     def __enter__(self) -> "Generator":

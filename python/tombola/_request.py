@@ -65,6 +65,20 @@ def _json(params: Params | None) -> bytes:
         raise InvalidArgumentError(f"params: {error}") from error
 
 
+class Stages(NamedTuple):
+    """What a request does to a row after its edits, whatever names it used."""
+
+    #: Those that are on, apart from the temperature.
+    names: list[str]
+    #: 0 is greedy, and None is dynamic.
+    temperature: float | None
+    top_k: int
+
+
+def stages_of(params: Params, vocabulary_size: int) -> Stages:
+    return Stages(*_core.stages_of(_json(params), vocabulary_size))
+
+
 def admit(
     accept: Callable[[_core.Request], _core.Admission],
     params: Params | None,

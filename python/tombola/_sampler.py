@@ -1,12 +1,13 @@
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 
 from tombola import _core
-from tombola._arrays import NO_INTEGERS, Array, Integers, integers, lend, stream_of
+from tombola._arrays import NO_INTEGERS, Array, Integers, integers, lend, note_written, stream_of
 from tombola._errors import InvalidArgumentError
-from tombola._events import Events, wait_for
+from tombola._events import Events
+from tombola._inbox import Inbox
 from tombola._request import Admission, Params, Vocabulary, admit, native_vocabulary
 from tombola._runtime import Runtime, default_runtime
 
@@ -56,6 +57,7 @@ class Sampler:
         max_device_rows: int = 0,
     ) -> None:
         self.runtime = runtime or default_runtime()
+        self._inbox = Inbox()
         self._native = _core.Sampler(
             self.runtime._native,
             native_vocabulary(vocabulary),
@@ -87,8 +89,11 @@ class Sampler:
     def sample(
         self, logits: Array, sequences: Integers, **options: "Unpack[StepOptions]"
     ) -> Events:
-        """Draws a step, and returns its events in the order of `sequences`."""
-        return Events(self._draw(logits, sequences, False, **options))
+        """Draws a step, and returns its events in the order of `sequences`.
+
+        If Ctrl-C interrupts it and the step was drawn, `receive` gives the events.
+        """
+        return self._inbox.take(self._native.draw, _step(logits, sequences, False, **options))
 
     def post(self, logits: Array, sequences: Integers, **options: "Unpack[StepOptions]") -> None:
         """Starts a step. Its arrays are kept alive until `receive` has returned its events.
@@ -96,14 +101,16 @@ class Sampler:
         Until then, do not write to them, except in stream order with `device_tokens` or
         `launch_graph`.
         """
-        self._draw(logits, sequences, True, **options)
+        self._native.draw(*_step(logits, sequences, True, **options))
 
     def receive(self, timeout: float | None = None) -> Events:
         """The events of the posted rows that have finished, in any order.
 
         It waits up to `timeout` seconds for the first, and not at all if no row is in flight.
         """
-        return wait_for(self._native.receive, timeout if self._native.in_flight() else 0)
+        return self._inbox.receive(
+            self._native.receive, (), timeout if self._native.in_flight() else 0
+        )
 
     def fileno(self) -> int:
         """Polls as readable when `receive(0)` has work, which may yield no event."""
@@ -111,9 +118,8 @@ class Sampler:
 
     def commit(self, sequences: Integers, tokens: Integers) -> Events:
         """Appends any token to each sequence. A sequence may be listed more than once."""
-        return Events(
-            self._native.commit(integers("sequences", sequences), integers("tokens", tokens))
-        )
+        arguments = integers("sequences", sequences), integers("tokens", tokens)
+        return self._inbox.take(self._native.commit, arguments)
 
     def edit_in_place(
         self,
@@ -127,15 +133,18 @@ class Sampler:
         self._native.edit_in_place(
             integers("sequences", sequences),
             None if index is None else integers("index", index),
-            lend(logits),
+            lend("logits", logits, written=True),
             stream_of(logits),
-            lend(mask),
+            lend("mask", mask),
         )
+        note_written("logits", logits)
 
     def score(self, logits: Array, tokens: Integers, top: int = 0) -> Events:
         """The raw logprob of `tokens[i]` in row `i`, with the best `top` tokens."""
         return Events(
-            self._native.score(lend(logits), stream_of(logits), integers("tokens", tokens), top)
+            self._native.score(
+                lend("logits", logits), stream_of(logits), integers("tokens", tokens), top
+            )
         )
 
     def fork(self, sequence: int, sample: int | None = None) -> int:
@@ -157,49 +166,52 @@ class Sampler:
         """Records a draw, fastest for logits of this shape, into the graph being captured."""
         self._native.record(len(logits), stream_of(logits))  # type: ignore[arg-type]
 
-    def _draw(
-        self,
-        logits: Array,
-        sequences: Integers,
-        posted: bool,
-        *,
-        index: Integers | None = None,
-        mask: Array | None = None,
-        drafts: Sequence[Integers] | None = None,
-        draft_probabilities: Array | None = None,
-        probabilities: Array | None = None,
-        device_tokens: Array | None = None,
-        launch_graph: Callable[[], object] | None = None,
-        commit: bool = True,
-        proposal: bool = False,
-        attempt: int = 0,
-    ) -> _core.Events:
-        if not 0 <= attempt < 2**32:
-            raise InvalidArgumentError("attempt: must be from 0 to 2**32 - 1")
-        ids = integers("sequences", sequences)
-        draft_tokens = draft_lengths = NO_INTEGERS
-        if drafts is not None:
-            if len(drafts) != len(ids):
-                raise InvalidArgumentError("drafts: needs a list for each sequence")
-            # One copy off the device is better than one for each row.
-            rows = drafts.tolist() if hasattr(drafts, "tolist") else drafts
-            lists = [integers("drafts", row) for row in rows]
-            draft_tokens = np.concatenate([NO_INTEGERS, *lists])
-            draft_lengths = integers("drafts", [len(row) for row in lists])
-        return self._native.draw(
-            ids,
-            None if index is None else integers("index", index),
-            draft_tokens,
-            draft_lengths,
-            lend(logits),
-            stream_of(logits),
-            lend(mask),
-            lend(probabilities),
-            lend(draft_probabilities),
-            lend(device_tokens),
-            launch_graph,
-            commit,
-            proposal,
-            attempt,
-            posted,
-        )
+
+def _step(
+    logits: Array,
+    sequences: Integers,
+    posted: bool,
+    *,
+    index: Integers | None = None,
+    mask: Array | None = None,
+    drafts: Sequence[Integers] | None = None,
+    draft_probabilities: Array | None = None,
+    probabilities: Array | None = None,
+    device_tokens: Array | None = None,
+    launch_graph: Callable[[], object] | None = None,
+    commit: bool = True,
+    proposal: bool = False,
+    attempt: int = 0,
+) -> tuple[Any, ...]:
+    """The arguments of the extension's `draw`."""
+    if not 0 <= attempt < 2**32:
+        raise InvalidArgumentError("attempt: must be from 0 to 2**32 - 1")
+    ids = integers("sequences", sequences)
+    draft_tokens = draft_lengths = NO_INTEGERS
+    if drafts is not None:
+        if len(drafts) != len(ids):
+            raise InvalidArgumentError("drafts: needs a list for each sequence")
+        # One copy off the device is better than one for each row.
+        rows = drafts.tolist() if hasattr(drafts, "tolist") else drafts
+        lists = [integers("drafts", row) for row in rows]
+        draft_tokens = np.concatenate([NO_INTEGERS, *lists])
+        draft_lengths = integers("drafts", [len(row) for row in lists])
+    if probabilities is not None:
+        note_written("probabilities", probabilities)
+    return (
+        ids,
+        None if index is None else integers("index", index),
+        draft_tokens,
+        draft_lengths,
+        lend("logits", logits),
+        stream_of(logits),
+        lend("mask", mask),
+        lend("probabilities", probabilities, written=True),
+        lend("draft_probabilities", draft_probabilities),
+        lend("device_tokens", device_tokens, written=True),
+        launch_graph,
+        commit,
+        proposal,
+        attempt,
+        posted,
+    )

@@ -40,8 +40,18 @@ def test_the_manual(title: str, capsys: pytest.CaptureFixture[str]) -> None:
     assert capsys.readouterr().out.splitlines() == promised
 
 
-def test_json_schema(capsys: pytest.CaptureFixture[str]) -> None:
+@pytest.mark.parametrize("padding", [0, 100])
+def test_json_schema(padding, capsys, monkeypatch):
     pytest.importorskip("xgrammar")
+    models = pytest.importorskip("transformers").AutoModelForCausalLM
+    load = models.from_pretrained
+
+    def load_padded(*arguments, **options):
+        model = load(*arguments, **options)
+        model.resize_token_embeddings(model.config.vocab_size + padding, mean_resizing=False)
+        return model
+
+    monkeypatch.setattr(models, "from_pretrained", load_padded)
     jsonschema = pytest.importorskip("jsonschema")
     example = runpy.run_path(str(EXAMPLES / "json_schema.py"), run_name="__main__")
     jsonschema.validate(json.loads(capsys.readouterr().out), example["SCHEMA"])

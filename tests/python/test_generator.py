@@ -6,9 +6,11 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import weakref
 from collections import defaultdict
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -113,6 +115,34 @@ def test_a_models_exception_ends_only_its_batch() -> None:
         assert [event.token for event in drain(generator, 1)[sequence]] == alone([1], 0)
 
 
+class UnprintableError(Exception):
+    def __str__(self):
+        raise RuntimeError
+
+
+@pytest.mark.parametrize("method", ["forward", "reserve", "fork", "release"])
+@pytest.mark.parametrize(
+    ("exception", "text"),
+    [(OSError("cut \ud83d"), r"OSError: cut \ud83d"), (UnprintableError(), "UnprintableError")],
+    ids=["surrogate", "unprintable"],
+)
+def test_an_exception_with_any_text_is_reported(method, exception, text):
+    def fail(*_):
+        setattr(model, method, getattr(Toy(), method))
+        raise exception
+
+    model = ForkingToy()
+    setattr(model, method, fail)
+    with tombola.Generator(model, V) as generator:
+        if method == "release":
+            generator.submit({"max_tokens": 1}, [1])
+            with pytest.raises(type(exception)):
+                drain(generator, 1)
+        else:
+            first = generator.submit({"beam_width": 2, "max_tokens": 2}, [1]).sequence
+            assert text in str(drain(generator, 2)[first][-1].error)
+
+
 def test_a_model_with_no_room_ends_a_sequence_as_busy() -> None:
     class Small(Toy):
         def reserve(self, sequence: int, length: int) -> bool:
@@ -157,6 +187,37 @@ def test_other_threads_submit_and_cancel() -> None:
         error = drain(generator, 1)[sequence][-1].error
         assert error is not None
         assert error.code == "cancelled"
+
+
+@pytest.mark.parametrize("busy", [False, True], ids=["idle", "in a pass"])
+def test_close_ends_another_threads_receive(busy):
+    started = threading.Event()
+    model = Toy(lambda: (started.set(), time.sleep(0.02)))
+    generator = tombola.Generator(model, V)
+    generator.submit({} if busy else {"max_tokens": 1}, [1])
+
+    def serve():
+        while True:
+            generator.receive()
+
+    with ThreadPoolExecutor() as pool:
+        server = pool.submit(serve)
+        assert started.wait(60)
+        time.sleep(0.1)
+        generator.close()
+        assert not model.caches
+        assert server.exception(60).code == "cancelled"
+
+
+def test_a_model_may_close_its_generator():
+    model = Toy()
+    generator = tombola.Generator(model, V)
+    model.before_pass = generator.close
+    generator.submit({}, [1])
+    with pytest.raises(tombola.Error, match="closed"):
+        drain(generator, 1)
+    assert model.threads
+    assert not model.caches
 
 
 def test_a_model_that_holds_its_generator_is_freed() -> None:

@@ -1,0 +1,96 @@
+"""Ctrl-C, wherever in the package it lands, loses no event and repeats none."""
+
+import os
+import random
+import signal
+
+import numpy as np
+import pytest
+
+import tombola
+
+V = 50_000
+ROWS = 8
+STEPS = 150
+LOGITS = np.random.default_rng(0).standard_normal((ROWS, V)).astype(np.float32)
+PARAMS = {"top_p": 0.9, "seed": 1, "n": ROWS, "max_tokens": STEPS}
+
+
+class CtrlC:
+    """Raises `KeyboardInterrupt` from a timer, in the package's frames but not the model's."""
+
+    def __init__(self):
+        self.count = 0
+
+    def handle(self, number, frame):
+        code = frame.f_code
+        in_package = code.co_filename.startswith(os.path.dirname(tombola.__file__))
+        in_model = getattr(type(frame.f_locals.get("self")), "__name__", "") == "_Driver"
+        if in_package and not in_model and "_arrays" not in code.co_filename:
+            self.count += 1
+            raise KeyboardInterrupt
+
+    def during(self, call, *arguments):
+        signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-6, 2e-4))
+        try:
+            events = call(*arguments)
+        except KeyboardInterrupt:
+            return None
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+        return events
+
+
+@pytest.fixture
+def ctrl_c():
+    source = CtrlC()
+    previous = signal.signal(signal.SIGALRM, source.handle)
+    yield source
+    signal.signal(signal.SIGALRM, previous)
+    assert source.count > 0
+
+
+def assert_whole(events, sequences):
+    sampler = tombola.Sampler(V)
+    twins = sampler.open(PARAMS).sequences
+    expected = np.array([sampler.sample(LOGITS, twins).tokens for _ in range(STEPS)]).T
+    found = [[each.token for each in events if each.sequence == one] for one in sequences]
+    assert found == expected.tolist()
+
+
+def test_in_a_samplers_receive(ctrl_c):
+    sampler = tombola.Sampler(V)
+    sequences = sampler.open(PARAMS).sequences
+    events = []
+    for _ in range(STEPS):
+        sampler.post(LOGITS, sequences)
+        while (taken := ctrl_c.during(sampler.receive)) is None or taken:
+            events += taken or []
+    assert_whole(events, sequences)
+
+
+def test_in_sample(ctrl_c):
+    sampler = tombola.Sampler(V)
+    sequences = sampler.open(PARAMS).sequences
+    events = []
+    while not (events and events[-1].finish):
+        events += ctrl_c.during(sampler.sample, LOGITS, sequences) or sampler.receive()
+    assert_whole(events, sequences)
+
+
+def test_in_a_generators_receive(ctrl_c):
+    class Model(tombola.Model):
+        def forward(self, chunks):
+            return LOGITS[[sequences.index(chunk.sequence) for chunk in chunks]]
+
+        def release(self, sequence):
+            pass
+
+    events = []
+    with tombola.Generator(Model(), V) as generator:
+        sequences = generator.submit(PARAMS, [1]).sequences
+        while sum(event.finish is not None for event in events) < ROWS:
+            taken = ctrl_c.during(generator.receive, 10)
+            assert taken is None or taken
+            events += taken or []
+    assert_whole(events, sequences)
