@@ -40,14 +40,13 @@ def main() -> None:
     tokens = tokenizer.encode("A city in Portugal, as JSON:\n")
     sequences = sampler.open({"temperature": 0.7, "top_k": 40, "seed": 1}, tokens).sequences
 
-    cache = None
     while not matcher.is_terminated():
-        with torch.no_grad():
-            outputs = model(torch.tensor([tokens]), past_key_values=cache)
+        with torch.no_grad():  # For brevity there is no KV cache.
+            outputs = model(torch.tensor([tokens]), use_cache=False, logits_to_keep=1)
         matcher.fill_next_token_bitmask(mask)
         events = sampler.sample(outputs.logits[:, -1], sequences, mask=mask).check()
-        tokens, cache = events.tokens.tolist(), outputs.past_key_values
-        matcher.accept_token(tokens[0])
+        tokens += events.tokens.tolist()
+        matcher.accept_token(tokens[-1])
         print(events[0].text, end="", flush=True)
     print()
 

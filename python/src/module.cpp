@@ -8,6 +8,7 @@
 #include <functional>
 
 #include "kernels/stages/program.hpp"
+#include "protocol/enum_names.hpp"
 #include "python/src/binding.hpp"
 #include "tombola/runtime.hpp"
 
@@ -154,7 +155,7 @@ nb::tuple stages_of(const nb::bytes& json, std::int32_t vocabulary_size) {
   std::optional<double> temperature = 1;
   for (const Stage stage : std::span(program.stages).first(program.stage_count)) {
     if (stage != Stage::temperature) {
-      names.append(name(stage));
+      names.append(spelling(stage));
     } else {
       temperature = params.dynatemp_range > 0 ? std::nullopt : std::optional(params.temperature);
     }

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from transformers.generation import logits_process as hf
 
 from tombola._errors import InvalidArgumentError
@@ -32,16 +33,21 @@ _BANS = {
 _FIRST_STAGE = list(_NATIVE).index(hf.TemperatureLogitsWarper)
 
 
-def _is_plain(processor: Any) -> bool:
+def _is_plain(processor: Any, padding: torch.Tensor) -> bool:
+    """A processor may ignore the padding, which Tombola never counts as history."""
+    ignored: Any = getattr(processor, "prompt_ignore_length", None)
     return (
         getattr(processor, "min_tokens_to_keep", 1) == 1
         and getattr(processor, "filter_value", -float("inf")) == -float("inf")
-        and not getattr(processor, "prompt_ignore_length", None)
+        and (ignored.tolist() == padding.tolist() if torch.is_tensor(ignored) else not ignored)
     )
 
 
-def split(processors: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
-    """The processors that must run first in PyTorch, and parameters that replace the others."""
+def split(processors: Sequence[Any], padding: torch.Tensor) -> tuple[list[Any], dict[str, Any]]:
+    """The processors that must run first in PyTorch, and parameters that replace the others.
+
+    `padding` counts the pad tokens that begin each row.
+    """
     pending = list(processors)
     if pending and type(pending[-1]) is hf.LogitNormalization:
         pending.pop()
@@ -53,7 +59,11 @@ def split(processors: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
         if kind in _BANS:
             bans.append(pending.pop())
             earliest = min(earliest, _FIRST_STAGE)
-        elif kind in _NATIVE and list(_NATIVE).index(kind) < earliest and _is_plain(pending[-1]):
+        elif (
+            kind in _NATIVE
+            and list(_NATIVE).index(kind) < earliest
+            and _is_plain(pending[-1], padding)
+        ):
             earliest = list(_NATIVE).index(kind)
             key, attribute = _NATIVE[kind]
             params[key] = getattr(pending.pop(), attribute)
@@ -62,9 +72,10 @@ def split(processors: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
     return pending + bans, params
 
 
-def key_of(processor: object) -> str | None:
-    """The parameter that would do this processor's work a second time."""
-    return _NATIVE.get(type(processor), (None,))[0]
+def settings_of(processors: Sequence[Any]) -> dict[str, Any]:
+    """The parameters that would do these processors' work a second time."""
+    native = [(each, *_NATIVE[type(each)]) for each in processors if type(each) in _NATIVE]
+    return {key: getattr(processor, attribute) for processor, key, attribute in native}
 
 
 def _byte_level_alphabet() -> dict[int, int]:

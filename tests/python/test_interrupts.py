@@ -1,8 +1,8 @@
 """Ctrl-C, wherever in the package it lands, loses no event and repeats none."""
 
-import os
 import random
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -24,8 +24,8 @@ class CtrlC:
 
     def handle(self, number, frame):
         code = frame.f_code
-        in_package = code.co_filename.startswith(os.path.dirname(tombola.__file__))
-        in_model = getattr(type(frame.f_locals.get("self")), "__name__", "") == "_Driver"
+        in_package = Path(code.co_filename).parent == Path(tombola.__file__).parent
+        in_model = type(frame.f_locals.get("self")).__name__ == "_Driver"
         if in_package and not in_model and "_arrays" not in code.co_filename:
             self.count += 1
             raise KeyboardInterrupt

@@ -51,7 +51,8 @@ def test_greedy_output_equals_transformers_own(rig: Rig, settings: dict[str, Any
     theirs = rig.generate(PROMPTS, **settings)
     assert ours.sequences.tolist() == theirs.sequences.tolist()
     torch.testing.assert_close(ours.logits, theirs.logits)
-    assert ours.past_key_values.get_seq_length() == theirs.past_key_values.get_seq_length()
+    assert ours.keys() == theirs.keys()
+    assert ours[-1].get_seq_length() == theirs[-1].get_seq_length()  # The cache, by any name.
 
 
 @pytest.mark.parametrize(
@@ -119,10 +120,12 @@ def test_what_cannot_be_honoured_is_refused(rig: Rig) -> None:
         ("assisted_generation", None, {"assistant_model": rig.model}),
         ("synced_gpus", None, {"synced_gpus": True}),
         ("output_scores", None, {"output_scores": True, "return_dict_in_generate": True}),
+        ("cache_implementation", None, {"cache_implementation": "paged"}),
         ("params", [{}, {}], {}),
         ("logprobs", {"logprobs": 1}, {}),
         ("top_p", {"top_p": 7}, {}),
         ("temperature", {"temperature": 1}, {"do_sample": True, "temperature": 2.0, "top_h": 0.5}),
+        ("temperature", {"temp": 2}, {"do_sample": True, "temperature": 2.0, "top_h": 0.5}),
     ]
     for field, params, settings in cases:
         with pytest.raises(tombola.InvalidArgumentError, match=field):

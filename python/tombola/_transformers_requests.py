@@ -1,0 +1,118 @@
+"""Makes a request of each prompt of a `generate` call, from the config and the row's parameters."""
+
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+
+from tombola._errors import InvalidArgumentError
+from tombola._request import Stages, stages_of
+from tombola._sampler import Sampler
+
+_NOT_FOR_A_ROW = {"n", "n_cmpl", "num_return_sequences", "beam_width", "num_beams"}
+_NOT_FOR_A_ROW |= {"use_beam_search", "logprobs", "top_logprobs", "n_probs"}
+
+_REPEATED = (
+    "rows that repeat a prompt, its parameters and a seed draw the same tokens: give Sampling"
+    " distinct=True for different ones, or distinct=False if that is meant"
+)
+
+
+class Requests:
+    def __init__(
+        self,
+        params: Mapping[str, Any] | Sequence[Mapping[str, Any]],
+        distinct: bool | None,
+        config: Any,
+        input_ids: torch.Tensor,
+        mask: torch.Tensor | None,
+    ) -> None:
+        self.config = config
+        ids = input_ids.cpu()
+        real = torch.ones_like(ids, dtype=torch.bool)
+        if mask is not None and 0 < ids.shape[1] <= mask.shape[1]:
+            real = mask[:, -ids.shape[1] :].cpu() != 0
+        #: How many pad tokens begin each row. Padding is not history.
+        self.padding = (real.cumsum(1) == 0).sum(1)
+        rows = range(0, len(ids), config.num_return_sequences)
+        self._prompts = [ids[row][real[row]].numpy() for row in rows]
+
+        given = [params] * len(rows) if isinstance(params, Mapping) else params
+        if len(given) != len(rows) or not all(isinstance(own, Mapping) for own in given):
+            raise InvalidArgumentError(f"params: must be a dict, or a list of {len(rows)}")
+        self._params = [{k: v for k, v in own.items() if v is not None} for own in given]
+        self._distinct = distinct
+
+        #: These have an entry for each row, once the requests are open.
+        self.sequences: list[int] = []
+        self.seeds: list[int] = []
+        self.stages: list[Stages] = []
+
+    def open(
+        self, sampler: Sampler, size: int, shared: Mapping[str, Any], in_torch: Mapping[str, Any]
+    ) -> None:
+        """The config's settings are `shared`, but for those that PyTorch has already applied."""
+        copies = self.config.num_return_sequences
+        earlier: Counter[tuple[bytes, str]] = Counter()
+        seen: set[tuple[bytes, str]] = set()
+        for prompt, own in zip(self._prompts, self._params, strict=True):
+            body = self._body(own, size, shared, in_torch)
+            stages = stages_of(body, size)
+            start = prompt.tobytes(), str(body["seed"])
+            sample = earlier[start] if self._distinct else 0
+            admission = sampler.open(body | {"n": copies}, prompt, sample=sample)
+            earlier[start] += copies
+
+            for message in admission.warnings:
+                if message.partition(" ")[0] in own:
+                    warnings.warn(message, stacklevel=2)
+            whole = start[0], repr(sorted((body | {"seed": admission.seed}).items()))
+            if whole in seen and self._distinct is None and stages.temperature != 0:
+                warnings.warn(_REPEATED, stacklevel=2)
+            seen.add(whole)
+            self.sequences += admission.sequences
+            self.seeds += [admission.seed] * copies
+            self.stages += [stages] * copies
+
+    def _body(
+        self, own: dict[str, Any], size: int, shared: Mapping[str, Any], in_torch: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        for key in own.keys() & _NOT_FOR_A_ROW:
+            raise InvalidArgumentError(f"{key}: generate returns one row for each, and no logprobs")
+        asked = stages_of(own, size)
+        for key, value in in_torch.items():
+            if _sets(own, key, value, size):
+                raise InvalidArgumentError(
+                    f"{key}: the generation config's value runs in PyTorch, ahead of a processor"
+                    " that Tombola lacks, so it cannot be overridden"
+                )
+        body = {key: value for key, value in shared.items() if not _sets(own, key, value, size)}
+        body |= {"profile": "hf"} | own
+        # A row that sets a stage asks for sampling, and overrides `do_sample` as well.
+        if not (self.config.do_sample or asked.names or _sets(own, "temperature", 1, size)):
+            body["temperature"] = 0
+            if "seed" in own and asked.temperature is not None:
+                warnings.warn(
+                    "seed has no effect: without do_sample the row is greedy", stacklevel=2
+                )
+        if "seed" not in own:
+            body["seed"] = int(torch.randint(1 << 62, ()))
+        return body
+
+
+def _sets(own: dict[str, Any], key: str, valid: float, size: int) -> bool:
+    """Whether a valid body sets the parameter, under any of its names.
+
+    The parser knows the names, and refuses two that disagree. One of two values must disagree.
+    """
+    if key in own:
+        return True
+    try:
+        for value in (valid, valid + 1 if isinstance(valid, int) else valid / 2):
+            stages_of(own | {key: value}, size)
+    except InvalidArgumentError:
+        stages_of({key: valid}, size)  # Raises if it is the config's value that is wrong.
+        return True
+    return False
