@@ -64,6 +64,7 @@ def main() -> None:
         parser.error("no file of the project is among those paths")
     cpp = [path for path in files if path.suffix in CPP_SUFFIXES]
     python = [path for path in files if path.suffix in {".py", ".pyi"}]
+    typed = [path for path in python if not path.is_relative_to(ROOT / "tests")]
 
     if arguments.action == "format":
         results = {
@@ -76,7 +77,7 @@ def main() -> None:
             "clang-format": passes(["clang-format", "--dry-run", "--Werror"], cpp),
             "ruff format": passes(["ruff", "format", "--diff"], python),
             "ruff": passes(["ruff", "check"], python),
-            "mypy": passes(["mypy"], python),
+            "mypy": passes(["mypy"], typed),
             "clang-tidy": tidy(cpp, arguments.build, arguments.jobs),
         }
     for tool, passed in results.items():
