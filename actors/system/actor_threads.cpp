@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <mutex>
 #include <system_error>
 #include <thread>
@@ -24,9 +25,10 @@ bool set_policy(pid_t thread, int policy) {
   return sched_setscheduler(thread, policy, &no_priority) == 0;
 }
 
+constexpr std::int32_t of_cafs_own = 2;  ///< The threads that CAF starts beside the workers.
+
 /// CAF ends the process if it can start only some of its threads, so they are tried first.
 void try_threads(std::int32_t count) {
-  constexpr std::int32_t of_cafs_own = 2;
   std::mutex gate;
   std::vector<std::jthread> threads;
   const std::lock_guard closed(gate);
@@ -73,15 +75,28 @@ ActorThreads::ActorThreads(const ThreadOptions& options) : options_(options) {
   // `parse` is never called, so CAF reads neither a file nor the command line.
   config_ = std::make_unique<caf::actor_system_config>();
   set_scheduler(*config_, static_cast<std::size_t>(options.count), options.sharing);
-  config_->add_thread_hook<ThreadStartHook>([options] {
+  thread_ids_.reserve(static_cast<std::size_t>(options.count) + 2 * std::size_t{of_cafs_own});
+  config_->add_thread_hook<ThreadStartHook>([this, options] {
     begin_pool_thread(options.name);
     if (options.background) give_way_to_the_host(gettid());
+    const std::lock_guard lock(thread_ids_mutex_);
+    thread_ids_.push_back(gettid());
   });
   system_ = std::make_unique<caf::actor_system>(*config_);
   unpin_logger();
 }
 
-ActorThreads::~ActorThreads() = default;
+// CAF detaches one of its threads, which would still be running its `thread_local` destructors when
+// the host unloads the library or checks for leaks. It cannot be joined, so its id is watched.
+ActorThreads::~ActorThreads() {
+  system_.reset();
+  const std::lock_guard lock(thread_ids_mutex_);
+  for (const pid_t thread : thread_ids_) {
+    while (tgkill(getpid(), thread, 0) == 0) {
+      std::this_thread::sleep_for(std::chrono::microseconds(50));
+    }
+  }
+}
 
 ActorThreads::Access::~Access() { unpin_logger(); }
 

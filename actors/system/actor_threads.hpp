@@ -4,6 +4,8 @@
 
 #include <cstdint>
 #include <memory>
+#include <mutex>
+#include <vector>
 
 // NOLINTBEGIN(readability-identifier-naming)
 namespace caf {
@@ -72,6 +74,8 @@ class ActorThreads {
 
  private:
   ThreadOptions options_;
+  std::mutex thread_ids_mutex_;
+  std::vector<pid_t> thread_ids_;
   std::unique_ptr<caf::actor_system_config> config_;
   std::unique_ptr<caf::actor_system> system_;
 };

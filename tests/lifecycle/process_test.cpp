@@ -45,6 +45,14 @@ TEST_CASE("a thousand starts and stops with work in flight leave no thread or de
   CHECK(open_descriptors() == descriptors);
 }
 
+TEST_CASE("no thread of a runtime outlives its destructor") {
+  REQUIRE(no_thread_is_left());
+  for (int i = 0; i < 200; ++i) {
+    CHECK(Runtime::create({.workers = 1}).ok());
+    REQUIRE(threads_named("tombola-") == 0);
+  }
+}
+
 TEST_CASE("a runtime and a generator may end on another thread than the one that made them") {
   WatchedModel model;
   Generator generator =
