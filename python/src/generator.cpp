@@ -88,6 +88,10 @@ class PythonModel final : public Model {
   Status call(Call into_python, Blame blame = Blame::sequences) {
     if (!driver) return {Code::cancelled, "the generator is closed"};
     const GilScope scope(GilScope::retaken);
+    // A signal that came while our own code ran would otherwise fail the model's call.
+    if (!unreported_ && or_sleep_at_exit(PyErr_CheckSignals) != 0) {
+      unreported_ = std::make_exception_ptr(nb::python_error());
+    }
     try {
       into_python();
       return {};

@@ -2,6 +2,7 @@
 
 import random
 import signal
+import traceback
 from pathlib import Path
 
 import numpy as np
@@ -21,22 +22,24 @@ class CtrlC:
 
     def __init__(self):
         self.count = 0
+        self.armed = False  # A signal may arrive after its timer has been stopped.
 
     def handle(self, number, frame):
-        code = frame.f_code
-        in_package = Path(code.co_filename).parent == Path(tombola.__file__).parent
-        in_model = type(frame.f_locals.get("self")).__name__ == "_Driver"
-        if in_package and not in_model and "_arrays" not in code.co_filename:
+        in_package = Path(frame.f_code.co_filename).parent == Path(tombola.__file__).parent
+        callers = {each.f_code.co_name for each, _ in traceback.walk_stack(frame)}
+        if self.armed and in_package and not callers & {"forward", "reserve", "fork", "release"}:
             self.count += 1
             raise KeyboardInterrupt
 
     def during(self, call, *arguments):
+        self.armed = True
         signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-6, 2e-4))
         try:
             events = call(*arguments)
         except KeyboardInterrupt:
             return None
         finally:
+            self.armed = False
             signal.setitimer(signal.ITIMER_REAL, 0)
         return events
 
