@@ -1,15 +1,22 @@
 find_package(nlohmann_json 3.10 REQUIRED)
 
 add_library(tombola_protocol STATIC
+  body.cpp
   checker.cpp
+  dialects/llama_server.cpp
+  dialects/sglang.cpp
+  dialects/transformers.cpp
+  dialects/vllm.cpp
   field_readers.cpp
   json.cpp
   parameters.cpp
-  params_json.cpp
+  parser.cpp
+  reading.cpp
   request_checks.cpp
   stage_names.cpp
   status.cpp
   step_checks.cpp
+  unread_keys.cpp
   utf8.cpp
   step_overlaps.cpp warnings.cpp)
 target_include_directories(tombola_protocol PUBLIC

@@ -64,6 +64,8 @@ void Checker::range(std::string_view field, double value, const Range& range) {
   if (!status_.ok()) return;
   if (!std::isfinite(value)) {
     require(false, field, "must be finite");
+  } else if (range.excludes_low && value <= range.low) {
+    require(false, field, "must be above " + spelled(range.low) + ", not " + spelled(value));
   } else if (value < range.low) {
     require(false, field, "must be at least " + spelled(range.low) + ", not " + spelled(value));
   } else if (value > range.high && !range.limit.empty()) {

@@ -31,6 +31,13 @@ inline bool is_listed(const Params& params, Stage stage) {
   return !params.samplers || std::ranges::find(*params.samplers, stage) != params.samplers->end();
 }
 
+inline bool is_edit(Stage stage) { return stage == Stage::penalties || stage == Stage::dry; }
+
+/// Mirostat takes the place of every stage but the temperature.
+inline bool is_replaced(const Params& params, Stage stage) {
+  return params.mirostat != 0 && stage != Stage::temperature && !is_edit(stage);
+}
+
 /// `repeat_last_n`, or the profile's default for it.
 inline std::optional<std::int32_t> penalty_window(const Params& params) {
   constexpr std::int32_t llama_cpp_window = 64;

@@ -16,6 +16,11 @@ constexpr auto names_of(Profile /*type*/) {
   return std::to_array<std::string_view>({"vllm", "llama.cpp", "hf"});
 }
 
+constexpr auto names_of(Dialect /*type*/) {
+  return std::to_array<std::string_view>(
+      {"none", "llama-server", "vllm", "sglang", "aphrodite", "transformers"});
+}
+
 constexpr auto names_of(Stage /*type*/) {
   return std::to_array<std::string_view>({"temperature", "top_k", "top_p", "min_p", "top_n_sigma",
                                           "typical_p", "top_a", "epsilon_cutoff", "eta_cutoff",

@@ -7,8 +7,8 @@
 #include <set>
 
 #include "protocol/enum_names.hpp"
-#include "protocol/json.hpp"
 #include "protocol/stage_names.hpp"
+#include "tombola/limits.hpp"
 
 namespace tombola::json {
 namespace {
@@ -39,13 +39,8 @@ void read(Given given, Enum& field) {
 }
 
 void read(Given given, std::vector<TokenBias>& field) {
-  constexpr float ban = -std::numeric_limits<float>::infinity();
   const auto add = [&](const Value& id, const Value& amount) {
-    const double bias = amount == false || amount == "false" ? ban : number(amount, given.key);
-    if (bias != ban && !(std::abs(bias) <= FLT_MAX)) {
-      refuse_value(given.key, "finite 32-bit floats, or false or -inf to ban", amount);
-    }
-    field.push_back({token(id, given.key), static_cast<float>(bias)});
+    field.push_back({token(id, given.key), bias(amount, given.key)});
   };
   if (given.value.is_object()) {
     for (const auto& [id, amount] : given.value.get_ref<const Value::object_t&>()) add(id, amount);
@@ -70,7 +65,37 @@ void read(Given given, std::optional<T>& field) {
   read(given, field.emplace());
 }
 
+/// Leaves out empty parts.
+std::vector<std::string> split_at_commas(std::string_view text) {
+  std::vector<std::string> parts;
+  while (!text.empty()) {
+    const std::string_view part = text.substr(0, text.find(','));
+    if (!part.empty()) parts.emplace_back(part);
+    if (parts.size() > limits::max_vocabulary) break;  // The check of its length refuses it.
+    text.remove_prefix(std::min(part.size() + 1, text.size()));
+  }
+  return parts;
+}
+
 }  // namespace
+
+float bias(const Value& value, std::string_view field) {
+  constexpr float ban = -std::numeric_limits<float>::infinity();
+  const double amount = value == false || value == "false" ? ban : number(value, field);
+  if (amount != ban && !(std::abs(amount) <= FLT_MAX)) {
+    refuse_value(field, "finite 32-bit floats, or false or -inf to ban", value);
+  }
+  return static_cast<float>(amount);
+}
+
+std::vector<Token> token_list(const Value& value, std::string_view field) {
+  if (!value.is_string()) return tokens(value, field);
+  std::vector<Token> ids;
+  for (const std::string& id : split_at_commas(string(value, field))) {
+    if (id.find_first_not_of(' ') != std::string::npos) ids.push_back(token(id, field));
+  }
+  return ids;
+}
 
 void read_parameter(const Parameter& parameter, const Given& given, ParsedParams& parsed) {
   if (parameter.read != nullptr) return parameter.read(given, parsed);
@@ -89,6 +114,8 @@ void read_samplers(const Given& given, ParsedParams& parsed) {
     if (stages->empty() && skipped.insert(plain_spelling(name)).second) {
       parsed.warnings.push_back(std::string(given.key) + " lists " + std::string(name) +
                                 ", which has no place in the order of stages");
+      // The others have keys of their own that say whether they are on.
+      if (plain_spelling(name) == "infill") parsed.unsupported.emplace_back(given.key);
     }
   };
   if (given.value.is_string()) {
@@ -116,17 +143,48 @@ void read_dry_window(const Given& given, ParsedParams& parsed) {
   parsed.params.dry_penalty_last_n = window == 0 && given.key == "dry_range" ? -1 : window;
 }
 
-/// llama-server says "no limit" with -1, and "until the context is full" with -2.
+/// SillyTavern sends what its user typed: a JSON list, or else breakers with commas between.
+void read_breakers(const Given& given, ParsedParams& parsed) {
+  std::vector<std::string>& breakers = parsed.params.dry_sequence_breakers.emplace();
+  if (!given.value.is_string()) {
+    read(given, breakers);
+  } else if (const std::string& text = string(given.value, given.key); text.starts_with('[')) {
+    Value holder;
+    try {
+      holder = parse_body(R"({"list": )" + text + "}");
+    } catch (const Refusal&) {
+      refuse_value(given.key, "a list, or a string that holds one as JSON", given.value);
+    }
+    read({given.key, holder["list"]}, breakers);
+  } else {
+    breakers = split_at_commas(text);
+  }
+  std::erase(breakers, "");
+}
+
+void read_early_stopping(const Given& given, ParsedParams& parsed) {
+  if (given.value != "never") return read(given, parsed.params.early_stopping);
+  parsed.params.exhaustive_search = true;
+}
+
+/// llama-server and Ollama say "no limit" with -1, and "until the context is full" with -2.
 void read_max_tokens(const Given& given, ParsedParams& parsed) {
   const std::int32_t count = saturated_integer(given.value, given.key);
-  const bool is_off = count == -1 || (count == -2 && given.key == "n_predict");
+  const bool is_off = count == -1 || (count == -2 && given.key.ends_with("_predict"));
   parsed.params.max_tokens = is_off ? std::nullopt : std::optional(count);
 }
 
+/// One stop or a list of them. A number is a token, and an empty string is a form's empty line.
 void read_stop(const Given& given, ParsedParams& parsed) {
-  if (!given.value.is_string()) return read(given, parsed.params.stop);
-  const std::string& stop = string(given.value, given.key);
-  if (!stop.empty()) parsed.params.stop = {stop};
+  const auto add = [&](const Value& stop) {
+    if (stop.is_number()) {
+      parsed.params.stop_token_ids.push_back(token(stop, given.key));
+    } else if (!string(stop, given.key).empty()) {
+      parsed.params.stop.push_back(string(stop, given.key));
+    }
+  };
+  if (!given.value.is_array()) return add(given.value);
+  std::ranges::for_each(list(given.value, given.key), add);
 }
 
 void read_logprobs_mode(const Given& given, ParsedParams& parsed) {

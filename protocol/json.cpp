@@ -184,6 +184,13 @@ Value parse_object(std::string_view text, ValueLimit limit) {
   return root;
 }
 
+Value parse_body(std::string_view text) {
+  if (text.size() > limits::max_json_bytes) {
+    throw Refusal(past_limit("the body", "max_json_bytes", limits::max_json_bytes).message);
+  }
+  return parse_object(text, {"max_json_values", limits::max_json_values});
+}
+
 double number(const Value& value, std::string_view field) {
   if (value.is_number()) return value.get<double>();
   if (const auto spelled = spelled_number<double>(value)) return *spelled;

@@ -47,6 +47,9 @@ struct ValueLimit {
 /// Refuses duplicate keys and nesting past `limits::max_json_depth`.
 Value parse_object(std::string_view text, ValueLimit limit);
 
+/// The same, within the limits on a request body.
+Value parse_body(std::string_view text);
+
 /// These take a number or a string that spells one. A whole number may be written as `40.0`.
 double number(const Value& value, std::string_view field);
 std::int32_t saturated_integer(const Value& value, std::string_view field);
@@ -58,8 +61,5 @@ bool boolean(const Value& value, std::string_view field);
 const std::string& string(const Value& value, std::string_view field);
 const Value::array_t& list(const Value& value, std::string_view field);
 std::vector<Token> tokens(const Value& value, std::string_view field);
-
-/// `parse_params`, for a body that has been parsed.
-ParsedParams params(const Value& body);
 
 }  // namespace tombola::json

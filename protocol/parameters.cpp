@@ -1,6 +1,8 @@
 #include "protocol/parameters.hpp"
 
 #include <algorithm>
+#include <cfloat>
+#include <cmath>
 #include <functional>
 
 #include "protocol/effects.hpp"
@@ -21,14 +23,20 @@ constexpr bool is_0(const Params& params) {
   return params.*member == 0;
 }
 
-constexpr Feature dynatemp{is_0<&Params::dynatemp_range>, "dynatemp_range is 0"};
-constexpr Feature xtc{is_0<&Params::xtc_probability>, "xtc_probability is 0"};
+constexpr Feature dynatemp{is_0<&Params::dynatemp_range>, "dynatemp_range is 0",
+                           Stage::temperature};
+constexpr Feature xtc{is_0<&Params::xtc_probability>, "xtc_probability is 0", Stage::xtc};
 constexpr Feature mirostat{is_0<&Params::mirostat>, "mirostat is 0"};
 constexpr Feature adaptive_p{[](const Params& params) { return params.adaptive_target < 0; },
                              "adaptive_target is off"};
 constexpr Feature penalty_history{[](const Params& params) { return penalty_window(params) == 0; },
                                   "repeat_last_n is 0"};
-constexpr Feature dry{is_0<&Params::dry_multiplier>, "dry_multiplier is 0"};
+constexpr Feature dry{is_0<&Params::dry_multiplier>, "dry_multiplier is 0", Stage::dry};
+// The two windows are sent with every request, so they get no warning.
+constexpr Feature dry_window{.is_off = dry.is_off, .stage = Stage::dry};
+constexpr Feature penalties_window{
+    .is_off = [](const Params& params) { return !sets_penalties(params); },
+    .stage = Stage::penalties};
 constexpr Feature dry_history{is_0<&Params::dry_penalty_last_n>, "dry_penalty_last_n is 0"};
 constexpr Feature logprobs{[](const Params& params) { return !params.logprobs; },
                            "logprobs is not set"};
@@ -76,13 +84,14 @@ constexpr auto table = std::to_array<Parameter>({
 
     {.name = "logit_bias", .field = &Params::logit_bias},
     {.name = "repetition_penalty", .field = &Params::repetition_penalty,
-     .aliases = {"repeat_penalty"}, .stage = Stage::penalties, .tunes = penalty_history},
+     .aliases = {"repeat_penalty"}, .range = {.low = 0, .excludes_low = true},
+     .stage = Stage::penalties, .tunes = penalty_history},
     {.name = "frequency_penalty", .field = &Params::frequency_penalty, .stage = Stage::penalties,
      .tunes = penalty_history},
     {.name = "presence_penalty", .field = &Params::presence_penalty, .stage = Stage::penalties,
      .tunes = penalty_history},
     {.name = "repeat_last_n", .field = &Params::repeat_last_n, .aliases = {"penalty_last_n"},
-     .range = from_minus_1},
+     .range = from_minus_1, .tunes = penalties_window},
 
     {.name = "dry_multiplier", .field = &Params::dry_multiplier, .range = from_0,
      .stage = Stage::dry, .tunes = dry_history},
@@ -90,9 +99,10 @@ constexpr auto table = std::to_array<Parameter>({
     {.name = "dry_allowed_length", .field = &Params::dry_allowed_length, .range = from_1,
      .tunes = dry},
     {.name = "dry_penalty_last_n", .field = &Params::dry_penalty_last_n, .aliases = {"dry_range"},
-     .range = from_minus_1, .read = json::read_dry_window},
+     .range = from_minus_1, .tunes = dry_window, .read = json::read_dry_window},
     {.name = "dry_sequence_breaker_ids", .field = &Params::dry_sequence_breaker_ids, .tunes = dry},
-    {.name = "dry_sequence_breakers", .field = &Params::dry_sequence_breakers, .tunes = dry},
+    {.name = "dry_sequence_breakers", .field = &Params::dry_sequence_breakers, .tunes = dry,
+     .read = json::read_breakers},
 
     {.name = "allowed_token_ids", .field = &Params::allowed_token_ids},
     {.name = "bad_words_ids", .field = &Params::bad_words_ids},
@@ -100,7 +110,7 @@ constexpr auto table = std::to_array<Parameter>({
 
     {.name = "max_tokens", .field = &Params::max_tokens,
      .aliases = {"max_completion_tokens", "max_output_tokens", "max_new_tokens", "n_predict"},
-     .range = from_1, .read = json::read_max_tokens},
+     .range = from_0, .read = json::read_max_tokens},
     {.name = "min_tokens", .field = &Params::min_tokens, .aliases = {"min_new_tokens"},
      .range = from_0},
     {.name = "ignore_eos", .field = &Params::ignore_eos},
@@ -118,7 +128,11 @@ constexpr auto table = std::to_array<Parameter>({
     {.name = "beam_width", .field = &Params::beam_width, .aliases = {"num_beams"},
      .range = {.low = 1, .high = limits::max_beam_width, .limit = "max_beam_width"}},
     {.name = "length_penalty", .field = &Params::length_penalty, .tunes = beams},
-    {.name = "early_stopping", .field = &Params::early_stopping, .tunes = beams},
+    {.name = "early_stopping", .field = &Params::early_stopping, .tunes = beams,
+     .read = json::read_early_stopping},
+    {.name = "exhaustive_search", .field = &Params::exhaustive_search, .tunes = beams},
+
+    {.name = "dialect", .field = &Params::dialect},
 });
 // clang-format on
 
@@ -138,11 +152,35 @@ static_assert(params_has_fields(std::make_index_sequence<table.size()>()) &&
                   !params_has_fields(std::make_index_sequence<table.size() + 1>()),
               "every field of Params needs one row in the table");
 
+const Params& default_params() {
+  static const Params defaults;
+  return defaults;
+}
+
 }  // namespace
 
 bool Parameter::is_default(const Params& params) const {
-  static const Params defaults;
-  return visit(std::equal_to<>(), params, defaults);
+  return visit(std::equal_to<>(), params, default_params());
+}
+
+bool Parameter::is_set(const Params& params) const {
+  const auto is_negative = []<class T>(const T& value) {
+    if constexpr (std::is_signed_v<T>) return value < 0;
+    return false;
+  };
+  // A negative value turns a stage off, while a negative penalty is a reward.
+  if (stage && !is_edit(*stage) && visit(is_negative, params)) return false;
+  return !visit(AlmostEqual{}, params, default_params());
+}
+
+bool Parameter::is_idle(const Params& params) const {
+  const std::optional<Stage> own_stage = stage ? stage : tunes.stage;
+  return (tunes.is_off != nullptr && tunes.is_off(params)) ||
+         (own_stage && (!is_listed(params, *own_stage) || is_replaced(params, *own_stage)));
+}
+
+bool AlmostEqual::operator()(const double& one, const double& other) const {
+  return std::abs(one - other) <= std::abs(other) * FLT_EPSILON / 2;
 }
 
 std::span<const Parameter> parameters() { return table; }

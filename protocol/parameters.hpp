@@ -28,17 +28,18 @@ using FieldOfAny = std::variant<Type Params::*...>;
 /// its names in enum_names.hpp.
 using Field =
     FieldOfAny<bool, double, std::int32_t, std::optional<std::int32_t>,
-               std::optional<std::uint64_t>, Profile, LogprobsMode,
+               std::optional<std::uint64_t>, Profile, Dialect, LogprobsMode,
                std::optional<std::vector<Stage>>, std::vector<TokenBias>, std::vector<Token>,
                std::optional<std::vector<Token>>, std::vector<std::vector<Token>>,
                std::vector<std::string>, std::optional<std::vector<std::string>>>;
 
-/// The numbers that a parameter takes, both ends included.
+/// The numbers that a parameter takes, by default with both ends.
 struct Range {
   double low = -std::numeric_limits<double>::infinity();
   double high = std::numeric_limits<double>::infinity();
   /// The kernels clamp it or keep it as a double, so it need not fit a 32-bit float.
   bool wide = false;
+  bool excludes_low = false;
   std::string_view limit;  ///< The name in `limits` of `high`, if it has one.
 };
 
@@ -46,6 +47,7 @@ struct Range {
 struct Feature {
   bool (*is_off)(const Params&) = nullptr;
   std::string_view why_off;  ///< Ends the warning "... has no effect: ". Without it, none is given.
+  std::optional<Stage> stage{};  ///< The stage or edit that it runs in.
 };
 
 struct Parameter {
@@ -66,6 +68,16 @@ struct Parameter {
   }
 
   bool is_default(const Params& params) const;
+  /// Whether it asks for anything. A stage's off value does not, nor a default rounded to f32.
+  bool is_set(const Params& params) const;
+  /// Whether other parameters leave it without effect, whatever its value.
+  bool is_idle(const Params& params) const;
+};
+
+/// Compares two fields. Clients keep reals as f32, so two that round to the same one are equal.
+struct AlmostEqual {
+  bool operator()(const auto& one, const auto& other) const { return one == other; }
+  bool operator()(const double& one, const double& other) const;
 };
 
 std::span<const Parameter> parameters();

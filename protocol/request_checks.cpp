@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "protocol/checker.hpp"
+#include "protocol/dialect_rules.hpp"
 #include "protocol/effects.hpp"
 #include "protocol/enum_names.hpp"
 #include "protocol/utf8.hpp"
@@ -83,7 +84,13 @@ struct FieldCheck {
 
 /// The rules that a row of the table cannot state.
 void check_other_rules(const Params& params, Checker& check) {
-  check.require(params.repetition_penalty > 0, "repetition_penalty", "must be above 0 (1 is off)");
+  const DialectRules& rules = rules_of(params);
+  check.require(params.beam_width == 1 || rules.beams == BeamRules::tombola, "beam_width",
+                "is not available in this dialect");
+  check.require(!params.exhaustive_search, "early_stopping", "cannot be never");
+  check.require(!rules.greedy_reports_edited_row || params.temperature != 0 ||
+                    params.logprobs_mode == LogprobsMode::raw,
+                "logprobs_mode", "must be raw at temperature 0 in this dialect");
   check.require(!params.allowed_token_ids || !params.allowed_token_ids->empty(),
                 "allowed_token_ids", "is empty, which allows no token");
   check.require(params.min_tokens <= params.max_tokens.value_or(params.min_tokens), "min_tokens",
@@ -94,7 +101,11 @@ void check_other_rules(const Params& params, Checker& check) {
 
 void check_params(const Params& params, const Vocabulary* vocabulary, Checker& check) {
   for (const Parameter& parameter : parameters()) {
-    parameter.visit(FieldCheck{check, parameter.name, parameter.range, vocabulary}, params);
+    const bool ids_matter = !parameter.is_idle(params) && (parameter.name != "logit_bias" ||
+                                                           !rules_of(params).skips_stray_biases);
+    parameter.visit(
+        FieldCheck{check, parameter.name, parameter.range, ids_matter ? vocabulary : nullptr},
+        params);
   }
   check_other_rules(params, check);
   if (vocabulary == nullptr || !vocabulary->text.empty()) return;
@@ -151,6 +162,18 @@ Status validate_ranges(const Params& params) {
   return std::move(check).status();
 }
 
+Status validate_range(const Parameter& parameter, const Params& params) {
+  Checker check;
+  parameter.visit(FieldCheck{check, parameter.name, parameter.range, nullptr}, params);
+  return std::move(check).status();
+}
+
+Status refuse_placeholders(std::span<const Token> prompt, std::int32_t vocabulary_size) {
+  Checker check;
+  check.ids("prompt", prompt, vocabulary_size);
+  return std::move(check).status();
+}
+
 Status validate(const Params& params, const Vocabulary& vocabulary) {
   Checker check;
   check.range("vocabulary.size", vocabulary.size, {.low = 1});
@@ -177,7 +200,6 @@ Status validate(const Request& request, const Vocabulary& vocabulary) {
       "n or beam_width, times the state of a sequence,",
       std::max(request.params.n, request.params.beam_width) * state_bytes(request, vocabulary.size),
       "max_request_state_bytes", limits::max_request_state_bytes);
-  check.ids("prompt", request.prompt, vocabulary.size);
   check.ids("output", request.output, vocabulary.size);
   check.range("sample", request.sample,
               {0, std::numeric_limits<std::int32_t>::max() - (request.params.n - 1.0)});

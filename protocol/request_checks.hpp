@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,7 +12,13 @@ namespace tombola {
 /// The checks that need no vocabulary. A message begins with the name of the field.
 Status validate_ranges(const Params& params);
 
+struct Parameter;
+Status validate_range(const Parameter& parameter, const Params& params);
+
 Status validate(const Vocabulary& vocabulary);
+
+/// A prompt may hold ids outside the vocabulary, as placeholders for images. This refuses them.
+Status refuse_placeholders(std::span<const Token> prompt, std::int32_t vocabulary_size);
 
 /// The parameters, the tokens and the sample index. Quick enough for the host's thread.
 Status validate(const Request& request, const Vocabulary& vocabulary);

@@ -14,24 +14,12 @@ std::string no_effect(std::string_view field, std::string_view reason) {
   return std::string(field) + " has no effect: " + std::string(reason);
 }
 
-bool is_edit(Stage stage) { return stage == Stage::penalties || stage == Stage::dry; }
-
-/// A negative value turns a stage off, while a negative penalty is a reward.
-bool turns_on(const Parameter& parameter, const Params& params) {
-  const auto is_negative = []<class T>(const T& value) {
-    if constexpr (std::is_signed_v<T>) return value < 0;
-    return false;
-  };
-  return !parameter.is_default(params) &&
-         (is_edit(*parameter.stage) || !parameter.visit(is_negative, params));
-}
-
 void warn_of_stages(const Params& params, Warnings& warnings) {
   constexpr std::string_view replaced = "mirostat replaces it";
   for (const Parameter& parameter : parameters()) {
-    if (!parameter.stage || !turns_on(parameter, params)) continue;
+    if (!parameter.stage || !parameter.is_set(params)) continue;
     const Stage stage = *parameter.stage;
-    if (params.mirostat != 0 && stage != Stage::temperature && !is_edit(stage)) {
+    if (is_replaced(params, stage)) {
       warnings.push_back(no_effect(parameter.name, replaced));
     } else if (!is_listed(params, stage)) {
       warnings.push_back(no_effect(parameter.name, "samplers leaves out its stage"));
@@ -59,8 +47,7 @@ void warn_of_order(const Params& params, Warnings& warnings) {
 void warn_of_tuning(const Params& params, Warnings& warnings) {
   for (const Parameter& parameter : parameters()) {
     const Feature& feature = parameter.tunes;
-    if (feature.why_off.empty() || !feature.is_off(params) || parameter.is_default(params))
-      continue;
+    if (feature.why_off.empty() || !feature.is_off(params) || !parameter.is_set(params)) continue;
     warnings.push_back(no_effect(parameter.name, feature.why_off));
   }
 }

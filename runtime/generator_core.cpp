@@ -28,6 +28,7 @@ GeneratorCore::GeneratorCore(std::shared_ptr<actors::Executor> executor,
                              const GeneratorOptions& options, const Spawn& spawn)
     : executor_(std::move(executor)),
       max_sequences_(options.max_sequences),
+      prompt_placeholders_(options.prompt_placeholders),
       limits_(forward_options(options)),
       queue_(options.max_sequences, options.max_unread_events),
       loop_(*executor_, std::move(steps), model, queue_, limits_) {
@@ -80,7 +81,7 @@ void GeneratorCore::stop() noexcept {
   queue_.wakeup().raise();
 }
 
-Status GeneratorCore::check_fit(const Request& request) const {
+Status GeneratorCore::check_fit(const Request& request, const Vocabulary& vocabulary) const {
   if (request.prompt.empty()) return invalid("prompt: the model needs at least one token");
   const std::size_t length = request.prompt.size() + request.output.size();
   if (std::cmp_greater_equal(length, limits_.max_context_tokens)) {
@@ -93,13 +94,13 @@ Status GeneratorCore::check_fit(const Request& request) const {
   if (request.params.n > max_sequences_) {
     return invalid("n: max_sequences is " + std::to_string(max_sequences_));
   }
-  return {};
+  return prompt_placeholders_ ? Status{} : refuse_placeholders(request.prompt, vocabulary.size);
 }
 
 Result<Admission> GeneratorCore::accept(Request request) {
   Result<Admission> admission = kernels::make_admission(request, loop_.steps().vocabulary());
   if (!admission.ok()) return admission;
-  if (Status status = check_fit(request); !status.ok()) return status;
+  if (Status status = check_fit(request, loop_.steps().vocabulary()); !status.ok()) return status;
   const std::int64_t bytes_each = state_bytes(request, loop_.steps().vocabulary().size);
   try {
     if (Status status = queue_.reserve(admission->sequences, bytes_each); !status.ok())

@@ -34,13 +34,14 @@ class GeneratorCore {
  private:
   using Clock = std::chrono::steady_clock;
 
-  Status check_fit(const Request& request) const;
+  Status check_fit(const Request& request, const Vocabulary& vocabulary) const;
   Result<Admission> accept(Request request);
   void receive_from_actor(std::vector<Event>& events, Clock::time_point deadline);
   void drive_and_receive(std::vector<Event>& events, Clock::time_point deadline);
 
   std::shared_ptr<actors::Executor> executor_;
   std::int32_t max_sequences_;
+  bool prompt_placeholders_;
   actors::ForwardOptions limits_;
   EventQueue queue_;
   actors::ForwardLoop loop_;

@@ -24,7 +24,7 @@ class Batch {
   Batch(Sampler sampler, Memory memory, std::span<Line* const> lines)
       : memory_(memory),
         dtype_(lines.front()->dtype),
-        vocabulary_size_(lines.front()->vocabulary_size),
+        vocabulary_size_(lines.front()->vocabulary.size),
         logits_(memory, std::accumulate(lines.begin(), lines.end(), std::size_t{0},
                                         [](std::size_t sum, const Line* line) {
                                           return sum + line->logits.size();
@@ -67,6 +67,9 @@ class Batch {
       return;
     }
     line.samples.resize(admission->sequences.size());
+    if (!line.vocabulary.text.empty()) {
+      for (Sample& sample : line.samples) sample.text.emplace();
+    }
     line.seed = admission->seed;
     line.warnings.insert(line.warnings.end(), admission->warnings.begin(),
                          admission->warnings.end());
@@ -88,6 +91,10 @@ class Batch {
   /// A sequence whose `output` has ended it takes no row. Committing its last token again says how.
   void explain_end(const Job& job) {
     const std::vector<Token>& output = job.line->request.output;
+    if (output.empty() && job.line->request.params.max_tokens == 0) {
+      job.line->status = {};  // Its first row is answered with the end.
+      return;
+    }
     if (output.empty() || !sampler_.roll_back(job.sequences.front(), 1).ok()) return;
     const Result<Event> event = sampler_.commit(job.sequences.front(), output.back());
     if (!event.ok() || event->finish == Finish::none) return;
@@ -124,6 +131,7 @@ class Batch {
 
   static void record(Event& event, Owner owner) {
     if (event.token) owner.sample->tokens.push_back(*event.token);
+    if (owner.sample->text) *owner.sample->text += event.text;
     if (event.logprobs) owner.sample->logprobs.push_back(std::move(*event.logprobs));
     owner.sample->finish = event.finish;
     if (owner.line->status.ok()) owner.line->status = std::move(event.status);
@@ -159,8 +167,7 @@ class Batch {
 };
 
 Status run_together(const Runtime& runtime, Memory memory, std::span<Line* const> lines) {
-  SamplerOptions options{.vocabulary = {.size = lines.front()->vocabulary_size},
-                         .max_sequences = 0};
+  SamplerOptions options{.vocabulary = lines.front()->vocabulary, .max_sequences = 0};
   for (const Line* line : lines) options.max_sequences += line->request.params.n;
   if (memory == Memory::device) options.cuda_device = 0;
   Result<Sampler> sampler = Sampler::create(runtime, std::move(options));

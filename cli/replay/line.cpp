@@ -8,7 +8,7 @@
 
 #include "kernels/cpu/half.hpp"
 #include "kernels/stages/program.hpp"
-#include "protocol/json.hpp"
+#include "protocol/reading.hpp"
 #include "protocol/request_checks.hpp"
 #include "tombola/limits.hpp"
 
@@ -53,7 +53,7 @@ void read_logits(const Value& logits, Line& line) {
   for (const Value& row : rows) {
     if (json::list(row, "logits").size() != size) json::refuse("logits", "has rows of two lengths");
   }
-  line.vocabulary_size = static_cast<std::int32_t>(size);
+  line.vocabulary.size = static_cast<std::int32_t>(size);
   line.logits.resize(rows.size() * line.row_bytes());
   std::ptrdiff_t index = 0;
   for (const Value& row : rows) {
@@ -67,19 +67,33 @@ void read_logits(const Value& logits, Line& line) {
 /// Mirostat and adaptive-p learn from the logits behind `output`, which a line does not have.
 void restart_steering(Line& line) {
   const kernels::Program program =
-      kernels::compile_program(line.request.params, line.vocabulary_size);
+      kernels::compile_program(line.request.params, line.vocabulary.size);
   if (line.request.output.empty() || !program.has_steering()) return;
   line.request.steering = program.initial_steering();
   line.warnings.emplace_back("mirostat and adaptive-p start afresh after output");
 }
 
+void read_vocabulary(const Value& object, Vocabulary& vocabulary) {
+  // Any other `text` is a note of the user's, like any unknown key.
+  if (const Value* text = find(object, "text"); text != nullptr && text->is_array()) {
+    if (std::ssize(*text) != vocabulary.size) json::refuse("text", "needs a string for each logit");
+    for (const Value& entry : *text) vocabulary.text.push_back(json::string(entry, "text"));
+  }
+  if (const Value* ids = find(object, "end_tokens")) {
+    vocabulary.end_tokens = json::tokens(*ids, "end_tokens");
+  }
+  if (Status status = validate(vocabulary); !status.ok()) throw json::Refusal(status.message);
+}
+
 void read_fields(const Value& object, Line& line) {
   Request& request = line.request;
+  if (const Value* ids = find(object, "prompt")) request.prompt = json::tokens(*ids, "prompt");
   if (const Value* params = find(object, "params")) {
     if (!params->is_object()) json::refuse_value("params", "an object", *params);
-    ParsedParams parsed = json::params(*params);
+    ParsedParams parsed = json::params(*params, Value::object(), {}, request.prompt.size());
     request.params = std::move(parsed.params);
     line.warnings = std::move(parsed.warnings);
+    line.unsupported = std::move(parsed.unsupported);
   }
   if (request.params.beam_width > 1) {
     json::refuse("beam_width", "cannot be replayed: each beam would need logits of its own");
@@ -88,7 +102,7 @@ void read_fields(const Value& object, Line& line) {
   const Value* logits = find(object, "logits");
   if (logits == nullptr) json::refuse("logits", "is missing");
   read_logits(*logits, line);
-  if (const Value* ids = find(object, "prompt")) request.prompt = json::tokens(*ids, "prompt");
+  read_vocabulary(object, line.vocabulary);
   if (const Value* ids = find(object, "output")) request.output = json::tokens(*ids, "output");
   restart_steering(line);
   if (const Value* sample = find(object, "sample")) {
@@ -104,6 +118,9 @@ void read_fields(const Value& object, Line& line) {
   const std::int64_t draws = std::int64_t{line.steps} * request.params.n;
   const std::string field = request.params.n == 1 ? "steps" : "steps times n";
   check_limit(field, draws, "max_replay_steps", limits::max_replay_steps);
+  check_limit(field + " times the longest text",
+              draws * static_cast<std::int64_t>(longest_text(line.vocabulary)),
+              "max_replay_line_bytes", limits::max_replay_line_bytes);
   check_limit(field + " times logprobs", draws * request.params.logprobs.value_or(0),
               "max_replay_values", limits::max_replay_values);
 }
@@ -153,7 +170,8 @@ std::string tokens_and_finish(const Sample& sample) {
   const char* finish = "null";
   if (sample.finish == Finish::stop) finish = R"("stop")";
   if (sample.finish == Finish::length) finish = R"("length")";
-  return R"("tokens": )" + spell(sample.tokens) + R"(, "finish": )" + finish;
+  return R"("tokens": )" + spell(sample.tokens) + R"(, "finish": )" + finish +
+         (sample.text ? R"(, "text": )" + spell(*sample.text) : "");
 }
 
 std::string spell(const Sample& sample) {
@@ -162,6 +180,12 @@ std::string spell(const Sample& sample) {
 }
 
 }  // namespace
+
+std::size_t longest_text(const Vocabulary& vocabulary) {
+  std::size_t longest = 0;
+  for (const std::string& text : vocabulary.text) longest = std::max(longest, text.size());
+  return longest;
+}
 
 Line read_line(std::string_view text) {
   Line line;
@@ -185,7 +209,8 @@ std::string write_line(const Line& line) {
     if (line.request.params.logprobs) text += R"(, "logprobs": )" + spell(first.logprobs);
     if (line.samples.size() > 1) text += R"(, "samples": )" + spell(line.samples);
   }
-  return text + R"(, "warnings": )" + spell(line.warnings) + "}";
+  return text + R"(, "warnings": )" + spell(line.warnings) + R"(, "unsupported": )" +
+         spell(line.unsupported) + "}";
 }
 
 }  // namespace tombola::cli

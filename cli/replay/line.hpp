@@ -14,6 +14,7 @@ namespace tombola::cli {
 struct Sample {
   std::vector<Token> tokens;
   Finish finish = Finish::none;
+  std::optional<std::string> text;  ///< If the line gives its tokens' text.
   std::vector<Logprobs> logprobs;
 };
 
@@ -25,7 +26,7 @@ struct TokenProbability {
 /// A line of a replay file: what it asks for, and then what came of it.
 struct Line {
   Request request;
-  std::int32_t vocabulary_size = 0;
+  Vocabulary vocabulary;
   DType dtype = DType::f32;
   std::vector<std::byte> logits;  ///< Whole rows, as `dtype`.
   std::int32_t steps = 1;
@@ -35,9 +36,13 @@ struct Line {
   std::vector<Sample> samples;
   std::vector<TokenProbability> distribution;
   std::vector<std::string> warnings;
+  std::vector<std::string> unsupported;
 
-  std::size_t row_bytes() const { return vocabulary_size * size_in_bytes(dtype); }
+  std::size_t row_bytes() const { return vocabulary.size * size_in_bytes(dtype); }
 };
+
+/// In bytes. 0 for a vocabulary without text.
+std::size_t longest_text(const Vocabulary& vocabulary);
 
 /// A line that cannot be read says why in its status.
 Line read_line(std::string_view text);

@@ -6,6 +6,7 @@
 #include <fstream>
 #include <iostream>
 #include <map>
+#include <tuple>
 
 #include "cli/exit_status.hpp"
 #include "cli/replay/batch.hpp"
@@ -48,7 +49,7 @@ bool read_chunk(std::streambuf& input, std::vector<Line>& lines) {
     const Line& line = lines.emplace_back(read_line(text));
     const Params& params = line.request.params;
     const std::size_t step_bytes =
-        sizeof(Token) +
+        sizeof(Token) + longest_text(line.vocabulary) +
         (params.logprobs ? sizeof(Logprobs) + *params.logprobs * sizeof(TokenLogprob) : 0);
     sequences += params.n;
     bytes += text.size() + step_bytes * std::max(line.steps, 0) * params.n;
@@ -57,9 +58,13 @@ bool read_chunk(std::streambuf& input, std::vector<Line>& lines) {
 }
 
 void run_chunk(const Runtime& runtime, Memory memory, std::vector<Line>& lines) {
-  std::map<std::pair<std::int32_t, DType>, std::vector<Line*>> batches;
+  const auto shape_of = [](const Line& line) {
+    const Vocabulary& vocabulary = line.vocabulary;
+    return std::tie(line.dtype, vocabulary.size, vocabulary.end_tokens, vocabulary.text);
+  };
+  std::map<decltype(shape_of(lines.front())), std::vector<Line*>> batches;
   for (Line& line : lines) {
-    if (line.status.ok()) batches[{line.vocabulary_size, line.dtype}].push_back(&line);
+    if (line.status.ok()) batches[shape_of(line)].push_back(&line);
   }
   for (const auto& [shape, batch] : batches) run_batch(runtime, memory, batch);
 }

@@ -37,6 +37,7 @@ class Bans {
   void ban(Token token, Edits& edits);
 
   std::int32_t ngram_size_;
+  bool words_begin_in_prompt_;
   std::shared_ptr<const Phrases> bad_words_;
   std::optional<HistoryMark> used_;  ///< For n-grams of one token, which have no stem to match.
   std::vector<Token> banned_;

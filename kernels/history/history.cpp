@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "protocol/dialect_rules.hpp"
 #include "protocol/effects.hpp"
 #include "protocol/step_path.hpp"
 #include "tombola/limits.hpp"
@@ -44,23 +45,35 @@ History::History(std::shared_ptr<const Lexicon> lexicon, std::shared_ptr<const P
     for (const Token token : output.first(output.size() - 1)) tokens_.push(token);
     restart_text();
     append(output.back());
-  } else if (tokens_.size() >= limits::max_history) {
+  } else if (tokens_.size() >= limits::max_history || params_->max_tokens == 0) {
     finish_ = Finish::length;
   }
   plan(work);
 }
 
 void History::lay_fixed_edits() {
+  const DialectRules& rules = rules_of(*params_);
+  const Vocabulary& vocabulary = lexicon_->vocabulary();
+  // DRY's penalty is the one edit that follows the penalties, so its field can carry a late bias.
+  const bool bias_is_late = rules.bias_follows_penalties && !uses_dry(*params_);
   for (const TokenBias& entry : params_->logit_bias) {
+    if (entry.token < 0 || entry.token >= vocabulary.size) continue;  // As llama-server does.
     if (entry.bias == -infinity) {
       edits_.mark(entry.token, Edit::banned);
+    } else if (bias_is_late) {
+      edits_.update(entry.token, [&](Edit& edit) { edit.dry = saturated(edit.dry - entry.bias); });
     } else {
       edits_.update(entry.token,
                     [&](Edit& edit) { edit.bias = saturated(edit.bias + entry.bias); });
     }
   }
+  if (params_->ignore_eos && rules.ignore_eos_bans_end_tokens) {
+    for (const Token token : vocabulary.end_tokens) edits_.mark(token, Edit::banned);
+  }
   for (const auto& word : params_->bad_words_ids) {
-    if (word.size() == 1) edits_.mark(word.front(), Edit::banned);
+    if (word.size() > 1) continue;
+    if (rules.stop_token_is_no_bad_word && stops_->is_stop_token(word.front())) continue;
+    edits_.mark(word.front(), Edit::banned);
   }
   if (const auto& allowed = params_->allowed_token_ids) {
     for (const Token token : *allowed) edits_.mark(token, Edit::allowed);
@@ -78,8 +91,9 @@ TOMBOLA_STEP_PATH History::Appended History::append(Token token) {
     appended.finish = Finish::length;
   }
   if (const auto& text = lexicon_->vocabulary().text; !text.empty()) {
+    const bool may_stop = tokens_.output_size() > stops_->tokens_before_strings();
     TextStream::Piece piece = text_.push(is_stop_token ? std::string_view() : text[token],
-                                         appended.finish != Finish::none);
+                                         appended.finish != Finish::none, may_stop);
     appended.text = std::move(piece.text);
     if (piece.stopped) appended.finish = Finish::stop;
   }
@@ -109,7 +123,7 @@ TOMBOLA_STEP_PATH void History::plan(WorkMeter& work) {
   if (planner_) planner_->plan(tokens_, edits_, work);
   if (holds_stops_ == should_hold_stops()) return;
   holds_stops_ = !holds_stops_;
-  for (const Token token : stops_->tokens()) {
+  for (const Token token : stops_->held_tokens()) {
     if (holds_stops_) {
       edits_.mark(token, Edit::held_back);
     } else {
@@ -120,7 +134,8 @@ TOMBOLA_STEP_PATH void History::plan(WorkMeter& work) {
 
 TOMBOLA_STEP_PATH std::int64_t History::plan_cost_ns() const {
   constexpr std::int64_t stop_token_ns = 40;
-  const std::int64_t stops = holds_stops_ == should_hold_stops() ? 0 : std::ssize(stops_->tokens());
+  const std::int64_t stops =
+      holds_stops_ == should_hold_stops() ? 0 : std::ssize(stops_->held_tokens());
   return stop_token_ns * stops + (planner_ ? planner_->cost_ns(tokens_) : 0);
 }
 

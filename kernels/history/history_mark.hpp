@@ -11,6 +11,9 @@ namespace tombola::kernels {
 /// Keeps a mark on every token that occurs in the history.
 class HistoryMark {
  public:
+  /// Leaves the prompt unmarked.
+  explicit HistoryMark(Edit::Mark mark) : mark_(mark) {}
+
   HistoryMark(Edit::Mark mark, const Tokens& tokens, Edits& edits, WorkMeter& work) : mark_(mark) {
     work.for_range(0, tokens.prompt_size(),
                    [&](std::int32_t position) { edits.mark(tokens.prompt()[position], mark); });

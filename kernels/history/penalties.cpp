@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "protocol/dialect_rules.hpp"
 #include "protocol/effects.hpp"
 #include "tombola/limits.hpp"
 
@@ -12,7 +13,10 @@ static_assert(limits::max_history <= Edit::count_mask);
 Penalties::Penalties(const Params& params, const Tokens& tokens, Edits& edits, WorkMeter& work)
     : window_(penalty_window(params)) {
   if (!window_) {
-    if (params.repetition_penalty != 1) seen_.emplace(Edit::seen, tokens, edits, work);
+    if (params.repetition_penalty == 1) return;
+    seen_ = rules_of(params).repetition_ignores_prompt
+                ? HistoryMark(Edit::seen)
+                : HistoryMark(Edit::seen, tokens, edits, work);
     return;
   }
   if (*window_ < 0) window_ = limits::max_history;

@@ -6,10 +6,14 @@
 
 namespace tombola::kernels {
 
-TextStream::Piece TextStream::push(std::string_view bytes, bool last) {
+TextStream::Piece TextStream::push(std::string_view bytes, bool last, bool may_stop) {
+  const std::size_t old_size = held_.size();
   held_ += bytes;
   std::size_t end = std::string::npos;
-  for (const std::string& stop : stops_) end = std::min(end, held_.find(stop));
+  for (const std::string& stop : may_stop ? stops_ : std::span<const std::string>()) {
+    // Only a match that ends in the new bytes counts.
+    end = std::min(end, held_.find(stop, old_size - std::min(old_size, stop.size() - 1)));
+  }
   const bool stopped = end != std::string::npos;
   if (!stopped) end = held_.size() - (last ? 0 : bytes_to_hold(held_));
   Piece piece{repaired_utf8(std::string_view(held_).substr(0, end)), stopped};

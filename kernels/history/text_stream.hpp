@@ -17,8 +17,9 @@ class TextStream {
     bool stopped = false;  ///< `text` is all that came before a stop string.
   };
 
-  /// With `last`, nothing is held back.
-  Piece push(std::string_view bytes, bool last);
+  /// With `last`, nothing is held back. Without `may_stop`, a stop string that ends in these bytes
+  /// is ordinary text.
+  Piece push(std::string_view bytes, bool last, bool may_stop = true);
 
   /// The stream's state follows from this many of its latest bytes.
   std::size_t context_bytes() const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "protocol/dialect_rules.hpp"
 #include "protocol/effects.hpp"
 
 namespace tombola::kernels {
@@ -13,11 +14,16 @@ using enum Stage;
 /// How many tokens to look for first when a threshold will decide.
 constexpr std::int32_t threshold_count_hint = 32;
 
+std::int32_t top_k_of(const Params& params) {
+  const bool has_floor = params.top_k > 0 && rules_of(params).top_k_honours_min_keep;
+  return has_floor ? std::max(params.top_k, params.min_keep) : params.top_k;
+}
+
 bool is_on(Stage stage, const Params& params, std::int32_t vocabulary_size) {
   if (stage == temperature) return params.temperature != 1 || params.dynatemp_range > 0;
   if (params.mirostat != 0) return false;
   switch (stage) {
-    case top_k: return params.top_k > 0 && params.top_k < vocabulary_size;
+    case top_k: return params.top_k > 0 && top_k_of(params) < vocabulary_size;
     case top_p: return params.top_p < 1;
     case min_p: return params.min_p > 0;
     case top_n_sigma: return params.top_n_sigma > 0;
@@ -77,7 +83,7 @@ Program compile_program(const Params& params, std::int32_t vocabulary_size) {
   Program program{
       .mirostat = static_cast<std::uint8_t>(params.mirostat),
       .vocabulary_size = vocabulary_size,
-      .top_k = params.top_k,
+      .top_k = top_k_of(params),
       .min_keep = params.min_keep,
       .top_logprobs = params.logprobs.value_or(-1),
       .processed_logprobs = params.logprobs_mode == LogprobsMode::processed,

@@ -194,7 +194,7 @@ TEST_CASE("damaged, truncated and newer snapshots are refused") {
   check_refusal(after("xtc_th", 0, "\n"), "newer release: it has the unknown record xtc_th?eshold");
   check_refusal(after("llama", 0, "!"), "newer release: profile has an unknown value");
   check_refusal(after("prompt", 4, "\xFF\xFF\xFF\xFF"), "prompt is malformed");
-  check_refusal(after("prompt", 8, "0"), "snapshot: prompt has token id 48");
+  check_refusal(after("output", 8, "0"), "snapshot: output has token id 48");
   check_refusal(after("beam_width", 4, "\2"), "must hold one sequence");
   check_refusal(after("earlier_steering", 8, "\xFF\xFF\xFF\xFF"), "steering is impossible");
   check_refusal(after("ignore_eos", 4, "\2"), "ignore_eos is malformed");

@@ -50,7 +50,7 @@ TEST_CASE("an OpenAI body") {
                                 .stop = {"NaN"},
                                 .logprobs = 3,
                                 .n = 2});
-  CHECK(result.warnings == Strings{R"("messages" is not used)", R"("model" is not used)"});
+  CHECK(result.warnings.empty());
 }
 
 TEST_CASE("a vLLM body") {
@@ -153,7 +153,7 @@ TEST_CASE("a bad value is refused by the name that the client used") {
       {"logit_bias",
        {R"({"100": 1})", R"({"a": 1})", "[[1]]", "[[-1, 1]]", "[[1, true]]", "[[1, NaN]]",
         "[[1, Infinity]]", "[[1, -1e39]]", "[[4294967297, 1]]", "3"}},
-      {"custom_token_bans", {"[1.5]"}},
+      {"custom_token_bans", {"[1.5]", R"("1;2")"}},
       {"repeat_penalty", {"0", "-1", "1e-60"}},
       {"frequency_penalty", {"1e39"}},
       {"presence_penalty", {"NaN"}},
@@ -163,32 +163,49 @@ TEST_CASE("a bad value is refused by the name that the client used") {
       {"dry_allowed_length", {"0"}},
       {"dry_range", {"-2"}},
       {"dry_sequence_breaker_ids", {"[100]"}},
-      {"dry_sequence_breakers", {R"([""])", "[1]"}},
+      {"dry_sequence_breakers", {"[1]"}},
       {"allowed_token_ids", {"[]", "[100]", "1"}},
       {"bad_words_ids", {"[[]]", "[[1, 100]]", "[1]"}},
       {"no_repeat_ngram_size", {"-1"}},
-      {"n_predict", {"0", "-3"}},
+      {"n_predict", {"-3"}},
       {"min_tokens", {"-1"}},
       {"ignore_eos", {"2"}},
       {"stop_token_ids", {"[100]", "[null]"}},
       {"stop_sequences", {"[[]]", "[[100]]"}},
-      {"stop", {R"([""])", R"("needs text")"}},
+      {"stop", {"[true]", R"("needs text")"}},
       {"logprobs", {"-1"}},
       {"n_probs", {"129"}},
       {"logprobs_mode", {R"("raw_logits")"}},
       {"n", {"0"}},
       {"num_beams", {"0"}},
       {"length_penalty", {"NaN"}},
-      {"early_stopping", {R"("never")"}}};
+      {"early_stopping", {R"("sometimes")"}}};
+  const std::vector<std::pair<std::string, std::string>> switches{
+      {"dynatemp_e", R"("dynatemp_range": 1)"},
+      {"xtc", R"("xtc_probability": 1)"},
+      {"mirostat", R"("mirostat": 2)"},
+      {"adaptive", R"("adaptive_target": 0.5)"},
+      {"repeat_last_n", R"("presence_penalty": 1)"},
+      {"dry", R"("dry_multiplier": 1)"},
+      {"logprobs", R"("logprobs": 1)"},
+      {"length", R"("beam_width": 2)"},
+      {"early", R"("beam_width": 2)"}};
   for (const auto& [key, values] : bad_values) {
-    const std::string start = "{\"" + key + "\": ";
+    // A sampler that is off takes any value, so each setting's own is turned on.
+    std::string start = "{";
+    for (const auto& [prefix, on] : switches) {
+      if (key.starts_with(prefix) && on.find('"' + key + '"') == std::string::npos)
+        start += on + ", ";
+    }
+    start += "\"" + key + "\": ";
     for (const std::string& value : values) refused(start + value + '}', key);
   }
 }
 
 TEST_CASE("what is ambiguous or cannot work is refused") {
   refused(R"({"max_tokens": 5, "n_predict": 6})", "n_predict disagrees with max_tokens");
-  refused(R"({"dry_penalty_last_n": 0, "dry_range": 0})", "dry_range disagrees");
+  refused(R"({"dry_multiplier": 1, "dry_penalty_last_n": 0, "dry_range": 0})",
+          "dry_range disagrees");
   refused(R"({"logprobs": false, "top_logprobs": 2})", "logprobs disagrees with top_logprobs");
   refused(R"({"logprobs": 3, "n_probs": 2})", "logprobs disagrees with n_probs");
   refused(R"({"beam_width": 3, "use_beam_search": false})", "use_beam_search disagrees");
@@ -234,9 +251,10 @@ TEST_CASE("a stray token is found wherever it stands") {
     for (const std::size_t size : {37, 293}) {
       for (std::size_t position = 0; position < size; ++position) {
         std::vector<Token> tokens(size, 99);
-        REQUIRE(validate(Request{.prompt = tokens}, ids_only).ok());
+        REQUIRE(validate(Request{.output = tokens}, ids_only).ok());
         tokens[position] = stray;
-        names(validate(Request{.prompt = tokens}, ids_only),
+        CHECK(validate(Request{.prompt = tokens}, ids_only).ok());
+        names(refuse_placeholders(tokens, ids_only.size),
               "prompt has token id " + std::to_string(stray));
         names(validate(Request{.output = tokens}, ids_only), "output");
       }

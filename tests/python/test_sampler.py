@@ -77,7 +77,7 @@ def test_dicts_and_json_are_the_same_request(sampler: tombola.Sampler) -> None:
     assert len({tuple(decode(sampler, each.sequence, range(20))) for each in admissions}) == 1
     with pytest.warns(UserWarning, match="temprature"):
         assert "temprature" in sampler.open({"temprature": 0}).warnings[0]
-    assert "messages" in sampler.open('{"messages": []}').warnings[0]
+    assert "top_q" in sampler.open('{"messages": [], "top_q": 1}').warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_dicts_and_json_are_the_same_request(sampler: tombola.Sampler) -> None:
         ("top_p", {"params": {"top_p": 2}}),
         ("temperature", {"params": {"temperature": float("nan")}}),
         ("params", {"params": {"top_k": object()}}),
-        ("prompt", {"prompt": [V]}),
+        ("output", {"output": [V]}),
         ("prompt", {"prompt": [2**32]}),
         ("prompt", {"prompt": [1.5]}),
         ("prompt", {"prompt": "text"}),

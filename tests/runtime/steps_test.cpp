@@ -26,7 +26,7 @@ TEST_CASE("bad options and requests are refused by name") {
   CHECK(Sampler::create(runtime, {{.size = 3}, 1, 1 << 20}).status().code != Code::ok);
 
   Sampler sampler = make_sampler({.size = 3}, 0, 2);
-  CHECK(names(sampler.open({.prompt = {3}}).status(), "prompt"));
+  CHECK(names(sampler.open({.output = {3}}).status(), "output"));
   CHECK(names(sampler.open({.params = {.top_p = 2}}).status(), "top_p"));
   CHECK(names(sampler.open({.params = {.n = 3}}).status(), "n"));
 }

@@ -14,6 +14,9 @@ namespace tombola {
 /// Whose order of stages and whose defaults a request follows.
 enum class Profile : std::uint8_t { vllm, llama_cpp, hf };
 
+/// The engine whose reading of a request to follow. docs/dialects.md lists the differences.
+enum class Dialect : std::uint8_t { none, llama_server, vllm, sglang, aphrodite, transformers };
+
 enum class Stage : std::uint8_t {
   temperature,
   top_k,
@@ -96,18 +99,28 @@ struct Params {
   std::int32_t beam_width = 1;
   double length_penalty = 1;
   bool early_stopping = false;
+  /// transformers' `early_stopping: "never"`: search on while any beam could still win.
+  bool exhaustive_search = false;
+
+  /// Set here, it brings the engine's rules for a running sequence. Set in a body, it also brings
+  /// the engine's defaults, keys and clamps.
+  Dialect dialect = Dialect::none;
 
   bool operator==(const Params&) const = default;
 };
 
 struct ParsedParams {
   Params params;
-  /// One for each key that was not read. `Admission::warnings` adds the settings without effect.
+  /// One for each key that was not read, unless it is known to make no difference.
   std::vector<std::string> warnings;
+  /// The keys that would change the output and are not applied. A host should act on these.
+  std::vector<std::string> unsupported;
+  /// One for each setting that another leaves without effect, as `Admission::warnings` will say.
+  std::vector<std::string> idle;
 };
 
 /// Reads a request body as OpenAI, vLLM, llama-server and Aphrodite clients send it, and checks all
-/// that needs no vocabulary.
+/// that needs no vocabulary. A `Parser` (parser.hpp) adds a host's defaults, caps and tokenizer.
 Result<ParsedParams> parse_params(std::string_view json);
 
 /// Checks ranges and token ids. Opening a request does this too.

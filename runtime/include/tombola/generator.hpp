@@ -32,6 +32,9 @@ struct GeneratorOptions {
   /// read twice as often, so it pays only if drawing is a large part of a step. It needs
   /// `Model::keeps_previous_logits`.
   bool half_batches = false;
+  /// The model takes prompt ids outside the vocabulary, as placeholders for images. Without this
+  /// they are refused, since one would fail the forward pass of the whole batch.
+  bool prompt_placeholders = false;
 };
 
 /// Our decode loop: continuous batches round the host's model. `submit` and `cancel` are safe from
