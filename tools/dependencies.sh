@@ -93,7 +93,10 @@ need_llama() {
 
 have_python() { [[ -n ${TOMBOLA_PYTHON:-} || (-x $python && ! -e $python_root.partial) ]]; }
 
-# The interpreter for the Python package. PyTorch comes from conda-forge, which has a CPU build.
+transformers_requirement() { grep -oE 'transformers>=[^"]+' "$root/pyproject.toml"; }
+
+# The interpreter for the Python package, with the oldest transformers that the package allows.
+# PyTorch comes from conda-forge, which has a CPU build.
 need_python_environment() {
   if [[ -n ${TOMBOLA_PYTHON:-} ]]; then
     "$python" -c 'import nanobind, numpy, pytest' ||
@@ -101,11 +104,14 @@ need_python_environment() {
     return
   fi
   local wanted=$root/tools/requirements/python.txt installed=$python_root/installed.txt
-  have_python && cmp -s "$wanted" "$installed" && return
+  local oldest
+  oldest=$(transformers_requirement | sed -E 's/.*>=([0-9.]+).*/\1/')
+  have_python && cmp -s "$wanted" "$installed" &&
+    compgen -G "$python_root/conda-meta/transformers-${oldest}[.-]*" >/dev/null && return
   local torch=pytorch-cpu
   if nvidia-smi >/dev/null 2>&1; then torch=pytorch-gpu; fi
   say "installing $torch and transformers from conda-forge into $python_root (2 GB or more)"
-  conda_create "$python_root" "python 3.12.*" pip numpy "$torch" "transformers 5.17.*"
+  conda_create "$python_root" "python 3.12.*" pip numpy "$torch" "transformers $oldest.*"
   "$python" -m pip install --quiet --requirement "$wanted" >&2
   # Its own list would bring Triton, which only its GPU kernels use.
   "$python" -m pip install --quiet --no-deps xgrammar >&2

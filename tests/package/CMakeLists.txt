@@ -11,6 +11,7 @@ function(tombola_package_test name)
 endfunction()
 
 tombola_package_test(exports)
+tombola_package_test(machine)
 tombola_package_test(subproject)
 if(TOMBOLA_INSTALL AND TOMBOLA_PROGRAMS)
   tombola_package_test(install)
