@@ -5,6 +5,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "bench/llama_versions.hpp"
+
 namespace tombola::bench {
 namespace {
 
@@ -26,18 +28,15 @@ llama_sampler* make_dry(const Params& params, const LlamaChainOptions& options) 
   if (options.vocabulary != nullptr) {
     for (const std::string& text : texts) breakers.push_back(text.c_str());
   }
-  return llama_sampler_init_dry(options.vocabulary, options.context_tokens, params.dry_multiplier,
-                                params.dry_base, params.dry_allowed_length,
-                                params.dry_penalty_last_n, breakers.data(), breakers.size());
+  return stock_dry(options.vocabulary, options.context_tokens, params, breakers);
 }
 
 llama_sampler* make_stage(Stage stage, const Params& params, const LlamaChainOptions& options) {
   const std::int32_t window = params.repeat_last_n.value_or(64);
   switch (stage) {
     case Stage::penalties:
-      return llama_sampler_init_penalties(window < 0 ? options.context_tokens : window,
-                                          params.repetition_penalty, params.frequency_penalty,
-                                          params.presence_penalty);
+      return stock_penalties(options.vocabulary_size, window < 0 ? options.context_tokens : window,
+                             params);
     case Stage::dry: return make_dry(params, options);
     case Stage::top_n_sigma: return llama_sampler_init_top_n_sigma(params.top_n_sigma);
     case Stage::top_k: return llama_sampler_init_top_k(params.top_k);

@@ -36,6 +36,8 @@ class LlamaChain {
   /// What the last pick was drawn from.
   std::span<const llama_token_data> survivors() const { return {array_.data, array_.size}; }
 
+  llama_sampler* native() const { return chain_.get(); }
+
  private:
   llama_sampler_ptr chain_;
   std::vector<llama_token_data> candidates_;

@@ -4,6 +4,7 @@
 #include <span>
 #include <utility>
 
+#include "adapters/llama/candidates.hpp"
 #include "adapters/llama/loaded_model.hpp"
 #include "adapters/llama/log.hpp"
 #include "adapters/llama/slots.hpp"
@@ -93,7 +94,10 @@ struct LlamaModel::State {
 
     // Fetching a pointer synchronises and may reorder the rows, so no other thread may do it.
     for (std::int32_t i = 0; i < batch.n_tokens; ++i) {
-      if (batch.logits[i] != 0) rows.push_back(llama_get_logits_ith(loaded.context.get(), i));
+      if (batch.logits[i] == 0) continue;
+      float* const row = llama_get_logits_ith(loaded.context.get(), i);
+      for (const Token token : loaded.suppressed_tokens) row[token] = llama::masked;
+      rows.push_back(row);
     }
     return Logits{.row_pointers = rows};
   }

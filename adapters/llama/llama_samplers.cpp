@@ -4,7 +4,9 @@
 
 #include <string>
 
+#include "adapters/llama/candidates.hpp"
 #include "adapters/llama/slot_sampler.hpp"
+#include "adapters/llama/suppressed.hpp"
 #include "adapters/llama/text.hpp"
 #include "protocol/failure.hpp"
 
@@ -40,6 +42,9 @@ llama_sampler_i callbacks{
     .apply =
         [](llama_sampler* sampler, llama_token_data_array* candidates) {
           locked<&SlotSampler::apply>(sampler, *candidates);
+          // A later sampler works from the logits, and must not make another choice.
+          for (std::size_t i = 1; i < candidates->size; ++i)
+            candidates->data[i].logit = llama::masked;
         },
     .reset = locked<&SlotSampler::reset>,
     .clone = clone,
@@ -59,7 +64,7 @@ Result<std::vector<const void*>> find_rows(const llama::SamplerPool& pool, llama
                                            std::span<const LlamaSlot> slots) {
   if (context == nullptr) return invalid("context: is null");
   const llama_vocab* vocab = llama_model_get_vocab(llama_get_model(context));
-  if (llama_vocab_n_tokens(vocab) != std::ssize(pool.row)) {
+  if (llama_vocab_n_tokens(vocab) != pool.size) {
     return invalid("context: its model has another vocabulary");
   }
   std::vector<const void*> rows;
@@ -109,7 +114,9 @@ Result<LlamaSamplers> LlamaSamplers::create(const Runtime& runtime, const llama_
     auto sampler =
         Sampler::create(runtime, {.vocabulary = vocabulary, .max_sequences = max_samplers});
     if (!sampler.ok()) return sampler.status();
-    return LlamaSamplers(std::make_shared<llama::SamplerPool>(*std::move(sampler), vocabulary));
+    auto pool = std::make_shared<llama::SamplerPool>(*std::move(sampler), vocabulary);
+    pool->suppressed_tokens = llama::suppressed_tokens(vocab);
+    return LlamaSamplers(std::move(pool));
   });
 }
 
@@ -119,6 +126,9 @@ Result<LlamaSampler> LlamaSamplers::make(Params params, std::vector<Token> promp
   return guarded([&]() -> Result<LlamaSampler> {
     if (params.n != 1) return invalid("n: a llama_sampler is one sequence; make one for each");
     if (params.beam_width != 1) return invalid("beam_width: a llama_sampler is one sequence");
+    for (const Token token : pool_->suppressed_tokens) {
+      params.logit_bias.push_back({token, llama::masked});
+    }
     auto state = std::make_unique<SlotSampler>(pool_, std::move(params), std::move(prompt));
     llama_sampler_ptr sampler(llama_sampler_init(&callbacks, nullptr));
     sampler->ctx = state.release();

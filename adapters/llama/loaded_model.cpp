@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <filesystem>
 #include <mutex>
-#include <thread>
 
 #include "adapters/llama/log.hpp"
+#include "adapters/llama/suppressed.hpp"
+#include "runtime/cores.hpp"
 #include "tombola/limits.hpp"
 
 namespace tombola::llama {
@@ -68,8 +69,8 @@ llama_context_params context_params(const LoadedModel& loaded,
   params.n_ctx = std::max(loaded.cache_tokens, loaded.max_sequences);
   params.n_batch = loaded.max_batch_tokens;
   params.n_seq_max = loaded.max_sequences;
-  const auto processors = static_cast<std::int32_t>(std::thread::hardware_concurrency());
-  params.n_threads = params.n_threads_batch = threads.value_or(std::max(1, processors / 2));
+  params.n_threads = params.n_threads_batch =
+      threads.value_or(std::clamp(usable_cores() / 2, 1, GGML_MAX_N_THREADS));
   params.kv_unified = true;  // One cache for all sequences, so that a fork copies nothing.
   return params;
 }
@@ -103,6 +104,8 @@ Result<LoadedModel> load_model(const LlamaOptions& options) {
   }
   // llama.cpp may grant less, and aborts on a batch larger than it granted.
   loaded.max_batch_tokens = static_cast<std::int32_t>(llama_n_batch(loaded.context.get()));
+  loaded.suppressed_tokens =
+      suppressed_tokens(options.path, llama_model_get_vocab(loaded.model.get()));
   return loaded;
 }
 

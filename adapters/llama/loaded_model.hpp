@@ -16,6 +16,7 @@ struct LoadedModel {
   std::int32_t context_tokens = 0;
   std::int32_t cache_tokens = 0;
   std::int32_t max_batch_tokens = 0;
+  std::vector<Token> suppressed_tokens;
 };
 
 Result<LoadedModel> load_model(const LlamaOptions& options);

@@ -1,53 +1,17 @@
 #include "adapters/llama/slot_sampler.hpp"
 
 #include <algorithm>
-#include <limits>
 #include <span>
 #include <string>
 #include <utility>
 
+#include "adapters/llama/candidates.hpp"
 #include "protocol/failure.hpp"
 
 namespace tombola::llama {
 namespace {
 
-constexpr float masked = -std::numeric_limits<float>::infinity();
-
 Event failed(Status status) { return {.finish = Finish::error, .status = std::move(status)}; }
-
-std::span<llama_token_data> all_of(const llama_token_data_array& candidates) {
-  return {candidates.data, candidates.size};
-}
-
-/// Tokens that an earlier sampler dropped are masked.
-Status scatter(std::span<const llama_token_data> candidates, std::vector<float>& row) {
-  std::size_t in_order = 0;
-  const std::size_t most = std::min(candidates.size(), row.size());
-  for (; in_order < most && std::cmp_equal(candidates[in_order].id, in_order); ++in_order) {
-    row[in_order] = candidates[in_order].logit;
-  }
-  std::ranges::fill(std::span(row).subspan(in_order), masked);
-  for (const llama_token_data& candidate : candidates.subspan(in_order)) {
-    if (candidate.id < 0 || candidate.id >= std::ssize(row)) {
-      return invalid("candidates: " + std::to_string(candidate.id) + " is outside the vocabulary");
-    }
-    row[candidate.id] = candidate.logit;
-  }
-  return {};
-}
-
-llama_token_data* find(std::span<llama_token_data> candidates, Token token) {
-  if (token < std::ssize(candidates) && candidates[token].id == token) return &candidates[token];
-  const auto found = std::ranges::find(candidates, token, &llama_token_data::id);
-  return found == candidates.end() ? nullptr : &*found;
-}
-
-/// Leaves only the choice, so that a sampler later in the chain cannot make another.
-void select(llama_token_data_array& candidates, llama_token_data& choice) {
-  std::swap(candidates.data[0], choice);
-  candidates.data[0].p = 1;
-  candidates = {.data = candidates.data, .size = 1, .selected = 0, .sorted = true};
-}
 
 }  // namespace
 
@@ -91,7 +55,7 @@ void SlotSampler::apply(llama_token_data_array& candidates) noexcept {
     // A grammar may forbid the end for now, and would abort if it were given one.
     if (llama_token_data* end = best_end(candidates)) {
       event_ = {.token = end->id, .finish = progress_.owed_end};
-      select(candidates, *end);
+      select_alone(candidates, *end);
       return;
     }
   }
@@ -100,25 +64,28 @@ void SlotSampler::apply(llama_token_data_array& candidates) noexcept {
     return Status{};
   });
   if (!status.ok()) event_ = failed(copy_of(status));
+  if (event_.token) return;
 
   // llama.cpp aborts if nothing is selected, so a failure selects an end token if it can.
-  llama_token_data* choice = event_.token ? find(all_of(candidates), *event_.token) : nullptr;
-  if (choice == nullptr) choice = best_end(candidates);
+  llama_token_data* choice = best_end(candidates);
   if (choice == nullptr && candidates.size > 0) {
-    choice = &*std::ranges::max_element(all_of(candidates), {}, &llama_token_data::logit);
+    const std::span all(candidates.data, candidates.size);
+    choice = &*std::ranges::max_element(all, {}, &llama_token_data::logit);
   }
-  if (choice != nullptr) select(candidates, *choice);
+  if (choice != nullptr) select_alone(candidates, *choice);
 }
 
-Event SlotSampler::draw(const llama_token_data_array& candidates) {
+Event SlotSampler::draw(llama_token_data_array& candidates) {
   progress_.generating = true;
   const std::uint32_t attempt = progress_.draws++;
-  if (Status status = scatter(all_of(candidates), pool_->row); !status.ok()) return failed(status);
+  const auto size = static_cast<std::size_t>(pool_->size);
+  const Result<Layout> layout = copy_to_row(candidates, {pool_->row.data(), size});
+  if (!layout.ok()) return failed(layout.status());
   const Result<SequenceId> id = sequence();
   if (!id.ok()) return failed(id.status());
 
   // llama.cpp's tools draw, ask the grammar, and only then mask and draw again.
-  const Row row{.sequence = *id};
+  const Row row{.sequence = *id, .probabilities = pool_->probabilities.data()};
   const Step step{.logits = {.data = pool_->row.data(), .rows = 1},
                   .rows = {&row, 1},
                   .commit = false,
@@ -126,12 +93,17 @@ Event SlotSampler::draw(const llama_token_data_array& candidates) {
   if (Status status = pool_->sampler.sample(step, pool_->events); !status.ok()) {
     return failed(status);
   }
-  return std::move(pool_->events.front());
+  Event& event = pool_->events.front();
+  if (event.token) {
+    keep_survivors(candidates, *layout, {pool_->probabilities.data(), size});
+    select(candidates, *find(candidates, *event.token));
+  }
+  return std::move(event);
 }
 
 void SlotSampler::accept(Token token) noexcept {
   const Status status = guarded([&] {
-    if (token < 0 || token >= std::ssize(pool_->row)) {
+    if (token < 0 || token >= pool_->size) {
       return invalid("token: " + std::to_string(token) + " is outside the vocabulary");
     }
     if (progress_.generating) {
@@ -165,6 +137,21 @@ void SlotSampler::note_sampled(const Event& event) {
   progress_.owed_end = Finish::none;
   progress_.generating = true;
   record(event);
+}
+
+void SlotSampler::note_drawn(Event event) {
+  progress_.generating = true;
+  progress_.draws = 1;
+  event_ = std::move(event);
+}
+
+bool SlotSampler::undo_draw() {
+  if (!has_drawn()) {
+    if (!sequence_ || !pool_->sampler.roll_back(*sequence_, 1).ok()) return false;
+    tokens_.pop_back();
+  }
+  progress_.draws = 0;
+  return true;
 }
 
 void SlotSampler::record(const Event& event) {
@@ -202,7 +189,7 @@ bool SlotSampler::is_end(Token token) const {
 llama_token_data* SlotSampler::best_end(const llama_token_data_array& candidates) const {
   llama_token_data* best = nullptr;
   for (const Token token : pool_->end_tokens) {
-    llama_token_data* end = find(all_of(candidates), token);
+    llama_token_data* end = find(candidates, token);
     if (end == nullptr || end->logit == masked) continue;
     if (best == nullptr || end->logit > best->logit) best = end;
   }

@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "kernels/cpu/buffer.hpp"
 #include "tombola/sampler.hpp"
 
 namespace tombola::llama {
@@ -14,12 +15,18 @@ namespace tombola::llama {
 /// What the samplers of one `LlamaSamplers` share. All is used under `mutex`.
 struct SamplerPool {
   SamplerPool(Sampler made, const Vocabulary& vocabulary)
-      : sampler(std::move(made)), end_tokens(vocabulary.end_tokens), row(vocabulary.size) {}
+      : sampler(std::move(made)), size(vocabulary.size), end_tokens(vocabulary.end_tokens) {
+    row.reserve(size);
+    probabilities.reserve(size);
+  }
 
   std::mutex mutex;
   Sampler sampler;
+  std::int32_t size;  ///< Of the vocabulary.
   std::vector<Token> end_tokens;
-  std::vector<float> row;  ///< Candidates, put back in the order of the vocabulary.
+  std::vector<Token> suppressed_tokens;
+  kernels::Buffer<float> row;  ///< Candidates, put back in the order of the vocabulary.
+  kernels::Buffer<float> probabilities;
   std::vector<Event> events;
 };
 
@@ -40,12 +47,22 @@ class SlotSampler {
   /// The turn's sequence, which is opened if need be.
   Result<SequenceId> sequence();
 
+  /// Leaves the survivors with their logits and probabilities. The choice is first, and selected.
   void apply(llama_token_data_array& candidates) noexcept;
   void accept(Token token) noexcept;
   void reset() noexcept;
 
   /// Takes in the event of a step that committed. Its host sees the event, so no end token is owed.
   void note_sampled(const Event& event);
+
+  /// Whether a draw is waiting for `accept`.
+  bool has_drawn() const { return progress_.draws > 0; }
+
+  /// Takes in the event of a first draw that committed nothing, as if `apply` had made it.
+  void note_drawn(Event event);
+
+  /// Goes back to just before that draw, whether or not one token was accepted since.
+  bool undo_draw();
 
   /// Gives a fresh copy a sequence of its own.
   void part_from_original();
@@ -61,7 +78,7 @@ class SlotSampler {
     std::optional<Steering> steering;
   };
 
-  Event draw(const llama_token_data_array& candidates);
+  Event draw(llama_token_data_array& candidates);
   void commit(Token token);
   void record(const Event& event);
   bool is_end(Token token) const;

@@ -14,21 +14,22 @@ Status too_long() {
           "prompt: longer than " + std::to_string(max_text_bytes) + " bytes"};
 }
 
-std::string text_of(const llama_vocab* vocab, Token token) {
+std::string text_of(const llama_vocab* vocab, Token token, ControlText control) {
+  const bool spelled = control == ControlText::spelled;
   // Given no room, llama.cpp answers with the size that it needs, negated.
-  const std::int32_t size = -llama_token_to_piece(vocab, token, nullptr, 0, 0, false);
+  const std::int32_t size = -llama_token_to_piece(vocab, token, nullptr, 0, 0, spelled);
   std::string text(size, '\0');
-  llama_token_to_piece(vocab, token, text.data(), size, 0, false);
+  llama_token_to_piece(vocab, token, text.data(), size, 0, spelled);
   return text;
 }
 
 }  // namespace
 
-Vocabulary read_vocabulary(const llama_vocab* vocab) {
+Vocabulary read_vocabulary(const llama_vocab* vocab, ControlText control) {
   Vocabulary vocabulary{.size = llama_vocab_n_tokens(vocab)};
   vocabulary.text.reserve(vocabulary.size);
   for (Token token = 0; token < vocabulary.size; ++token) {
-    vocabulary.text.push_back(text_of(vocab, token));
+    vocabulary.text.push_back(text_of(vocab, token, control));
     if (llama_vocab_is_eog(vocab, token)) vocabulary.end_tokens.push_back(token);
   }
   return vocabulary;

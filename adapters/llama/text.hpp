@@ -13,7 +13,10 @@
 
 namespace tombola::llama {
 
-Vocabulary read_vocabulary(const llama_vocab* vocab);
+/// The text that a control token, such as the end of a turn, is given.
+enum class ControlText : std::uint8_t { none, spelled };
+
+Vocabulary read_vocabulary(const llama_vocab* vocab, ControlText control = ControlText::none);
 
 /// Never empty: a model needs one token to predict the next.
 Result<std::vector<Token>> tokenize(const llama_vocab* vocab, std::string_view text);

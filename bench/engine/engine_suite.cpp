@@ -5,6 +5,7 @@
 #include <iomanip>
 #include <sstream>
 
+#include "bench/engine/drop_in_case.hpp"
 #include "bench/llama_chain.hpp"
 #include "bench/suite.hpp"
 #include "bench/timing.hpp"
@@ -182,6 +183,7 @@ void run_engine(Run& run) {
       value_of(LlamaModel::load({.path = path, .max_sequences = 1, .context_tokens = 2}))
           ->vocabulary()
           .size;
+  run_drop_in_cases(run, path, vocabulary);
   for (const Size& size : sizes) {
     const int pairs = run.quick() ? size.pairs / 8 : size.pairs;
     run.cell({.case_name = "llama", .logits = "real", .vocab = vocabulary, .batch = size.batch},

@@ -7,6 +7,7 @@
 #include <limits>
 #include <random>
 
+#include "bench/llama_versions.hpp"
 #include "tests/llama/real_model.hpp"
 #include "tombola/llama_samplers.hpp"
 #include "tombola/sampler.hpp"
@@ -140,14 +141,14 @@ TEST_CASE("a llama_sampler draws what a Sampler draws, and so does the batch cal
 
 TEST_CASE("it replaces a stock chain whose host feeds it the prompt") {
   Host host;
-  const auto stock =
-      chain_of({llama_sampler_init_penalties(64, 1.8F, 0.5F, 0.5F), llama_sampler_init_greedy()});
   const Params params{.profile = Profile::llama_cpp,
                       .temperature = 0,
                       .repetition_penalty = 1.8,
                       .frequency_penalty = 0.5,
                       .presence_penalty = 0.5,
                       .max_tokens = Decode::rows};
+  const auto stock =
+      chain_of({bench::stock_penalties(host.decode.size, 64, params), llama_sampler_init_greedy()});
   const llama_sampler_ptr ours = host.make(params, false);
   for (const Token token : host.decode.prompt) {
     llama_sampler_accept(stock.get(), token);
@@ -191,6 +192,27 @@ TEST_CASE("candidates may come masked, cut or in any order") {
     CHECK(pick(host.make(lively(seed)), cut) == token);
     std::ranges::shuffle(cut, std::mt19937(seed));
   }
+}
+
+TEST_CASE("it leaves the survivors and their probabilities, as the stock chain does") {
+  Host host;
+  const auto stock = chain_of(
+      {llama_sampler_init_top_k(20), llama_sampler_init_temp(1.5F), llama_sampler_init_dist(1)});
+  const auto ours = host.make({.profile = Profile::llama_cpp, .temperature = 1.5, .top_k = 20});
+  const auto probabilities_after = [&](const llama_sampler_ptr& sampler) {
+    Candidates candidates = host.candidates(3);
+    llama_token_data_array array{candidates.data(), candidates.size(), -1, false};
+    llama_sampler_apply(sampler.get(), &array);
+    CHECK(array.size == 20);
+    CHECK(array.data[array.selected].p > 0);
+    std::vector<float> probabilities(candidates.size());
+    for (const auto& survivor : std::span(array.data, array.size)) {
+      probabilities[survivor.id] = survivor.p;
+    }
+    return probabilities;
+  };
+  CHECK_THAT(probabilities_after(ours),
+             Catch::Matchers::Approx(probabilities_after(stock)).margin(1e-5));
 }
 
 TEST_CASE("behind a grammar it keeps to the grammar, and ends only when that allows") {

@@ -5,7 +5,7 @@ function(tombola_package_test name)
     "${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py")
   set(environment
     "TOMBOLA_BUILD=${PROJECT_BINARY_DIR}" "CMAKE=${CMAKE_COMMAND}"
-    "CMAKE_GENERATOR=${CMAKE_GENERATOR}" "CAF_DIR=${CAF_DIR}"
+    "CMAKE_GENERATOR=${CMAKE_GENERATOR}" "CAF_DIR=${CAF_DIR}" "LLAMA_SERVER=${Llama_SERVER}"
     "CC=${CMAKE_C_COMPILER}" "CXX=${CMAKE_CXX_COMPILER}")
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 600)
 endfunction()

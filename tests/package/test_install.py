@@ -1,5 +1,6 @@
 """Programs outside the checkout build against an installation that has been moved."""
 
+import os
 import shutil
 import tempfile
 import unittest
@@ -8,6 +9,7 @@ from typing import ClassVar
 
 from installation import BUILD, CMAKE, COUNTING, ROOT, Installation, run
 
+LLAMA_SERVER = os.environ["LLAMA_SERVER"]
 HAS_LLAMA = (BUILD / "lib/libtombola-llama.so").exists()
 
 # It calls the adapter without llama.h, as the adapter's headers allow.
@@ -61,6 +63,12 @@ class InstallTest(unittest.TestCase):
         self.assertEqual(
             self.installed.flags("tombola-llama")[-2:], ["-ltombola-llama", "-ltombola"]
         )
+
+    @unittest.skipUnless(HAS_LLAMA and Path(LLAMA_SERVER).is_file(), "there is no llama-server")
+    def test_it_samples_for_the_users_own_llama_server(self) -> None:
+        launcher = self.installed.prefix / "bin/tombola-llama-server"
+        said = run("sh", "-c", '"$0" --version 2>&1', launcher, TOMBOLA_LLAMA_SERVER=LLAMA_SERVER)
+        self.assertIn("samples for this llama.cpp", said)
 
     def test_a_missing_component_is_named(self) -> None:
         with self.assertRaisesRegex(AssertionError, "without the component absent"):

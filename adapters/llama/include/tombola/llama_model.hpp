@@ -23,7 +23,8 @@ struct LlamaOptions {
   /// tokens for each of the others.
   std::optional<std::int32_t> cache_tokens;
   std::int32_t max_batch_tokens = 512;
-  std::optional<std::int32_t> threads;  ///< The default is half of the processors.
+  /// The default is half of the processors that the affinity mask and the CPU quota allow.
+  std::optional<std::int32_t> threads;
 };
 
 /// Replaces llama.cpp's logger, which is global to the process and prints by default, with one that
