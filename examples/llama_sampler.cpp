@@ -32,15 +32,17 @@ void decode(llama_context* context, const llama_batch& batch) {
 void generate_one(llama_context* context, const llama_vocab* vocab, LlamaSamplers& samplers) {
   std::vector<Token> input = tokenize(vocab, "The capital of France is");
   llama_sampler* sampler = must(samplers.make(must(parse_params(body)).params, input)).sampler;
+  llama_sampler* chain = llama_sampler_chain_init(llama_sampler_chain_default_params());
+  llama_sampler_chain_add(chain, sampler);
   for (;;) {
     decode(context, llama_batch_get_one(input.data(), static_cast<std::int32_t>(input.size())));
-    const llama_token token = llama_sampler_sample(sampler, context, -1);
+    const llama_token token = llama_sampler_sample(chain, context, -1);
     if (llama_vocab_is_eog(vocab, token)) break;
     std::cout << last_event(sampler)->text;
     input = {token};
   }
   must(last_event(sampler)->status);
-  llama_sampler_free(sampler);
+  llama_sampler_free(chain);
 }
 
 // Adds a token that wants logits to a batch, and returns its index there.

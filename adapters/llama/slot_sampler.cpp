@@ -94,10 +94,13 @@ Event SlotSampler::draw(llama_token_data_array& candidates) {
     return failed(status);
   }
   Event& event = pool_->events.front();
-  if (event.token) {
-    keep_survivors(candidates, *layout, {pool_->probabilities.data(), size});
-    select(candidates, *find(candidates, *event.token));
+  if (!event.token) return std::move(event);
+  // A thinking budget forces its tokens whatever the row says, and llama.cpp needs a candidate.
+  if (const auto* choice = find(candidates, *event.token); !choice || choice->logit == masked) {
+    return failed({Code::no_candidate, "candidates: an earlier sampler removed a forced token"});
   }
+  keep_survivors(candidates, *layout, {pool_->probabilities.data(), size});
+  select(candidates, *find(candidates, *event.token));
   return std::move(event);
 }
 

@@ -52,15 +52,18 @@ struct Decode {
 
   std::int32_t rows() const { return static_cast<std::int32_t>(tokens.size()); }
 
-  Contender mean_time_us(llama_sampler* sampler) const {
-    return [this, sampler] {
+  Contender mean_time_us(std::function<void(std::int32_t row)> sample) const {
+    return [this, sample = std::move(sample)] {
       const auto sample_all = [&] {
-        for (std::int32_t row = 0; row < rows(); ++row) {
-          llama_sampler_sample(sampler, loaded.context.get(), row);
-        }
+        for (std::int32_t row = 0; row < rows(); ++row) sample(row);
       };
       return wall_time_us(sample_all) / rows();
     };
+  }
+
+  Contender mean_time_us(llama_sampler* sampler) const {
+    return mean_time_us(
+        [=, this](std::int32_t row) { llama_sampler_sample(sampler, loaded.context.get(), row); });
   }
 
   llama::LoadedModel loaded;
@@ -114,9 +117,16 @@ void measure(const std::string& path, const Params& params, double target, Cell&
   for (const Token token : decode.tokens) peer.accept(token);
   check(decode, ours.get(), peer);
 
+  std::vector<Event> events;
+  const llama_sampler_ptr direct(make_ours());
+  const auto sample_in_place = [&](std::int32_t row) {
+    const LlamaSlot slot{direct.get(), row};
+    require(samplers.sample(decode.loaded.context.get(), {&slot, 1}, events));
+  };
   const std::vector<double> times =
       interleaved_medians({decode.mean_time_us(ours.get()), decode.mean_time_us(peer.native()),
-                           decode.mean_time_us(idle.get()), decode.mean_time_us(bare.get())},
+                           decode.mean_time_us(idle.get()), decode.mean_time_us(bare.get()),
+                           decode.mean_time_us(sample_in_place)},
                           {.timed = 61});
   cell.ours_us = times[0];
   cell.peer = "llama.cpp's chain";
@@ -124,7 +134,8 @@ void measure(const std::string& path, const Params& params, double target, Cell&
   cell.floor_us = times[2];
   cell.target = faster_than_peer(cell, target);
   std::ostringstream note;
-  note << std::fixed << std::setprecision(1) << times[3] << " us outside a chain";
+  note << std::fixed << std::setprecision(1) << times[3] << " us outside a chain, " << times[4]
+       << " us by LlamaSamplers::sample";
   cell.note = note.str();
 }
 

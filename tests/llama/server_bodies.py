@@ -1,12 +1,17 @@
 """The bodies that stock llama-server and ours are compared on."""
 
+import json
+from pathlib import Path
 from typing import Any
 
 Body = dict[str, Any]
 
 # It repeats, so that penalties and DRY have work to do, and it leaves the next word open.
 PROMPT = "The mill by the river. Ann: the old mill by the sea.\nThe mill by the"
-MESSAGES = [{"role": "user", "content": "Name a river, a long river."}]
+
+# As SillyTavern, the OpenAI client and others send them. The C++ tests parse the same ones.
+_clients = Path(__file__).parents[1] / "data/client-bodies.jsonl"
+CLIENTS = [json.loads(line) for line in _clients.read_text(encoding="utf-8").splitlines()]
 
 OPEN = {"top_k": 0, "top_p": 1, "min_p": 0}
 DRY = {"dry_multiplier": 0.8, "dry_allowed_length": 1}

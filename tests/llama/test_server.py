@@ -52,16 +52,16 @@ class SideBySide(unittest.TestCase):
 
     def both(self, body: dict, path: str = "/completion") -> tuple[int, object, object]:
         """Logits move with a slot's cache, so both servers get the same requests in one slot."""
-        several = "n_cmpl" in body or "n" in body or isinstance(body.get("prompt"), list)
+        several = body.get("n_cmpl", body.get("n", 1)) > 1 or isinstance(body.get("prompt"), list)
         body = body | ({"cache_prompt": False} if several else {"id_slot": 0})
         status, stock = self.stock.post(path, body)
         our_status, ours = self.ours.post(path, body)
         self.assertEqual(our_status, status, ours)
         return status, stock, ours
 
-    def same_greedy_text(self, body: dict, path: str = "/completion") -> object:
+    def same_greedy_text(self, body: dict, path: str = "/completion", tokens: int = 4) -> object:
         greedy = {"temperature": 0, "dynatemp_range": 0, "xtc_probability": 0}
-        status, stock, ours = self.both({"n_predict": 4} | body | greedy, path)
+        status, stock, ours = self.both(body | greedy | {"n_predict": tokens}, path)
         self.assertEqual(status, 200, stock)
         self.assertEqual(text_of(ours), text_of(stock))
         return ours
@@ -98,7 +98,7 @@ class BodiesTest(SideBySide):
         if status != 200:
             return ["refused"]
         # A grammar redraws only after a rejection, so its probabilities depend on the first draw.
-        if not body.keys() & {"grammar", "json_schema"} or body.get("temperature") == 0:
+        if not (body.get("grammar") or body.get("json_schema")) or body.get("temperature") == 0:
             self.same_probabilities(body, path)
         if "temperature" in body.get("samplers", ["temperature"]):
             self.same_greedy_text(body, path)
@@ -113,6 +113,19 @@ class BodiesTest(SideBySide):
         for body, names in bodies.PARTLY_STOCK:
             with self.subTest(body):
                 self.assertEqual(self.compare({"prompt": bodies.PROMPT} | body), [names])
+
+    def test_the_bodies_of_real_clients(self) -> None:
+        for case in bodies.CLIENTS:
+            body = case["body"]
+            path = "/v1/completions" if "model" in body else "/completion"
+            with self.subTest(case["name"]):
+                said = self.compare(body, "/v1/chat/completions" if "messages" in body else path)
+                if case["dialect"] == "llama-server":
+                    self.assertEqual(said, [])
+
+    def test_a_streamed_chat(self) -> None:
+        body = {"messages": [{"role": "user", "content": "Say hello."}], "stream": True}
+        self.assertIn("Hello", text_of(self.same_greedy_text(body, "/v1/chat/completions")))
 
     def test_values_out_of_range(self) -> None:
         for body in bodies.OUT_OF_RANGE:
@@ -135,10 +148,10 @@ class BodiesTest(SideBySide):
             self.assertRegex(self.our_text(body), r"\A\d,[x-z]\Z")
 
     def test_a_reasoning_budget_forces_its_end(self) -> None:
-        body = {"prompt": COUNTING, "n_predict": 6, "reasoning_budget_tokens": 1}
+        body = {"prompt": COUNTING, "reasoning_budget_tokens": 1}
         body |= {"reasoning_budget_start_tag": " two", "reasoning_budget_end_tag": " stop"}
         body |= {"reasoning_budget_message": ""}
-        self.assertIn(" stop", text_of(self.same_greedy_text(body)))
+        self.assertIn(" stop", text_of(self.same_greedy_text(body, tokens=6)))
 
     def test_a_seed_gives_one_text_whether_drawn_in_place_or_from_the_array(self) -> None:
         for settings in (bodies.DRY, {"mirostat": 2, "mirostat_eta": 0.9}):
@@ -156,10 +169,10 @@ class BodiesTest(SideBySide):
 class SlotsTest(SideBySide):
     def test_the_slots_of_a_decode_are_drawn_in_one_call(self) -> None:
         prompts = ["one, two, three,", "Monday, Tuesday,", "The capital of France is"]
-        body = {"prompt": prompts, "n_predict": 8, "ignore_eos": True, "repeat_penalty": 1.5}
-        self.same_greedy_text(body)
+        body = {"prompt": prompts, "ignore_eos": True, "repeat_penalty": 1.5}
+        self.same_greedy_text(body, tokens=8)
         # These end at different steps, so draws are made that the server never asks for.
-        self.same_greedy_text(body | {"stop": [","]})
+        self.same_greedy_text(body | {"stop": [","]}, tokens=8)
         samples = {"n_cmpl": 3, "n_predict": 8, "temperature": 2, "ignore_eos": True}
         self.assertEqual(len(set(self.our_text(samples).split("|"))), 3)
 
@@ -174,9 +187,11 @@ class LookupSpeculationTest(SideBySide):
     options += ("--spec-ngram-simple-size-m", "3")
 
     def test_drafts_are_accepted_and_the_text_is_the_stock_one(self) -> None:
-        body = {"prompt": COUNTING, "n_predict": 12}
-        self.assertGreater(self.same_greedy_text(body)["timings"]["draft_n_accepted"], 0)
-        timings = self.same_greedy_text(body | bodies.DRY | {"dry_multiplier": 0.05})["timings"]
+        body = {"prompt": COUNTING}
+        self.assertGreater(self.same_greedy_text(body, tokens=12)["timings"]["draft_n_accepted"], 0)
+        timings = self.same_greedy_text(body | bodies.DRY | {"dry_multiplier": 0.05}, tokens=12)[
+            "timings"
+        ]
         self.assertLess(timings["draft_n_accepted"], timings["draft_n"])
 
 
@@ -193,7 +208,7 @@ class ModelSpeculationTest(SideBySide):
 
     def test_a_model_accepts_its_own_drafts(self) -> None:
         body = {"prompt": COUNTING, "n_predict": 12, "seed": 1}
-        self.assertGreater(self.same_greedy_text(body)["timings"]["draft_n_accepted"], 4)
+        self.assertGreater(self.same_greedy_text(body, tokens=12)["timings"]["draft_n_accepted"], 4)
         _, _, sampled = self.both(body | {"temperature": 0.5})
         self.assertGreater(sampled["timings"]["draft_n_accepted"], 4)
         self.assertNotRegex(self.ours.log(), "tombola: (a draw failed|the probabilities)")

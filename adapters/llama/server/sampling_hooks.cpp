@@ -1,6 +1,8 @@
 // The server's sampling calls. Its sampler object stays llama.cpp's own, with our sampler in its
 // chain, so grammars, reasoning budgets and the checking of drafts run llama.cpp's code.
 
+#include <charconv>
+#include <cstdlib>
 #include <map>
 #include <stdexcept>
 #include <utility>
@@ -9,6 +11,7 @@
 #include "adapters/llama/server/decodes.hpp"
 #include "adapters/llama/server/stock.hpp"
 #include "adapters/llama/text.hpp"
+#include "protocol/failure.hpp"
 
 namespace tombola::llama::server {
 namespace {
@@ -34,11 +37,21 @@ T or_throw(Result<T> result) {
   return *std::move(result);
 }
 
+/// None by default: on a CPU, llama.cpp's threads spin on every core between two decodes.
+Result<std::int32_t> workers() {
+  const char* const setting = std::getenv("TOMBOLA_WORKERS");
+  const std::string_view text = setting != nullptr && setting[0] != '\0' ? setting : "0";
+  std::int32_t count = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
+  if (error != std::errc() || end != text.end()) return invalid("TOMBOLA_WORKERS: is no number");
+  return count;
+}
+
 std::shared_ptr<Model> model_for(const llama_model* native) {
   const std::lock_guard lock(mutex());
   auto& [runtime, loaded] = models();
   if (const auto found = loaded.find(native); found != loaded.end()) return found->second;
-  if (!runtime) runtime = or_throw(Runtime::create());
+  if (!runtime) runtime = or_throw(Runtime::create({.workers = or_throw(workers())}));
   auto model = std::make_shared<Model>();
   // llama.cpp matches DRY's breakers against the spelling of control tokens too.
   model->vocabulary = read_vocabulary(llama_model_get_vocab(native), ControlText::spelled);
