@@ -10,6 +10,7 @@
 #include "kernels/stages/program.hpp"
 #include "protocol/enum_names.hpp"
 #include "python/src/binding.hpp"
+#include "tombola/parser.hpp"
 #include "tombola/runtime.hpp"
 
 namespace tombola::python {
@@ -165,6 +166,12 @@ nb::tuple stages_of(const nb::bytes& json, std::int32_t vocabulary_size) {
   return nb::make_tuple(names, temperature, program.top_k);
 }
 
+/// Every parameter by its own name, as JSON, once the body has been laid over the defaults.
+std::string resolve(const nb::bytes& json, const nb::bytes& defaults) {
+  const Parser parser = value_of(Parser::create({.defaults = {defaults.c_str(), defaults.size()}}));
+  return params_to_json(value_of(parser.parse({json.c_str(), json.size()})).params);
+}
+
 void bind_values(nb::module_& module) {
   const auto any = nb::arg();
   const auto optional = nb::arg().none();
@@ -179,6 +186,7 @@ void bind_values(nb::module_& module) {
   nb::class_<Request>(module, "Request").doc() = "Opening or submitting it empties it.";
   module.def("array_of", array_of);
   module.def("stages_of", stages_of);
+  module.def("resolve", resolve);
   module.def("make_runtime", make_runtime, optional, any);
   module.def("make_vocabulary", make_vocabulary);
   module.def("make_request", make_request, any, any, any, any, optional);

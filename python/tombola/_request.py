@@ -79,6 +79,11 @@ def stages_of(params: Params, vocabulary_size: int) -> Stages:
     return Stages(*_core.stages_of(_json(params), vocabulary_size))
 
 
+def resolve(params: Params, defaults: Params | None = None) -> dict[str, Any]:
+    """Every parameter by its own name, whatever names the request used."""
+    return dict(json.loads(_core.resolve(_json(params), _json(defaults))))
+
+
 def admit(
     accept: Callable[[_core.Request], _core.Admission],
     params: Params | None,

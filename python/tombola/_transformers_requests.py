@@ -8,12 +8,13 @@ from typing import Any
 import torch
 
 from tombola._errors import InvalidArgumentError
-from tombola._request import Stages, stages_of
+from tombola._request import Stages, resolve, stages_of
 from tombola._sampler import Sampler
 
 _NOT_FOR_A_ROW = {"n", "n_cmpl", "num_return_sequences", "beam_width", "num_beams"}
 _NOT_FOR_A_ROW |= {"use_beam_search", "logprobs", "top_logprobs", "n_probs"}
 
+_GREEDY = "seed has no effect: without do_sample the row is greedy"
 _REPEATED = (
     "rows that repeat a prompt, its parameters and a seed draw the same tokens: give Sampling"
     " distinct=True for different ones, or distinct=False if that is meant"
@@ -55,12 +56,13 @@ class Requests:
     ) -> None:
         """The config's settings are `shared`, but for those that PyTorch has already applied."""
         copies = self.config.num_return_sequences
-        earlier: Counter[tuple[bytes, str]] = Counter()
+        earlier: Counter[tuple[bytes, int]] = Counter()
         seen: set[tuple[bytes, str]] = set()
         for prompt, own in zip(self._prompts, self._params, strict=True):
             body = self._body(own, size, shared, in_torch)
             stages = stages_of(body, size)
-            start = prompt.tobytes(), str(body["seed"])
+            resolved = resolve(body)
+            start = prompt.tobytes(), resolved["seed"]
             sample = earlier[start] if self._distinct else 0
             admission = sampler.open(body | {"n": copies}, prompt, sample=sample)
             earlier[start] += copies
@@ -68,7 +70,7 @@ class Requests:
             for message in admission.warnings:
                 if message.partition(" ")[0] in own:
                     warnings.warn(message, stacklevel=2)
-            whole = start[0], repr(sorted((body | {"seed": admission.seed}).items()))
+            whole = start[0], repr(resolved)
             if whole in seen and self._distinct is None and stages.temperature != 0:
                 warnings.warn(_REPEATED, stacklevel=2)
             seen.add(whole)
@@ -83,36 +85,28 @@ class Requests:
             raise InvalidArgumentError(f"{key}: generate returns one row for each, and no logprobs")
         asked = stages_of(own, size)
         for key, value in in_torch.items():
-            if _sets(own, key, value, size):
+            if _sets(own, key, value):
                 raise InvalidArgumentError(
                     f"{key}: the generation config's value runs in PyTorch, ahead of a processor"
                     " that Tombola lacks, so it cannot be overridden"
                 )
-        body = {key: value for key, value in shared.items() if not _sets(own, key, value, size)}
+        body = {key: value for key, value in shared.items() if not _sets(own, key, value)}
         body |= {"profile": "hf"} | own
+        seeded = resolve(own)["seed"] is not None
         # A row that sets a stage asks for sampling, and overrides `do_sample` as well.
-        if not (self.config.do_sample or asked.names or _sets(own, "temperature", 1, size)):
+        samples = asked.names or own.get("do_sample") or _sets(own, "temperature", 1)
+        if not (samples or self.config.do_sample):
             body["temperature"] = 0
-            if "seed" in own and asked.temperature is not None:
-                warnings.warn(
-                    "seed has no effect: without do_sample the row is greedy", stacklevel=2
-                )
-        if "seed" not in own:
+            if seeded and asked.temperature is not None:
+                warnings.warn(_GREEDY, stacklevel=2)
+        if not seeded:
             body["seed"] = int(torch.randint(1 << 62, ()))
         return body
 
 
-def _sets(own: dict[str, Any], key: str, valid: float, size: int) -> bool:
-    """Whether a valid body sets the parameter, under any of its names.
-
-    The parser knows the names, and refuses two that disagree. One of two values must disagree.
-    """
-    if key in own:
-        return True
-    try:
-        for value in (valid, valid + 1 if isinstance(valid, int) else valid / 2):
-            stages_of(own | {key: value}, size)
-    except InvalidArgumentError:
-        stages_of({key: valid}, size)  # Raises if it is the config's value that is wrong.
-        return True
-    return False
+def _sets(own: dict[str, Any], key: str, valid: float) -> bool:
+    """A body sets a parameter, under whichever name, if two defaults for it give the same value."""
+    if key in own or not own:
+        return key in own
+    other = valid + 1 if isinstance(valid, int) else valid / 2
+    return bool(resolve(own, {key: valid})[key] == resolve(own, {key: other})[key])

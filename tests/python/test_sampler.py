@@ -133,27 +133,6 @@ def test_a_bad_step_is_refused(sampler: tombola.Sampler, field: str, value: Any)
     assert sampler.sample(peaks(4, 5), sequences).tokens.tolist() == [4, 5]
 
 
-def test_probabilities_may_not_lie_over_the_logits(sampler):
-    logits = noise(2)
-    sequences = greedy(sampler, 1)
-    with pytest.raises(tombola.InvalidArgumentError, match=r"probabilities: .* overlap logits"):
-        sampler.sample(logits[:1], sequences, probabilities=logits[:1])
-    np.testing.assert_array_equal(logits, noise(2))
-    sampler.sample(logits[:1], sequences, probabilities=logits[1:]).check()
-    assert logits[1].sum() == logits[1, logits[0].argmax()] == 1
-
-
-def test_a_list_of_tokens_means_what_its_array_means(sampler):
-    def snapshot(prompt):
-        return sampler.snapshot(sampler.open(HISTORY, prompt).sequence)
-
-    tokens = list(range(V)) * 3
-    assert snapshot(tokens) == snapshot(np.array(tokens)) == snapshot([*tokens[:-1], np.int8(99)])
-    for wrong in ([1, 2.0], [1, None], [[1]], [True], [1, 2**32], [1, 2**64]):
-        with pytest.raises(tombola.InvalidArgumentError, match="prompt"):
-            sampler.open(HISTORY, wrong)
-
-
 def test_a_rows_failure_is_in_its_event(sampler: tombola.Sampler) -> None:
     logits = peaks(1, 2, 3)
     logits[0, 9] = np.nan

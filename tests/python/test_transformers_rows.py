@@ -1,5 +1,6 @@
 """How `Sampling` combines a row's parameters with the call of `generate`, on a tiny model."""
 
+import copy
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -35,7 +36,15 @@ def generate(model, method, prompts=(PROMPT,), **settings):
 
 
 @pytest.mark.parametrize(
-    "row", [{"top_p": 0.99}, {"top_k": 50}, {"typ_p": 0.99}, {"temp": 1}, {"mirostat": 2}]
+    "row",
+    [
+        {"top_p": 0.99},
+        {"top_k": 50},
+        {"typ_p": 0.99},
+        {"temp": 1},
+        {"do_sample": True},
+        {"mirostat": 2},
+    ],
 )
 def test_a_row_that_asks_for_sampling_needs_no_do_sample(model, row):
     sampling = Sampling(row | {"seed": 1})
@@ -47,6 +56,13 @@ def test_a_row_that_asks_for_sampling_needs_no_do_sample(model, row):
 def test_a_seed_alone_leaves_a_row_greedy_with_a_warning(model):
     with pytest.warns(UserWarning, match="seed has no effect"):
         assert generate(model, Sampling({"seed": 1})) == generate(model, None)
+
+
+def test_a_seed_counts_under_any_name(model):
+    for row in ({"sampler_seed": 7}, {"options": {"seed": 7}}):
+        sampling = Sampling(row)
+        generate(model, sampling, do_sample=True)
+        assert sampling.seeds == [7]
 
 
 def test_a_repeated_prompt_and_seed(model):
@@ -70,6 +86,7 @@ def test_a_repeated_prompt_and_seed(model):
         ("temperature", "temp", 1),
         ("temperature", "temp", 3),
         ("repetition_penalty", "repeat_penalty", 5),
+        ("repetition_penalty", "rep_pen", 5),
         ("typical_p", "typical", 0.99),
     ],
 )
@@ -85,6 +102,16 @@ def test_a_row_overrides_the_penalty_of_a_padded_batch(model):
     overridden = generate(model, Sampling({"repeat_penalty": 1}), prompts, repetition_penalty=0.1)
     assert overridden == generate(model, None, prompts)
     assert overridden != generate(model, Sampling(), prompts, repetition_penalty=0.1)
+
+
+def test_a_prompt_may_hold_a_token_that_has_no_logit(model):
+    """As the image token of Llama 3.2 Vision has none."""
+    model = copy.deepcopy(model)
+    model.set_input_embeddings(torch.nn.Embedding(V + 8, 16))
+    prompts = [[5, V + 1, 7]]
+    assert generate(model, Sampling(), prompts) == generate(model, None, prompts)
+    output = generate(model, Sampling(), prompts, repetition_penalty=0.01)[0]
+    assert set(output[-3:]) <= set(output[:-3]) - {V + 1}
 
 
 class Streamer:
