@@ -113,7 +113,7 @@ class BoundGenerator {
   BoundGenerator(nb::handle driver, const Runtime& runtime, const Vocabulary& vocabulary,
                  std::int32_t max_sequences, std::int32_t max_batch_sequences,
                  std::int32_t max_batch_tokens, std::optional<std::int32_t> max_context_tokens,
-                 std::optional<std::int32_t> cuda_device)
+                 std::optional<std::int32_t> cuda_device, bool prompt_placeholders)
       : model_(vocabulary.size) {
     GeneratorOptions options{.vocabulary = vocabulary,
                              .max_sequences = max_sequences,
@@ -121,7 +121,8 @@ class BoundGenerator {
                              .max_batch_tokens = max_batch_tokens,
                              .max_context_tokens = max_context_tokens.value_or(limits::max_history),
                              .cuda_device = cuda_device,
-                             .own_thread = false};
+                             .own_thread = false,
+                             .prompt_placeholders = prompt_placeholders};
     generator_ = value_of(
         driven(driver, [&] { return Generator::create(runtime, model_, std::move(options)); }));
     model_.rethrow();
@@ -210,8 +211,8 @@ void bind_generator(nb::module_& module) {
   const auto optional = nb::arg().none();
   nb::class_<BoundGenerator>(module, "Generator")
       .def(nb::init<nb::handle, const Runtime&, const Vocabulary&, Limit, Limit, Limit,
-                    std::optional<Limit>, std::optional<std::int32_t>>(),
-           any, any, any, any, any, any, optional, optional)
+                    std::optional<Limit>, std::optional<std::int32_t>, bool>(),
+           any, any, any, any, any, any, optional, optional, any)
       .def("submit", &BoundGenerator::submit)
       .def("cancel", &BoundGenerator::cancel)
       .def("descriptor", &BoundGenerator::descriptor)

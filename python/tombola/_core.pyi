@@ -95,6 +95,7 @@ class Generator:
         max_batch_tokens: int,
         max_context_tokens: int | None,
         cuda_device: int | None,
+        prompt_placeholders: bool,
         /,
     ) -> None: ...
     def submit(self, request: Request, /) -> Admission: ...

@@ -87,7 +87,9 @@ class Generator:
         max_batch_tokens: int = 512,
         max_context_tokens: int | None = None,
         cuda_device: int | None = None,
+        prompt_placeholders: bool = False,
     ) -> None:
+        """With `prompt_placeholders`, a prompt may hold an image's ids, outside the vocabulary."""
         self.runtime = runtime or default_runtime()
         self._driver = _Driver(model)
         self._inbox = Inbox()
@@ -100,6 +102,7 @@ class Generator:
             max_batch_tokens,
             max_context_tokens,
             cuda_device,
+            prompt_placeholders,
         )
 
     def submit(

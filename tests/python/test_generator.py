@@ -87,6 +87,14 @@ def test_it_gives_a_samplers_tokens_on_the_callers_thread(kind: type[Toy]) -> No
         generator.submit(PARAMS, [1])
 
 
+def test_an_image_token_reaches_only_a_model_that_takes_it():
+    with tombola.Generator(Toy(), V) as generator, pytest.raises(tombola.Error, match="prompt"):
+        generator.submit(PARAMS, [1, V + 5])
+    with tombola.Generator(Toy(), V, prompt_placeholders=True) as generator:
+        sequence = generator.submit(PARAMS, [1, V + 5]).sequence
+        assert [event.token for event in drain(generator, 1)[sequence]] == alone([1, V + 5], 0)
+
+
 def test_beams_need_fork() -> None:
     def search(model: Toy) -> tombola.Event:
         with tombola.Generator(model, V) as generator:
