@@ -22,6 +22,7 @@ class SearchedRow {
   std::uint64_t row_mass(const Weigher& weigher);
   Token draw_row(const Weigher& weigher, std::uint64_t bits);
   Totals totals(const Query& query);
+  std::int32_t count(const Query& query) { return totals(query).count; }
   Key select(const Query& query, Goal goal);
   Ranked ranked(const Query& query, int count);
   void write_probabilities(const Query& query, std::uint64_t total, float* out);

@@ -154,7 +154,7 @@ __global__ void __launch_bounds__(cta_threads, 2) draw_rows(const StepOnDevice s
   if (cluster_index() >= chain_count) return;
   Workspace& space = workspace();
   if (threadIdx.x == 0) space.chain_count = chain_count;
-  run_scan(plain, true, [] { __syncthreads(); });
+  run_scan(plain, true, sync_cta);
   end_pass(PassKind::scan, true);
 
   if (cluster_rank() == 0 && warp_index() != worker_warps) {

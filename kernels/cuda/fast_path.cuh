@@ -25,6 +25,7 @@ __device__ inline void serve_fast_path() {
   const FastPath plan = descriptor.fast_path;
   const FastPath::Kind kind = plan.kind;
   const auto* const maxima = reinterpret_cast<const std::uint32_t*>(summary_memory());
+  if (descriptor.scan.weighs_raw) run_weigh_raw(descriptor.scan.row.size, shared_summary());
   if (kind == count) {
     run_count_maxima(maxima, descriptor.scan.row.size, plan.count);
   } else if (kind == nucleus) {
@@ -39,13 +40,7 @@ __device__ inline void serve_fast_path() {
   const bool narrows =
       floor != no_key && is_long(run_gather<false>(maxima, floor)) && descriptor.fast_path.is_usual;
   sync_cta();
-  if (!narrows) return;
-  while (true) {
-    sync_cta();
-    if (!space.narrows) return;
-    run_common_narrow(space.pass);
-    sync_cta();
-  }
+  if (narrows) serve_usual_stages();
 }
 
 namespace leader {
@@ -79,8 +74,7 @@ __device__ inline void choose_first_floor(const FastPath& plan, FastPathResult& 
     run_nucleus_estimate(space.descriptor.scan, shared_summary());
     sync_cta();
     result.row_mass = warp_sum(lane() < cta_warps ? space.warp_sums[lane()] : 0);
-    result.floor = floor_of_nucleus(space.descriptor.scan.weigher(top), result.row_mass, plan.bound,
-                                    plan.most_groups);
+    result.floor = floor_of_nucleus(space.descriptor.scan.weigher(top), result.row_mass, plan);
     result.gave_up = result.floor == no_key;
   }
 }
@@ -108,13 +102,7 @@ __device__ inline void use_first_list(const FastPath& plan, FastPathResult& resu
   result.gave_up = !fits && plan.kind != FastPath::Kind::gap;
   result.best = fits ? best_of_long_list() : no_key;
   if (!fits || !plan.is_usual) return;
-  write_once([&] {
-    pass().list_count = result.count;
-    space.narrows = true;
-  });
-  result.token = draw_from_list<false>(list(), plan.stages, space.descriptor.input.program, bits);
-  write_once([&] { space.narrows = false; });
-  sync_cta();
+  result.token = draw_from_long_list(list(), plan.stages, space.descriptor.input.program, bits);
 }
 
 __device__ inline FastPathResult run_fast_path() {
@@ -152,6 +140,7 @@ __device__ inline void note(const FastPathResult& result) {
     state() = {.scan_best = result.bound,
                .best = result.best,
                .token = result.token,
+               .mass_scale = pass().scan.plain.scale,
                .row_mass = result.row_mass,
                .list_floor = nan_key,
                .first_list_failed = result.gave_up};

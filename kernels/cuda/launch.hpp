@@ -46,13 +46,16 @@ inline constexpr int list_capacity = 4096;
 /// The tokens in a warp tile, which is what a warp scans at once.
 inline constexpr int tile_size = 4 * block_size;
 
+/// The most blocks that a scan can weigh twice (`ScanDescriptor::weighs_raw`).
+inline constexpr int most_raw_blocks = 1080;
+
 /// What the scan needs to start loading a row, kept small so that one load fetches it.
 struct alignas(16) PlainScan {
   const void* logits = nullptr;
-  std::int32_t size = 0;      ///< The tokens that can be read in aligned words, as they are.
-  std::int32_t row_size = 0;  ///< The rest take a slower way.
-  float scale = 0;            ///< If not 0, the scan weighs the blocks too.
-  float lowest = 0;           ///< As in `Weigher`.
+  std::int32_t size =
+      0;             ///< 0 unless the row is plain: in whole aligned vectors, and scanned as it is.
+  float scale = 0;   ///< If not 0, the scan weighs the blocks too.
+  float lowest = 0;  ///< As in `Weigher`.
   DType dtype = DType::f32;
 };
 
@@ -64,25 +67,36 @@ struct ScanDescriptor {
   /// Whether the unedited logits, in aligned words, show which tokens may reach a floor.
   bool gathers_plainly = false;
 
+  /// Whether the scan also weighs the row at temperature 1, for raw logprobs. It is then unedited.
+  bool weighs_raw = false;
+
   static TOMBOLA_SHARED ScanDescriptor make(const RowSource& source, const Opening& opening,
                                             bool may_defer) {
-    RowSource row = source;
-    if (!opening.edited) row = {.logits = row.logits, .size = row.size, .dtype = row.dtype};
+    ScanDescriptor scan;
+    RowSource& row = scan.row;
+    row = source;
+    if (!opening.edited) {
+      row.mask = nullptr;
+      row.slot = {};
+      row.rule = {};
+    }
     // Edits that only lower logits can wait until the few tokens that matter have been found.
     const bool only_lowers = !row.rule.may_raise && !row.rule.only_allowed;
-    const bool defers =
+    scan.defers_edits =
         may_defer && row.slot.marked != nullptr && opening.mass_scale == 0 && only_lowers;
-    const bool in_words = row.mask == nullptr && is_aligned(row.logits);
-    PlainScan plain{.logits = row.logits, .row_size = row.size, .dtype = row.dtype};
-    if (in_words && (row.slot.marked == nullptr || defers)) {
-      plain.size = row.size % 8 == 0 ? row.size : row.size / tile_size * tile_size;
-    }
+    const bool in_vectors = row.mask == nullptr && is_aligned(row.logits) && row.size % 8 == 0;
+    scan.gathers_plainly = in_vectors && only_lowers;
+    scan.plain.logits = row.logits;
+    scan.plain.dtype = row.dtype;
+    if (in_vectors && !scan.applies_edits()) scan.plain.size = row.size;
     if (opening.mass_scale != 0) {
-      plain.scale = opening.mass_scale;
-      plain.lowest = Weigher::make(0, plain.scale).lowest;
+      scan.plain.scale = opening.mass_scale;
+      scan.plain.lowest = Weigher::make(0, opening.mass_scale).lowest;
     }
-    return {plain, row, defers, in_words && only_lowers && row.size % 8 == 0};
+    return scan;
   }
+
+  TOMBOLA_SHARED bool applies_edits() const { return row.slot.marked != nullptr && !defers_edits; }
 
   TOMBOLA_SHARED Weigher weigher(float top) const { return {top, plain.scale, plain.lowest}; }
 };
@@ -101,7 +115,8 @@ struct alignas(16) FastPath {
     plain_draw,  ///< That, and the token, since no stage cuts the row.
     count,       ///< A list of about `count` of the best tokens.
     gap,         ///< A list of those within `bound` of the best.
-    nucleus,     ///< The row's mass, and a list that leaves out at most `bound` of it.
+    nucleus,     ///< The row's mass, and a list that leaves out at most `bound` of it and has about
+                 ///< `count` tokens or more.
   };
 
   Kind kind = Kind::none;

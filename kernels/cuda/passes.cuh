@@ -4,6 +4,7 @@
 // sides are here.
 
 #include "kernels/cuda/scan/scan.cuh"
+#include "kernels/cuda/select/count.cuh"
 #include "kernels/cuda/select/dense.cuh"
 #include "kernels/cuda/select/gather.cuh"
 #include "kernels/cuda/select/narrow.cuh"
@@ -11,19 +12,6 @@
 #include "kernels/cuda/select/threshold_estimate.cuh"
 
 namespace tombola::kernels::cuda {
-
-/// Has one lane of the leader write to shared memory, so that its other lanes see the write.
-template <class Write>
-__device__ inline void write_once(const Write& write) {
-  __syncwarp();
-  if (lane() == 0) write();
-  __syncwarp();
-}
-
-__device__ inline void clear_tally() {
-  reinterpret_cast<uint4*>(workspace().tally.low)[lane()] = {};
-  reinterpret_cast<uint4*>(workspace().tally.high)[lane()] = {};
-}
 
 __device__ __noinline__ inline void begin_cluster_pass() {
   write_once([] { ++workspace().pass.serial; });
@@ -74,27 +62,35 @@ __device__ inline void dismiss_workers() {
   if (cluster_size() > 1) arrive_unordered();
 }
 
+/// Runs a pass over the row as a function of its own, so that its loop has all the registers.
+template <void (*run)(const WorkerPlace&, const Pass&)>
+__device__ __noinline__ void run_apart() {
+  const Pass& pass = workspace().pass;
+  const WorkerPlace place{cluster_rank() * worker_warps + warp_index(),
+                          (pass.whole_cluster ? cluster_size() : 1) * worker_warps,
+                          home_workspace(), workspace().summary};
+  run(place, pass);
+}
+
 /// A rare pass, with the barriers that end it. It is out of line to keep the common code together.
 __device__ __noinline__ inline void take_part(PassKind kind) {
   const Pass& pass = workspace().pass;
   const bool whole_cluster = pass.whole_cluster;
-  const WorkerPlace place{cluster_rank() * worker_warps + warp_index(),
-                          (whole_cluster ? cluster_size() : 1) * worker_warps, home_workspace(),
-                          workspace().summary};
+  const Summary& summary = workspace().summary;
   switch (kind) {
     case PassKind::sort_query: run_sort_query(pass); break;
-    case PassKind::weigh_blocks: run_weigh_blocks(pass.scan, place.summary, worker_warps); break;
+    case PassKind::weigh_blocks: run_weigh_blocks(pass.scan, summary, worker_warps); break;
     case PassKind::count_maxima:
-      run_count_maxima(place.summary.group_maxima, pass.scan.row.size,
-                       static_cast<int>(pass.goal.value));
+      run_count_maxima(summary.group_maxima, pass.scan.row.size, static_cast<int>(pass.goal.value));
       break;
-    case PassKind::sample: run_sample(place, pass); break;
-    case PassKind::split: run_split(place, pass); break;
-    case PassKind::weigh_split: run_weigh_split(place, pass); break;
-    case PassKind::histogram: run_histogram(place, pass); break;
-    case PassKind::collect: run_collect(place, pass); break;
-    case PassKind::totals: run_totals(place, pass); break;
-    default: run_probabilities(place, pass); break;
+    case PassKind::sample: run_apart<run_sample>(); break;
+    case PassKind::split: run_apart<run_split>(); break;
+    case PassKind::weigh_split: run_apart<run_weigh_split>(); break;
+    case PassKind::histogram: run_apart<run_histogram>(); break;
+    case PassKind::collect: run_apart<run_collect>(); break;
+    case PassKind::count: run_count(pass); break;
+    case PassKind::totals: run_apart<run_totals>(); break;
+    default: run_apart<run_probabilities>(); break;
   }
   __syncwarp();
   if (whole_cluster) sync_cluster();
@@ -133,8 +129,7 @@ __device__ __noinline__ inline bool serve(std::int32_t serial) {
     } else if (kind == PassKind::scan) {
       return true;
     } else if (kind == PassKind::narrow) {
-      if (!run_common_narrow(pass)) run_narrow(pass, AnyQuery{pass.query});
-      sync_cta();
+      is_common(pass.query) ? run_common_narrow(pass) : run_narrow(pass, AnyQuery{pass.query});
     } else {
       take_part(kind);
     }

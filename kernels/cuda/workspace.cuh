@@ -83,6 +83,7 @@ enum class PassKind : std::uint8_t {
   split,
   weigh_split,
   collect,  ///< Lists the query's tokens.
+  count,    ///< Counts the tokens from a floor up.
   totals,
   probabilities,
   finish,
@@ -98,7 +99,8 @@ struct Pass {
   /// Only the groups in this range whose maxima reach the floor can hold tokens of the query.
   std::int32_t first_group;
   std::int32_t end_group;
-  float left_out;  ///< For `sample`: the mass outside the nucleus, in weights of the best token.
+  bool breaks_ties;  ///< For `sample`: the logits have only the precision of bf16.
+  float left_out;    ///< For `sample`: the mass outside the nucleus, in weights of the best token.
   Key floor;
   Goal goal;
   Buckets buckets;
@@ -119,15 +121,24 @@ struct RowSplit {
   float scale = 0;  ///< 0 if they hold something else.
 };
 
+/// The total weight of some survivors, as the last question about their entropy found it.
+struct KnownWeight {
+  KeyRange survivors;
+  float scale = 0;  ///< 0 if there was no such question.
+  std::uint64_t total = 0;
+};
+
 /// What the leader knows of its row.
 struct RowState {
   Key scan_best;           ///< An upper bound, with the best value that the scan saw.
   Key best;                ///< As `open` returns it; `no_key` until it is known.
   Token token;             ///< If the fast path has drawn it, or else negative.
-  std::uint64_t row_mass;  ///< At the scan's scale; 0 until it is known.
+  float mass_scale;        ///< That of `row_mass`.
+  std::uint64_t row_mass;  ///< 0 until it is known.
   Key list_floor;          ///< The list has every token from here up, and holes that are `no_key`.
   Key crowded_at;          ///< The tokens from here up are too many for the list.
   RowSplit split;
+  KnownWeight weighed;
   bool first_list_failed;  ///< So the first `select` need not try again.
   bool list_is_sorted;     ///< Into `by_order`, by rank, and into `by_id`.
 };
@@ -139,16 +150,21 @@ struct Found {
   std::int32_t index;  ///< Negative if it never did.
 };
 
-/// The two halves of 64-bit sums, because shared memory has no native 64-bit atomic add.
+/// Adds to a 64-bit sum by its two halves, because shared memory has no native 64-bit atomic add.
+__device__ inline void add_in_halves(std::uint32_t& low, std::uint32_t& high,
+                                     std::uint64_t amount) {
+  const auto word = static_cast<unsigned>(amount);
+  const unsigned carry = atomicAdd(&low, word) + word < word ? 1 : 0;
+  atomicAdd(&high, static_cast<unsigned>(amount >> 32) + carry);
+}
+
 template <int buckets>
 struct alignas(16) Histogram {
   std::uint32_t low[buckets];
   std::uint32_t high[buckets];
 
   __device__ void add(int bucket, std::uint64_t amount) {
-    const auto word = static_cast<unsigned>(amount);
-    const unsigned carry = atomicAdd(&low[bucket], word) + word < word ? 1 : 0;
-    atomicAdd(&high[bucket], static_cast<unsigned>(amount >> 32) + carry);
+    add_in_halves(low[bucket], high[bucket], amount);
   }
 };
 
@@ -175,7 +191,10 @@ struct Workspace {
   Bracket bracket;
   std::int32_t collected;
   std::int32_t groups_listed;
+  std::int32_t
+      edited_listed;  ///< What `edit_tokens_of_cta` returned before the tiles of this scan.
   std::uint64_t warp_sums[cta_warps];
+  std::uint64_t warp_raw_masses[worker_warps];  ///< If the scan `weighs_raw`.
   Key warp_best[worker_warps];
   ScanReports reports;
   Histogram<tally_buckets> tally;  ///< The leader clears it.
@@ -189,6 +208,7 @@ struct Workspace {
     std::uint16_t groups_to_read[worker_warps][groups_per_warp];
     std::uint16_t listed_groups[list_capacity];
     std::uint8_t bucket_of_listed[list_capacity];
+    std::uint64_t raw_block_sums[most_raw_blocks];  ///< Until the fast path has added them up.
   };
   union {
     Totals warp_totals[largest_cluster * worker_warps];
@@ -243,22 +263,41 @@ __device__ inline Key bound_of(std::uint32_t maximum, Token first) {
   return (Key{maximum} << 32) | ~static_cast<unsigned>(first);
 }
 
-// Whole warps reach these barriers, but the leader from other code than the workers, which
-// `__syncthreads` forbids. Unlike `__barrier_sync`, they join a warp's lanes again after a loop
-// that they left at different times; until then each of its shuffles takes several times as long.
+// The leader and the workers reach these barriers from different code. PTX defines that only for
+// `barrier.sync`, and not for `bar.sync`, which is what `__syncthreads` becomes. `__syncwarp` first
+// joins a warp's lanes after a loop that they left at different times; until then each of its
+// shuffles takes several times as long.
 
 __device__ inline void sync_cta() {
   __syncwarp();
-  asm volatile("bar.sync 0;" ::: "memory");
+  __barrier_sync(0);
 }
 
 __device__ inline void sync_workers() {
   __syncwarp();
-  asm volatile("bar.sync 1, %0;" ::"n"(worker_threads) : "memory");
+  __barrier_sync_count(1, worker_threads);
 }
 
 __device__ inline Workspace& home_workspace() {
   return cluster_rank() == 0 ? workspace() : workspace_of(0);
+}
+
+/// Has one lane of the leader write to shared memory, so that its other lanes see the write.
+template <class Write>
+__device__ inline void write_once(const Write& write) {
+  __syncwarp();
+  if (lane() == 0) write();
+  __syncwarp();
+}
+
+/// This lane's four buckets of the tally.
+__device__ inline uint4 four_of(const std::uint32_t* buckets) {
+  return reinterpret_cast<const uint4*>(buckets)[lane()];
+}
+
+__device__ inline void clear_tally() {
+  reinterpret_cast<uint4*>(workspace().tally.low)[lane()] = {};
+  reinterpret_cast<uint4*>(workspace().tally.high)[lane()] = {};
 }
 
 /// A warp's place among those that run a pass.

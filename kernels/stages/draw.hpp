@@ -79,7 +79,7 @@ class Distribution {
     }
     if (result.rank != 0) return;
     (reweighting_.active() ? ranking.window : ranking.survivors).last = key + 1;
-    result.rank = row().totals(ranking).count + 1;
+    result.rank = row().count(ranking) + 1;
   }
 
  private:

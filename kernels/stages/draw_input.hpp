@@ -30,6 +30,11 @@ struct DrawInput {
   }
 };
 
+/// Whether XTC acts on this draw, by its coin.
+TOMBOLA_SHARED bool xtc_applies(const Program& program, std::uint64_t coin) {
+  return unit_interval(coin) < program.xtc_probability;
+}
+
 struct DrawResult {
   Code code = Code::ok;
   bool accepted = false;  ///< `token` is the draft, and the row after this one counts.

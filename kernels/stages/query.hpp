@@ -11,6 +11,8 @@
 //   Token draw_row(const Weigher&, uint64_t bits)
 //       The token at floor(bits * row_mass / 2^64) under those same weights, in id order.
 //   Totals totals(const Query&)
+//   int32_t count(const Query&)
+//       The count of `totals` alone, which a back end may find sooner.
 //   Key select(const Query&, Goal)
 //       Walks the query's tokens in its order, adding up their amounts, and returns the order key
 //       of the first at which the sum reaches the goal, or `no_key` if none does.

@@ -96,7 +96,7 @@ TOMBOLA_SHARED_COLD void apply_eta(Survivors<Row>& survivors, const Program& pro
 template <class Row>
 TOMBOLA_SHARED_COLD void apply_xtc(Survivors<Row>& survivors, const Program& program,
                                    std::uint64_t coin) {
-  if (unit_interval(coin) >= program.xtc_probability) return;
+  if (!xtc_applies(program, coin)) return;
   const double ratio = program.xtc_threshold * survivors.mass_over_best();
   if (ratio > 1) return;
   Query likely = survivors.query(Measure::count);

@@ -45,6 +45,8 @@ class LiteralRow {
         running.begin());
   }
 
+  std::int32_t count(const Query& query) const { return totals(query).count; }
+
   Totals totals(const Query& query) const {
     Totals totals;
     for (Token token = 0; token < size(); ++token) {

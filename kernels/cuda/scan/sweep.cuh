@@ -17,15 +17,37 @@ __device__ inline BlockRange share_of(const WorkerPlace& place, const RowSource&
   return {place.warp, block_count(row.size), place.warps};
 }
 
+/// `sweep` for whole blocks of an aligned row with nothing to apply. Returns the next block.
+template <DType dtype, class Visit>
+__device__ inline int sweep_plain(const void* logits, BlockRange blocks, const Visit& visit) {
+  int block = blocks.first;
+  if (block >= blocks.end) return block;
+  PackedVec8 packed = load_packed(logits, dtype, block * warp_size + lane());
+#pragma unroll 1
+  for (; block < blocks.end; block += blocks.stride) {
+    Vec8 vec = widen(packed, dtype);
+#pragma unroll
+    for (float& logit : vec.logits) logit = fminf(logit, FLT_MAX);
+    const int next = min(block + blocks.stride, blocks.end - 1);
+    packed = load_packed(logits, dtype, next * warp_size + lane());
+    visit(vec, block);
+  }
+  return block;
+}
+
 /// Calls `visit(vec, block)` with the whole warp. `floor` is that of `edit_vec`.
 template <class Visit>
 __device__ inline void sweep(const RowSource& row, BlockRange blocks, float floor,
                              const Visit& visit) {
-  if (blocks.first >= blocks.end) return;
   const void* const logits = row.logits;
   const DType dtype = row.dtype;
   const int whole_blocks = is_aligned(logits) ? row.size / block_size : 0;
   const bool has_bits = !row.is_unedited();
+  // The usual rows have loops of their own, which take a sixth fewer instructions.
+  const BlockRange plain{blocks.first, has_bits ? 0 : whole_blocks, blocks.stride};
+  if (dtype == DType::bf16) blocks.first = sweep_plain<DType::bf16>(logits, plain, visit);
+  if (dtype == DType::f32) blocks.first = sweep_plain<DType::f32>(logits, plain, visit);
+  if (blocks.first >= blocks.end) return;
   PackedVec8 packed;
   Vec8Bits bits;
   const auto load = [&](int block) {
@@ -60,7 +82,16 @@ struct Interval {
 /// range holds no bans.
 class KeyBounds {
  public:
-  __device__ explicit KeyBounds(KeyRange range) : range_(range) {}
+  __device__ explicit KeyBounds(KeyRange range) : range_(range) {
+    const auto low = static_cast<unsigned>(range.last >> 32);
+    const auto high = static_cast<unsigned>(range.first >> 32);
+    // The bits just under those of zero are those of negative zero, which would let zero in.
+    const auto upper = [](unsigned bits) {
+      return from_ordered_bits(bits == 0x7FFFFFFF ? bits - 1 : bits);
+    };
+    with_ties_ = {from_ordered_bits(low), upper(high)};
+    without_ties_ = {from_ordered_bits(low + 1), upper(high - 1)};
+  }
 
   /// Bans what it must of a vector for the interval to hold just the range's tokens of it.
   __device__ Interval clip(Vec8& vec, Token first) const {
@@ -73,14 +104,14 @@ class KeyBounds {
         if (!range_.contains(make_key(vec.logits[i], first + i))) vec.logits[i] = -infinity;
       }
     }
-    const auto low = static_cast<unsigned>(range_.last >> 32) + (mine > bottom ? 1 : 0);
-    const auto high = static_cast<unsigned>(range_.first >> 32) - (mine < top ? 1 : 0);
-    // The bits just under those of zero are those of negative zero, which would let zero in.
-    return {from_ordered_bits(low), from_ordered_bits(high == 0x7FFFFFFF ? high - 1 : high)};
+    return {mine > bottom ? without_ties_.low : with_ties_.low,
+            mine < top ? without_ties_.high : with_ties_.high};
   }
 
  private:
   KeyRange range_;
+  Interval with_ties_;
+  Interval without_ties_;
 };
 
 }  // namespace tombola::kernels::cuda

@@ -2,9 +2,7 @@
 
 // Reads a row eight consecutive logits at a time, which is a lane's share of a block.
 
-#include <cuda_fp16.h>
-
-#include "kernels/cuda/launch.hpp"
+#include "kernels/cuda/scan/packed.cuh"
 
 namespace tombola::kernels::cuda {
 
@@ -61,28 +59,6 @@ struct PackedVec8 {
   uint4 second;
 };
 
-/// These two give a NaN if either side is one, so a row's maximum shows whether it holds any.
-__device__ inline float max_or_nan(float a, float b) {
-  float result;
-  asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
-  return result;
-}
-
-__device__ inline float min_or_nan(float a, float b) {
-  float result;
-  asm("min.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
-  return result;
-}
-
-/// Logits pass through L1 without pushing out the leader warp's stack.
-__device__ inline uint4 load_streaming(const uint4* address) {
-  uint4 words;
-  asm volatile("ld.global.L1::evict_first.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
-               : "l"(address));
-  return words;
-}
-
 /// Loads a whole vector of an aligned row.
 __device__ inline PackedVec8 load_packed(const void* logits, DType dtype, int vec) {
   const auto* words = static_cast<const uint4*>(logits);
@@ -102,7 +78,7 @@ __device__ inline PackedVec8 load_ragged(const void* logits, DType dtype, int ve
     }
     return {{words[0], words[1], words[2], words[3]}, {words[4], words[5], words[6], words[7]}};
   }
-  const unsigned short banned = dtype == DType::f16 ? 0xFC00 : 0xFF80;
+  const auto banned = static_cast<unsigned short>(banned_word(dtype));
 #pragma unroll
   for (int i = 0; i < vec_size; ++i) {
     words[i] =
@@ -117,26 +93,21 @@ __device__ inline Vec8 widen(const PackedVec8& packed, DType dtype) {
   const unsigned words[] = {packed.first.x,  packed.first.y,  packed.first.z,  packed.first.w,
                             packed.second.x, packed.second.y, packed.second.z, packed.second.w};
   Vec8 vec;
+  const auto widen_as = [&](DType known) {
+#pragma unroll
+    for (int i = 0; i < vec_size; ++i) {
+      vec.logits[i] = logit_in(words[known == DType::f32 ? i : i / 2], i % 2, known);
+    }
+  };
+  // One branch for the whole vector.
   if (dtype == DType::f32) {
-#pragma unroll
-    for (int i = 0; i < vec_size; ++i) vec.logits[i] = __uint_as_float(words[i]);
+    widen_as(DType::f32);
   } else if (dtype == DType::bf16) {
-#pragma unroll
-    for (int i = 0; i < vec_size; ++i) {
-      vec.logits[i] = __uint_as_float(i % 2 == 0 ? words[i / 2] << 16 : words[i / 2] & 0xFFFF0000);
-    }
+    widen_as(DType::bf16);
   } else {
-#pragma unroll
-    for (int i = 0; i < vec_size; ++i) {
-      const auto half = static_cast<unsigned short>(words[i / 2] >> (i % 2 * 16));
-      vec.logits[i] = __half2float(__ushort_as_half(half));
-    }
+    widen_as(DType::f16);
   }
   return vec;
-}
-
-__device__ inline void prefetch(const void* address) {
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
 /// Starts a vector on its way to L2. It may lie past the row's end.
@@ -146,7 +117,6 @@ __device__ inline void prefetch_vec(const RowSource& row, int index) {
 }
 
 __device__ inline void prefetch_edits(const EditSlot& slot, int index) {
-  constexpr int sector_bytes = 32;
   const auto* const entries = reinterpret_cast<const std::byte*>(slot.table + index * vec_size);
   prefetch(slot.marked + index * vec_size / 32);
 #pragma unroll
@@ -174,9 +144,7 @@ __device__ inline void read_unedited_logits(const RowSource& row, const Token (&
   }
 #pragma unroll
   for (int i = 0; i < count; ++i) {
-    const unsigned short bits = __ldca(static_cast<const unsigned short*>(from) + tokens[i]);
-    logits[i] = dtype == DType::bf16 ? __uint_as_float(unsigned{bits} << 16)
-                                     : __half2float(__ushort_as_half(bits));
+    logits[i] = logit_in(__ldca(static_cast<const unsigned short*>(from) + tokens[i]), 0, dtype);
   }
 }
 

@@ -45,7 +45,13 @@ class Buckets {
   TOMBOLA_SHARED int of_value(float value) const {
     const float steps = std::fmin(
         std::fmax(value * inverse_width_, origin_ - static_cast<float>(count_ - 1)), origin_);
+#ifdef __CUDA_ARCH__
+    // Adding this leaves an integer in the low bits, where a conversion takes a slower unit.
+    constexpr float magic = 0x1.8p23F;
+    return __float_as_int(origin_ + magic) - __float_as_int(__fadd_rd(steps, magic));
+#else
     return static_cast<int>(origin_) - static_cast<int>(std::floor(steps));
+#endif
   }
 
   TOMBOLA_SHARED int of_key(Key key) const {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/cuda/select/leader_opening.cuh"
-#include "kernels/cuda/select/leader_select.cuh"
+#include "kernels/cuda/select/leader_ranks.cuh"
 
 namespace tombola::kernels::cuda {
 namespace leader {
@@ -11,7 +11,10 @@ __device__ __noinline__ inline Found weigh_blocks(Weigher weigher, Goal goal) {
   if (pass().scan.plain.scale != weigher.scale) scan_again(weigher.scale, true);
   run_pass(PassKind::weigh_blocks);
   const Found found = find_blocks(goal);
-  write_once([&] { state().row_mass = found.total; });
+  write_once([&] {
+    state().mass_scale = weigher.scale;
+    state().row_mass = found.total;
+  });
   return found;
 }
 
@@ -27,7 +30,12 @@ __device__ __noinline__ inline Key try_sorted(KeyRange survivors, Weigher weighe
       state().list_floor, pass().list_count);
 }
 
-__device__ __noinline__ inline float logit(Token token) {
+__device__ inline float logit(Token token) {
+  if (const RowSource& row = pass().scan.row; row.is_unedited()) {
+    float logit[1];
+    read_unedited_logits(row, {token}, logit);
+    return fminf(logit[0], FLT_MAX);
+  }
   const float logit = read_block(token / block_size).at(token % vec_size);
   return __shfl_sync(all_lanes, logit, token % block_size / vec_size);
 }
@@ -40,19 +48,19 @@ class ClusterRow {
  public:
   /// `leader::complete_opening` has done the edited opening already.
   __device__ Key open(const Opening& opening) const {
-    const ScanDescriptor& scan = leader::pass().scan;
-    if (opening.edited || (scan.row.is_unedited() && scan.plain.scale == opening.mass_scale)) {
-      return leader::state().best;
-    }
+    if (opening.edited || leader::pass().scan.row.is_unedited()) return leader::state().best;
     return leader::scan_again(opening.mass_scale, false);
   }
 
   __device__ float logit(Token token) const { return leader::logit(token); }
 
   __device__ std::uint64_t row_mass(const Weigher& weigher) const {
-    const bool known =
-        leader::pass().scan.plain.scale == weigher.scale && leader::state().row_mass != 0;
-    return known ? leader::state().row_mass : leader::weigh_blocks(weigher, {}).total;
+    const RowState& state = leader::state();
+    if (state.mass_scale == weigher.scale && state.row_mass != 0) return state.row_mass;
+    if (leader::pass().scan.weighs_raw && weigher.scale == raw_opening().mass_scale) {
+      return warp_sum(lane() < worker_warps ? workspace().warp_raw_masses[lane()] : 0);
+    }
+    return leader::weigh_blocks(weigher, {}).total;
   }
 
   __device__ Token draw_row(const Weigher& weigher, std::uint64_t bits) const {
@@ -62,6 +70,11 @@ class ClusterRow {
   __device__ Totals totals(const Query& query) const {
     ask(query);
     return leader::totals();
+  }
+
+  __device__ std::int32_t count(const Query& query) const {
+    ask(query);
+    return leader::count();
   }
 
   __device__ Key select(const Query& query, Goal goal) const {

@@ -23,18 +23,22 @@ __device__ inline Totals totals_with_moment(const WorkerPlace& place, const Pass
           int count = 0;
 #pragma unroll
           for (const float logit : vec.logits) {
+            // A logit that is left out counts as the top, whose amount is known and whose moment is
+            // 0.
+            const bool counts = kept.contains(logit);
+            const float value = counts ? logit : query.weigher.top;
             const SplitInteger amount = measure == Measure::spread
-                                            ? query.split_spread(logit)
-                                            : query.weigher.split_weight(logit);
-            const SplitInteger moment = query.split_moment(logit);
-            if (!kept.contains(logit)) continue;
+                                            ? query.split_spread(value)
+                                            : query.weigher.split_weight(value);
+            const SplitInteger moment = query.split_moment(value);
             amounts = {amounts.high + amount.high, amounts.low + amount.low};
             moments = {moments.high + moment.high, moments.low + moment.low};
-            lowest = fminf(lowest, logit);
-            ++count;
+            lowest = fminf(lowest, value);
+            count += counts ? 1 : 0;
           }
-          mine.amount += amounts.joined(count);
-          mine.moment += moments.joined(count);
+          mine.amount += amounts.joined(vec_size);
+          if (measure == Measure::entropy) mine.amount -= (vec_size - count) * full_weight;
+          mine.moment += moments.joined(vec_size);
           mine.count += count;
         });
   mine.last = last_key_at(lowest);
@@ -153,7 +157,7 @@ __device__ inline void run_histogram(const WorkerPlace& place, const Pass& pass)
     return weigh_by_value(place, pass, range, [](float logit) { return logit; });
   }
   if (asks(query, Order::nearest, Measure::weight) && pass.buckets.by_value() &&
-      query.window.first == nan_key && query.window.last == no_key) {
+      !has_window(query)) {
     return weigh_by_value(place, pass, query.survivors,
                           [centre = query.centre](float logit) { return -fabsf(logit - centre); });
   }

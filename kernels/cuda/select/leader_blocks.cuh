@@ -84,6 +84,8 @@ __device__ inline Token token_found(const Summary summary, const Weigher& weighe
 /// Returns the weight of the survivors that rank before the doubtful ones, and lists those, if they
 /// fit.
 __device__ __noinline__ inline std::uint64_t split_row(KeyRange doubtful) {
+  // A few more tokens in doubt let the pass compare values alone.
+  doubtful.first = larger(doubtful.first, doubtful.last) | (vec_size - 1);
   write_once([&] {
     pass().query.window = doubtful;
     workspace().collected = 0;
@@ -107,15 +109,24 @@ __device__ __noinline__ inline std::uint64_t split_row(KeyRange doubtful) {
 
 /// The keys between which the nucleus probably ends, if `left_out` of the row's mass is outside it.
 __device__ inline KeyRange sample_bracket(const Buckets& buckets, std::uint64_t left_out) {
+  const auto has_bf16_precision = [](float logit) {
+    return __float_as_uint(logit) % bf16_gap == 0;
+  };
+  // Engines often widen a model's bf16 logits to f32.
+  const bool breaks_ties =
+      pass().scan.row.dtype == DType::bf16 ||
+      (has_bf16_precision(lowest_maximum()) && has_bf16_precision(value_of(state().best)));
   write_once([&] {
+    pass().breaks_ties = breaks_ties;
     pass().buckets = buckets;
     pass().left_out = static_cast<float>(left_out) / full_weight;
     workspace().bracket = {-1, Buckets::most - 1};
   });
   run_pass(PassKind::sample, true);
   const Bracket bracket = workspace().bracket;
-  const KeyRange doubtful{buckets.range_of(smaller(bracket.inside + 1, bracket.ended)).first,
-                          buckets.last_of(bracket.ended)};
+  const int inside = smaller(bracket.inside, bracket.ended - 1);
+  const KeyRange doubtful{inside < 0 ? nan_key : last_sampled_in(pass(), inside) - 1,
+                          last_sampled_in(pass(), bracket.ended)};
   return overlap(doubtful, pass().query.survivors);
 }
 

@@ -11,10 +11,6 @@ __device__ inline RowState& state() { return workspace().state; }
 __device__ inline int size() { return pass().scan.row.size; }
 __device__ inline int group_count() { return block_count(size()) * groups_per_block; }
 
-__device__ inline uint4 four_of(const std::uint32_t* buckets) {
-  return reinterpret_cast<const uint4*>(buckets)[lane()];
-}
-
 /// A floor with about `count` tokens above it, once the workers have counted the maxima.
 __device__ inline Key floor_of_counted(const Depths& depths, int count) {
   const uint4 counts = four_of(workspace().tally.low);
@@ -38,9 +34,9 @@ __device__ __noinline__ inline Key floor_for_count(std::int32_t count) {
 }
 
 /// A floor just under the nucleus, after `run_nucleus_estimate`. `no_key` if it seems to lie in
-/// more than `most_groups`.
-__device__ inline Key floor_of_nucleus(const Weigher& weigher, std::uint64_t mass, float left_out,
-                                       int most_groups) {
+/// more than the plan's `most_groups`.
+__device__ inline Key floor_of_nucleus(const Weigher& weigher, std::uint64_t mass,
+                                       const FastPath& plan) {
   constexpr float bits_per_bucket = estimate_bits / Depths::last;
   const auto floats = [](uint4 four) {
     return std::array{__uint2float_rz(four.x), __uint2float_rz(four.y), __uint2float_rz(four.z),
@@ -62,12 +58,17 @@ __device__ inline Key floor_of_nucleus(const Weigher& weigher, std::uint64_t mas
   accumulate(masses);
   constexpr float margin = 0.02F;
   constexpr float unit = 1.0F / (1 << (weight_bits - static_cast<int>(estimate_bits)));
-  const int bucket =
-      first_reaching(masses, static_cast<float>(mass) * fmaf(left_out, (margin - 1) * unit, unit));
-  const int lanes_that_fit =
-      __popc(__ballot_sync(all_lanes, groups <= static_cast<float>(most_groups)));
-  const bool fits = size() <= list_capacity || bucket < min(4 * lanes_that_fit + 2, Depths::last);
-  return fits ? depths_of_weights(weigher).floor_of(bucket) : no_key;
+  const int bucket = first_reaching(
+      masses, static_cast<float>(mass) * fmaf(plan.bound, (margin - 1) * unit, unit));
+  const auto lanes_within = [&](int count) {
+    return __popc(__ballot_sync(all_lanes, groups <= static_cast<float>(count)));
+  };
+  const bool fits =
+      size() <= list_capacity || bucket < min(4 * lanes_within(plan.most_groups) + 2, Depths::last);
+  // The same list can then serve the top logprobs, unless they lie too deep to be seen here.
+  const int for_count = plan.count > 0 ? 4 * lanes_within(plan.count) + 3 : 0;
+  const int deepest = for_count < Depths::last ? max(bucket, for_count) : bucket;
+  return fits ? depths_of_weights(weigher).floor_of(deepest) : no_key;
 }
 
 /// A lower floor, after a list whose mass, `listed`, fell short of a goal. The mass under a floor

@@ -30,8 +30,13 @@ __device__ __noinline__ inline Key scan_again(float mass_scale, bool edited) {
   run_pass(PassKind::scan, true);
   const Key bound = best_of_scan();
   const Key best = exact_best(bound);
-  write_once(
-      [&] { state() = {.scan_best = bound, .best = best, .token = -1, .list_floor = nan_key}; });
+  write_once([&] {
+    RowState& row = state() = {};
+    row.scan_best = bound;
+    row.best = best;
+    row.token = -1;
+    row.list_floor = nan_key;
+  });
   return best;
 }
 

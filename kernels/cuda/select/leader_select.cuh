@@ -9,23 +9,14 @@
 
 namespace tombola::kernels::cuda::leader {
 
-/// For any measure. `sorted` holds rank keys in the query's order.
-__device__ __noinline__ inline Selected select_sorted(const Key* sorted, Goal goal) {
-  const Query& query = pass().query;
-  const Selected selected = walk<few_capacity / warp_size>(sorted, goal, [&](Key key) {
-    return query.survivors.contains(key) ? amount_in(query, key) : 0;
-  });
-  return {order_key_in(query, selected.key), selected.total};
-}
-
 /// Tells the workers which groups a pass over the row must look at.
 __device__ inline void bound_row_pass() {
   const Query& query = pass().query;
   const KeyRange window = query.window;
   // A window within one value, as that of the id order always is, is a range of ids.
   const bool by_id = (window.first >> 32) == (window.last >> 32);
-  const auto group_of = [](Key key) {
-    return static_cast<int>(smaller<unsigned>(token_of(key), size() - 1) / group_size);
+  const auto group_in_row = [](Key key) {
+    return static_cast<int>(smaller<unsigned>(group_of(key), (size() - 1) / group_size));
   };
   Key floor = query.order == Order::rank ? window.last : no_key;
   if (query.order == Order::nearest && window.last != no_key) {
@@ -34,8 +25,8 @@ __device__ inline void bound_row_pass() {
   }
   write_once([&] {
     pass().floor = larger(query.survivors.last, floor);
-    pass().first_group = by_id ? group_of(window.first) : 0;
-    pass().end_group = by_id ? group_of(window.last) + 1 : group_count();
+    pass().first_group = by_id ? group_in_row(window.first) : 0;
+    pass().end_group = by_id ? group_in_row(window.last) + 1 : group_count();
   });
 }
 
@@ -103,20 +94,24 @@ __device__ __noinline__ inline Key narrow_row(Goal goal, KeyRange extent) {
   }
 }
 
-__device__ inline Selected select_in_list(Goal goal) {
+__device__ __noinline__ inline Selected select_in_list(Goal goal) {
   const Query& query = pass().query;
   if (query.order > Order::id) return narrow_list(goal, likely_extent_of_scores(query));
   if (!state().list_is_sorted) {
     return narrow_list(goal, likely_extent(query, goal, state().best, state().list_floor));
   }
-  return select_sorted(query.order == Order::id ? workspace().by_id : workspace().by_order, goal);
+  return select_sorted(query, goal, few_capacity, [&](Key key, bool survives) {
+    return survives ? amount_in(query, key) : 0;
+  });
 }
 
 /// Answers a query that no list covers, by passes over the row.
 __device__ __noinline__ inline Key select_in_row(Goal goal) {
   if (asks(pass().query, Order::id, Measure::weight)) return select_from_split(goal);
   const KeyRange extent = likely_extent_in_row(goal);
-  const Buckets buckets(extent);
+  // A nucleus too large for the list ends near the bottom of the extent, so the buckets go there.
+  const float above_end = value_of(extent.last) + __fdividef(10, pass().query.weigher.scale);
+  const Buckets buckets({smaller(extent.first, first_key_at(above_end)), extent.last});
   const bool tied = value_of(extent.first) == value_of(extent.last);
   if (asks(pass().query, Order::rank, Measure::weight) && goal.kind == Goal::Kind::amount &&
       (buckets.by_value() || tied)) {
@@ -152,6 +147,26 @@ __device__ inline Key next_floor(Goal goal, std::uint64_t listed_mass) {
   return floor_for_mass(goal.value, listed_mass);
 }
 
+/// Typical-p on a confident row ends among the best tokens. Since the total weight is known, a list
+/// of those can give the answer. Returns `no_key` if it does not.
+__device__ __noinline__ inline Key select_nearest_in_list(Goal goal) {
+  constexpr int enough_for_most_rows = 1000;
+  const Query& query = pass().query;
+  const KnownWeight known = state().weighed;
+  if (known.scale != query.weigher.scale || known.survivors.first != query.survivors.first ||
+      known.survivors.last != query.survivors.last || has_window(query)) {
+    return no_key;
+  }
+  if (state().list_floor == nan_key && !gather(floor_for_count(enough_for_most_rows)))
+    return no_key;
+  const float floor = value_of(state().list_floor);
+  if (!(floor < query.centre)) return no_key;
+  const Key key =
+      narrow_list({.value = goal.amount(known.total)}, likely_extent_of_scores(query)).key;
+  // No token outside the list is nearer to the centre than the floor is.
+  return key > first_key_at(query.order_value(floor)) ? key : no_key;
+}
+
 __device__ __noinline__ inline Key select(Goal goal) {
   constexpr int most_lists = 5;
   const Query& query = pass().query;
@@ -161,6 +176,9 @@ __device__ __noinline__ inline Key select(Goal goal) {
     return select_in_row(goal);
   }
   const Key last = query.survivors.last;
+  if (asks(query, Order::nearest, Measure::weight) && state().list_floor > last) {
+    if (const Key key = select_nearest_in_list(goal); key != no_key) return key;
+  }
   const bool prefix = asks_for_prefix(query, goal);
   for (int lists = 0; lists < most_lists; ++lists) {
     const Key floor = state().list_floor;
@@ -181,32 +199,11 @@ __device__ __noinline__ inline Totals totals() {
   bound_row_pass();
   write_once([&] { pass().over_list = listed; });
   run_pass(PassKind::totals, !listed);
-  return reported_totals(!listed);
-}
-
-__device__ __noinline__ inline Ranked ranked(std::int32_t count) {
-  Query& query = pass().query;
-  Workspace& space = workspace();
-  const Key last = select({.value = static_cast<std::uint64_t>(count)});
-  KeyRange& range = query.order == Order::rank ? query.survivors : query.window;
-  write_once([&] { range.last = larger(range.last, last); });
-  if (state().list_floor > query.survivors.last) collect_from_row();
-  if (!state().list_is_sorted || query.order != Order::rank) {
-    write_once([] { state().list_is_sorted = false; });
-    prepare_sort(space.few_order_keys);
-    run_pass(PassKind::sort_query);
+  const Totals totals = reported_totals(!listed);
+  if (const Query& query = pass().query; query.measure == Measure::entropy && !has_window(query)) {
+    write_once([&] { state().weighed = {query.survivors, query.weigher.scale, totals.amount}; });
   }
-
-  int found = 0;
-#pragma unroll 1
-  for (int i = lane(); i < few_capacity; i += warp_size) {
-    const Key key = order_key_in(query, space.by_order[i]);
-    const unsigned ballot = __ballot_sync(all_lanes, key != no_key);
-    if (key != no_key) space.few[found + lanes_before(ballot)] = key;
-    found += __popc(ballot);
-  }
-  __syncwarp();
-  return {space.few, found};
+  return totals;
 }
 
 }  // namespace tombola::kernels::cuda::leader

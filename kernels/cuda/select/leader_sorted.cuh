@@ -2,14 +2,9 @@
 
 // How the leader answers from a list that is short enough to have been sorted.
 
-#include "kernels/cuda/select/sort.cuh"
+#include "kernels/cuda/select/narrow.cuh"
 
 namespace tombola::kernels::cuda::leader {
-
-struct Selected {
-  Key key;              ///< `no_key` if the goal was not reached.
-  std::uint64_t total;  ///< Set in that case, if the query measures weight.
-};
 
 /// If the answer lies among the best tokens, a list of those may do without covering the query.
 __device__ inline bool asks_for_prefix(const Query& query, Goal goal) {
@@ -29,34 +24,51 @@ __device__ inline Selected walk(const Key* sorted, Goal goal, const Amount& amou
   return {index < share * warp_size ? sorted[index] : no_key, total};
 }
 
+/// Answers a query in rank or id order from the sorted list, which has `count` keys.
+/// `amount_of(key, survives)` gives the amount of a listed key, which is 0 unless it survives.
 template <class Amount>
-__device__ inline Selected walk_sorted(const Key* sorted, int count, Goal goal,
-                                       const Amount& amount_of) {
+__device__ inline Selected select_sorted(const Query& query, Goal goal, int count,
+                                         const Amount& amount_of) {
   constexpr int share = few_capacity / warp_size;
-  return count <= few_capacity / 2 ? walk<share / 2>(sorted, goal, amount_of)
-                                   : walk<share>(sorted, goal, amount_of);
+  const Key* const sorted = query.order == Order::id ? workspace().by_id : workspace().by_order;
+  const KeyRange survivors = query.survivors;
+  const auto amount = [&](Key key) { return amount_of(key, survivors.contains(key)); };
+  Selected selected = count <= few_capacity / 2 ? walk<share / 2>(sorted, goal, amount)
+                                                : walk<share>(sorted, goal, amount);
+  if (query.order == Order::id && selected.key != no_key) {
+    selected.key = make_key(0, token_of(selected.key));
+  }
+  return selected;
 }
 
-/// For a count or a weight, in rank or id order. `nan_key` unless the list, whose `count` keys
-/// are every token from `floor` up, has the answer.
+/// The same for a count or a weight, if the list has the answer, or else `nan_key`. Its keys are
+/// every token from `floor` up.
 __device__ inline Key select_if_sorted(const Query& query, Goal goal, Key floor, int count) {
-  const KeyRange survivors = query.survivors;
   const bool prefix = asks_for_prefix(query, goal);
-  const bool covered = floor <= survivors.last;
-  const Key* const sorted = query.order == Order::id ? workspace().by_id : workspace().by_order;
+  const bool covered = floor <= query.survivors.last;
   bool serves = covered || prefix;
   Key key = no_key;
   if (query.measure == Measure::count) {
-    serves = prefix && sorted[0] <= survivors.first;
+    const Key* const sorted = workspace().by_order;
+    serves = prefix && sorted[0] <= query.survivors.first;
     key = goal.value <= few_capacity ? sorted[goal.value - 1] : no_key;
-    if (key < survivors.last) key = no_key;
+    if (key < query.survivors.last) key = no_key;
   } else {
-    key = walk_sorted(sorted, count, goal, [&](Key listed) {
-            return query.weigher.weight(survivors.contains(listed) ? value_of(listed) : -infinity);
+    key = select_sorted(query, goal, count, [&](Key listed, bool survives) {
+            return query.weigher.weight(survives ? value_of(listed) : -infinity);
           }).key;
   }
-  if (!serves || (key == no_key && !covered)) return nan_key;
-  return query.order == Order::id && key != no_key ? make_key(0, token_of(key)) : key;
+  return serves && (key != no_key || covered) ? key : nan_key;
+}
+
+/// How many keys of the sorted list are in a range.
+__device__ inline int count_sorted(KeyRange range) {
+  int count = 0;
+#pragma unroll
+  for (int i = 0; i < few_capacity; i += warp_size) {
+    count += range.contains(workspace().by_order[i + lane()]) ? 1 : 0;
+  }
+  return __reduce_add_sync(all_lanes, count);
 }
 
 }  // namespace tombola::kernels::cuda::leader

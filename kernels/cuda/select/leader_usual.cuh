@@ -6,7 +6,8 @@
 #include "kernels/cuda/select/leader_narrow.cuh"
 #include "kernels/stages/stages.hpp"
 
-namespace tombola::kernels::cuda::leader {
+namespace tombola::kernels::cuda {
+namespace leader {
 
 struct FirstList {
   Key floor;
@@ -23,7 +24,11 @@ class ListedRow {
       : list_(list), failed_(list.best == no_key) {}
 
   __device__ bool failed() const { return failed_; }
-  __device__ std::uint64_t row_mass(const Weigher& /*weigher*/) const { return list_.row_mass; }
+
+  __device__ std::uint64_t row_mass(const Weigher& /*weigher*/) {
+    failed_ |= list_.row_mass == 0;
+    return list_.row_mass;
+  }
 
   __device__ Token draw_row(const Weigher& /*weigher*/, std::uint64_t /*bits*/) {
     failed_ = true;
@@ -45,7 +50,7 @@ class ListedRow {
  private:
   __device__ Key select_by_narrowing(const Query& query, Goal goal) const {
     const bool covered = list_.floor <= query.survivors.last;
-    if (failed_ || !(covered || asks_for_prefix(query, goal))) return nan_key;
+    if (failed_ || !is_common(query) || !(covered || asks_for_prefix(query, goal))) return nan_key;
     write_once([&] { pass().query = query; });
     const KeyRange extent = likely_extent(query, goal, list_.best, list_.floor);
     const Key key = narrow_list(goal, extent, sync_cta).key;
@@ -71,4 +76,29 @@ __device__ inline Token draw_from_list(const FirstList& list, unsigned stages,
   return row.failed() ? -1 : token;
 }
 
-}  // namespace tombola::kernels::cuda::leader
+/// The same for a list that is not sorted, with the help of `serve_usual_stages`.
+__device__ inline Token draw_from_long_list(const FirstList& list, unsigned stages,
+                                            const Program& program, std::uint64_t bits) {
+  write_once([&] {
+    pass().list_count = list.count;
+    workspace().narrows = true;
+  });
+  const Token token = draw_from_list<false>(list, stages, program, bits);
+  write_once([] { workspace().narrows = false; });
+  sync_cta();
+  return token;
+}
+
+}  // namespace leader
+
+/// The workers' side of `leader::draw_from_long_list`. A barrier starts each round of narrowing,
+/// and one more ends them.
+__device__ inline void serve_usual_stages() {
+  while (true) {
+    sync_cta();
+    if (!workspace().narrows) return;
+    run_common_narrow(workspace().pass);
+  }
+}
+
+}  // namespace tombola::kernels::cuda

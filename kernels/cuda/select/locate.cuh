@@ -65,6 +65,21 @@ __device__ inline void run_weigh_blocks(const ScanDescriptor& scan, const Summar
   }
 }
 
+/// Adds up the sums of a scan that `weighs_raw`, before a gather overwrites them.
+__device__ inline void run_weigh_raw(int size, const Summary& summary) {
+  const Weigher weigher =
+      Weigher::make(from_ordered_bits(highest_maximum()), raw_opening().mass_scale);
+  const Summary raw{workspace().raw_block_sums, summary.block_maxima, nullptr};
+  std::uint64_t mass = 0;
+#pragma unroll 1
+  for (int block = static_cast<int>(threadIdx.x); block < block_count(size);
+       block += worker_threads) {
+    mass += block_mass(raw, weigher, block);
+  }
+  mass = warp_sum_narrow(mass);
+  if (const int warp = warp_index(); lane() == 0) workspace().warp_raw_masses[warp] = mass;
+}
+
 __device__ inline void clear_histogram() {
   auto& histogram = workspace().histogram;
   reinterpret_cast<uint2*>(histogram.low)[threadIdx.x] = {0, 0};

@@ -1,55 +1,13 @@
 #pragma once
 
-// The passes that answer a query from a list that is too long for the leader alone.
+// Answers a query from a list that is too long for the leader alone. The workers tally the list in
+// buckets, the leader chooses the bucket with the goal, and the workers search that one. The two
+// sides meet at three barriers in each round.
 
+#include "kernels/cuda/select/list_queries.cuh"
 #include "kernels/cuda/select/sort.cuh"
-#include "kernels/cuda/select/visit.cuh"
 
 namespace tombola::kernels::cuda {
-
-/// A count or a weight in rank order, in registers.
-template <Measure measure>
-class RankQuery {
- public:
-  __device__ explicit RankQuery(const Query& query)
-      : range_(overlap(query.survivors, query.window)), weigher_(query.weigher) {}
-
-  __device__ Key order_key(Key key) const { return range_.contains(key) ? key : no_key; }
-
-  __device__ std::uint64_t amount(Key key) const {
-    return measure == Measure::count ? 1 : weigher_.weight(value_of(key));
-  }
-
- private:
-  KeyRange range_;
-  Weigher weigher_;
-};
-
-/// A weight in id order, in registers.
-class DrawQuery {
- public:
-  __device__ explicit DrawQuery(const Query& query)
-      : survivors_(query.survivors), window_(query.window), weigher_(query.weigher) {}
-
-  __device__ Key order_key(Key key) const {
-    const Key by_id = make_key(0, token_of(key));
-    return survivors_.contains(key) && window_.contains(by_id) ? by_id : no_key;
-  }
-
-  __device__ std::uint64_t amount(Key key) const { return weigher_.weight(value_of(key)); }
-
- private:
-  KeyRange survivors_;
-  KeyRange window_;
-  Weigher weigher_;
-};
-
-struct AnyQuery {
-  const Query& query;
-
-  __device__ Key order_key(Key key) const { return order_key_in(query, key); }
-  __device__ std::uint64_t amount(Key key) const { return amount_in(query, key); }
-};
 
 /// Finds, among the few collected tokens, the one at which the amounts reach `wanted`.
 __device__ inline void select_collected(int count, std::uint64_t wanted) {
@@ -130,34 +88,108 @@ __device__ inline void run_narrow(const Pass& pass, const ListQuery query) {
   } else {
     report_extent_of_bucket(pass, chosen);
   }
+  sync_cta();
 }
 
-/// Returns false, having done nothing, unless the query is one that the common stages ask.
-__device__ inline bool run_common_narrow(const Pass& pass) {
+/// Whether the query is one that the common stages ask, and has a loop of its own.
+__device__ inline bool is_common(const Query& query) {
+  return asks(query, Order::rank, Measure::weight) || asks(query, Order::id, Measure::weight) ||
+         asks(query, Order::rank, Measure::count);
+}
+
+/// `run_narrow` for a query that `is_common`.
+__device__ inline void run_common_narrow(const Pass& pass) {
   const Query& query = pass.query;
-  if (asks(query, Order::rank, Measure::weight)) {
-    run_narrow(pass, RankQuery<Measure::weight>(query));
-  } else if (asks(query, Order::id, Measure::weight)) {
+  if (query.order == Order::id) {
     run_narrow(pass, DrawQuery(query));
-  } else if (asks(query, Order::rank, Measure::count)) {
-    run_narrow(pass, RankQuery<Measure::count>(query));
+  } else if (query.measure == Measure::weight) {
+    run_narrow(pass, RankQuery<Measure::weight>(query));
   } else {
-    return false;
+    run_narrow(pass, RankQuery<Measure::count>(query));
   }
-  return true;
 }
 
-__device__ inline void run_sort_query(const Pass& pass) {
+namespace leader {
+
+struct Selected {
+  Key key;              ///< `no_key` if the goal was not reached.
+  std::uint64_t total;  ///< Set in that case, if the query measures weight.
+};
+
+__device__ __noinline__ inline Totals reported_totals(bool whole_cluster) {
+  const int warps = (whole_cluster ? cluster_size() : 1) * worker_warps;
+  Totals mine;
+  for (int warp = lane(); warp < warps; warp += warp_size)
+    add_to(mine, workspace().warp_totals[warp]);
+  return warp_totals(mine);
+}
+
+/// The leader's part of `run_narrow`. Leaves what remains of the goal in the pass, and returns the
+/// total.
+__device__ inline std::uint64_t choose_bucket(Goal goal) {
   Workspace& space = workspace();
-  visit_list(pass, [&](Key key) {
-    const Key order_key = order_key_in(pass.query, key);
-    if (order_key == no_key) return;
-    const int place = atomicAdd(&space.collected, 1);
-    space.few[place] = key;
-    space.few_order_keys[place] = order_key;
-  });
-  sync_workers();
-  sort_few(space.few_order_keys, space.few, space.collected);
+  sync_cta();
+  const uint4 low = four_of(space.tally.low);
+  const uint4 high = four_of(space.tally.high);
+  const auto joined = [](unsigned upper, unsigned lower) {
+    return (std::uint64_t{upper} << 32) | lower;
+  };
+  const std::uint64_t first = joined(high.x, low.x);
+  std::uint64_t sums[] = {first, joined(high.y, low.y), joined(high.z, low.z),
+                          joined(high.w, low.w)};
+  const std::uint64_t total = warp_sum_narrow(sums[0] + sums[1] + sums[2] + sums[3]);
+  accumulate(sums);
+  const std::uint64_t wanted = goal.amount(total);
+  std::uint64_t before = sums[0] - first;
+  if (lane() == 0 && total < wanted) space.found.index = -1;
+  if (before < wanted && wanted <= sums[3]) {
+    int bucket = 4 * lane();
+#pragma unroll
+    for (int i = 0; i < 3; ++i) {
+      if (sums[i] >= wanted) continue;
+      before = sums[i];
+      ++bucket;
+    }
+    space.found.index = bucket;
+    workspace().pass.goal = {.value = wanted - before};
+  }
+  __syncwarp();
+  sync_cta();
+  return total;
 }
 
+/// Makes the extent that the workers reported the query's window.
+__device__ __noinline__ inline KeyRange take_reported_extent(bool whole_cluster) {
+  const Totals totals = reported_totals(whole_cluster);
+  write_once([&] { workspace().pass.query.window = {totals.first, totals.last}; });
+  return {totals.first, totals.last};
+}
+
+/// Picks a bucket by histogram, and one within that, until it holds few tokens. `begin` makes the
+/// workers call `run_narrow`. It overwrites the query's window, which no stage sets for `select`.
+template <class Begin>
+__device__ inline Selected narrow_list(Goal goal, KeyRange extent, const Begin& begin) {
+  Workspace& space = workspace();
+  while (true) {
+    const Buckets buckets(extent, tally_buckets);
+    clear_tally();
+    clear_few(space.few_order_keys);
+    write_once([&] {
+      workspace().pass.buckets = buckets;
+      space.collected = 0;
+      space.selected = no_key;
+    });
+    begin();
+    const std::uint64_t total = choose_bucket(goal);
+    sync_cta();
+    if (space.collected <= few_capacity) {
+      write_once([] { workspace().pass.query.window = {}; });
+      return {space.selected, total};
+    }
+    goal = workspace().pass.goal;
+    extent = take_reported_extent(false);
+  }
+}
+
+}  // namespace leader
 }  // namespace tombola::kernels::cuda

@@ -2,7 +2,7 @@
 
 // How the workers sort a few keys: by comparing each with all the others.
 
-#include "kernels/cuda/workspace.cuh"
+#include "kernels/cuda/select/visit.cuh"
 
 namespace tombola::kernels::cuda {
 
@@ -69,6 +69,20 @@ __device__ inline void sort_few(const Key* order_keys, const Key* keys, int coun
                                      : workspace().by_id + (before >> 16);
     if (lane() % lanes_per_key < 2 && mine != no_key) *out = keys[index];
   }
+}
+
+/// Sorts the query's listed tokens, which are few, in the query's order.
+__device__ inline void run_sort_query(const Pass& pass) {
+  Workspace& space = workspace();
+  visit_list(pass, [&](Key key) {
+    const Key order_key = order_key_in(pass.query, key);
+    if (order_key == no_key) return;
+    const int place = atomicAdd(&space.collected, 1);
+    space.few[place] = key;
+    space.few_order_keys[place] = order_key;
+  });
+  sync_workers();
+  sort_few(space.few_order_keys, space.few, space.collected);
 }
 
 }  // namespace tombola::kernels::cuda

@@ -16,11 +16,35 @@ inline constexpr float sampled_tail = 0x1p26F;
 
 /// The weight of a logit in those units.
 __device__ inline float sampled_weight(const Weigher& weigher, float units, float logit) {
-  return fminf(exp2f((logit - weigher.top) * weigher.scale) * units, 4 * sampled_tail);
+  return fminf(quick_exp2((logit - weigher.top) * weigher.scale) * units, 4 * sampled_tail);
 }
 
 __device__ inline float sample_units(const Pass& pass) {
   return __fdividef(sample_stride * sampled_tail, pass.left_out);
+}
+
+// In bf16, thousands of tokens share each value near the end of a large nucleus, which is more than
+// the list holds. Ties rank by id, so the sample spreads them by id over the gap to the next lower
+// bf16 value. A bucket's edge then stands for a value and an id.
+
+/// The floats from one bf16 value to the next.
+inline constexpr unsigned bf16_gap = 1 << 16;
+
+/// How many floats lower the sample counts a token.
+__device__ inline unsigned tie_offset(const Pass& pass, Token token) {
+  const float share = __fdividef(static_cast<float>(token), static_cast<float>(pass.scan.row.size));
+  return pass.breaks_ties ? __float2uint_rz(share * (bf16_gap - 1)) : 0;
+}
+
+/// The lowest rank key that the sample counts in a bucket.
+__device__ inline Key last_sampled_in(const Pass& pass, int bucket) {
+  const Key edge = pass.buckets.last_of(bucket);
+  if (!pass.breaks_ties || edge == no_key) return edge;
+  const auto bits = static_cast<unsigned>(edge >> 32);
+  // The ordered bits of a bf16 value end in zeros if it is positive, and else in ones.
+  const unsigned offset = (bits >> 31 != 0 ? 0 - bits : ~bits) % bf16_gap;
+  return bound_of(bits + offset,
+                  static_cast<Token>(std::uint64_t{offset} * pass.scan.row.size / bf16_gap));
 }
 
 /// Fills this CTA's histogram with rough weights. `locate_bracket` follows.
@@ -31,6 +55,7 @@ __device__ inline void run_sample(const WorkerPlace& place, const Pass& pass) {
   const int step = place.warps * warp_size * sample_stride;
   const int first = (place.warp * warp_size + lane()) / lanes_per_group * lanes_per_group;
   std::uint32_t* const sums = workspace().histogram.low;
+  const bool is_unedited = pass.scan.row.is_unedited();
   float lowest_bucket = 0;  // Often most of the row, which would queue for one atomic.
   clear_histogram();
 #pragma unroll 1
@@ -38,15 +63,17 @@ __device__ inline void run_sample(const WorkerPlace& place, const Pass& pass) {
        index * vec_size < pass.scan.row.size; index += step) {
     prefetch_vec(pass.scan.row, index + step);
     prefetch_vec(pass.scan.row, index + 2 * step);
-    const Vec8 vec = read_vec(pass.scan.row, index);
+    const Vec8 vec =
+        is_unedited ? read_unedited(pass.scan.row, index) : read_vec(pass.scan.row, index);
+    const unsigned offset = tie_offset(pass, index * vec_size);
 #pragma unroll
     for (const float logit : vec.logits) {
       const float weight = sampled_weight(weigher, units, logit);
-      if (const int bucket = buckets.of_value(logit); bucket != Buckets::most - 1) {
-        atomicAdd(sums + bucket, __float2uint_rn(weight));
-      } else {
-        lowest_bucket += weight;
-      }
+      const unsigned bits = __float_as_uint(logit);
+      const float spread = __uint_as_float(logit > 0 ? bits - offset : bits + offset);
+      const int bucket = buckets.of_value(spread);
+      if (bucket != Buckets::most - 1) atomicAdd(sums + bucket, __float2uint_rn(weight));
+      lowest_bucket += bucket == Buckets::most - 1 ? weight : 0;
     }
   }
   const unsigned sum = __reduce_add_sync(all_lanes, __float2uint_rn(lowest_bucket));
@@ -56,7 +83,7 @@ __device__ inline void run_sample(const WorkerPlace& place, const Pass& pass) {
 /// Finds the last bucket that is surely inside the nucleus and the first by which it has surely
 /// ended. The tail is what is estimated, since its tokens are light and their sum varies little.
 __device__ inline void locate_bracket(const Pass& pass) {
-  constexpr float deviations = 3.5F;
+  constexpr float deviations = 3.2F;
   const ulonglong2 mine = merged_histogram(pass);
   const WorkerSum sum = sum_over_workers(mine.x + mine.y);
   std::uint64_t tail = sum.total - sum.before;
@@ -80,30 +107,35 @@ __device__ inline void locate_bracket(const Pass& pass) {
 }
 
 /// Overwrites the summary's block sums with the weights of the survivors that rank before the
-/// query's window, and lists those within it.
+/// query's window, and lists those within it. The window starts with a whole vector.
 __device__ inline void run_split(const WorkerPlace& place, const Pass& pass) {
   const RowSource& row = pass.scan.row;
-  const KeyRange doubtful = overlap(pass.query.survivors, pass.query.window);
-  const KeyBounds sure(overlap(pass.query.survivors, {nan_key, doubtful.first + 1}));
+  const KeyBounds bounds(overlap(pass.query.survivors, {nan_key, pass.query.window.last}));
+  const Key first_doubtful = pass.query.window.first;
+  const auto doubtful_bits = static_cast<unsigned>(first_doubtful >> 32);
+  const float tied = from_ordered_bits(doubtful_bits);
+  const float above = from_ordered_bits(doubtful_bits + 1);
   const Weigher weigher = pass.query.weigher;
-  const float low = value_of(doubtful.last);
-  const float high = doubtful.first >= doubtful.last ? value_of(doubtful.first) : -infinity;
   std::uint64_t total = 0;
   sweep(row, share_of(place, row), -infinity, [&](Vec8 vec, int block) {
     const Token first = block * block_size + lane() * vec_size;
-    if (vec.within(low, high) != 0) {
-      Vec8 copy = vec;
-      const Interval listed = KeyBounds(doubtful).clip(copy, first);
-      if (const unsigned hits = copy.within(listed.low, listed.high); hits != 0) {
-        list_from_cluster(place.home, copy, first, hits);
-      }
-    }
-    const Interval kept = sure.clip(vec, first);
+    const Interval kept = bounds.clip(vec, first);
+    const bool wins_ties =
+        static_cast<unsigned>(first) < static_cast<unsigned>(token_of(first_doubtful));
+    const float lowest_sure = wins_ties ? tied : above;
+    Vec8 sure;
+    unsigned doubtful = 0;
 #pragma unroll
-    for (float& logit : vec.logits) logit = kept.contains(logit) ? logit : -infinity;
-    const std::uint64_t block_sum = warp_sum(weigh_vec(vec, weigher));
+    for (int i = 0; i < vec_size; ++i) {
+      const float logit = vec.logits[i];
+      sure.logits[i] =
+          Interval{fmaxf(lowest_sure, kept.low), kept.high}.contains(logit) ? logit : -infinity;
+      if (logit < lowest_sure && kept.contains(logit)) doubtful |= 1U << i;
+    }
+    const std::uint64_t block_sum = warp_sum(weigh_vec(sure, weigher));
     if (lane() == 0) place.summary.block_sums[block] = block_sum;
     total += block_sum;
+    if (doubtful != 0) list_from_cluster(place.home, vec, first, doubtful);
   });
   if (lane() == 0) place.home.warp_totals[place.warp].amount = total;
 }

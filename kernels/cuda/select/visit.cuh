@@ -152,6 +152,10 @@ __device__ inline bool asks(const Query& query, Order order, Measure measure) {
   return query.order == order && query.measure == measure;
 }
 
+__device__ inline bool has_window(const Query& query) {
+  return query.window.first != nan_key || query.window.last != no_key;
+}
+
 __device__ inline void run_probabilities(const WorkerPlace& place, const Pass& pass) {
   const int vecs = (pass.scan.row.size + vec_size - 1) / vec_size;
   for (int index = place.warp * warp_size + lane(); index < vecs;

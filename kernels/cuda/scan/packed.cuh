@@ -1,0 +1,85 @@
+#pragma once
+
+// Logits as they are in memory: a 32-bit word holds one f32, or two 16-bit logits side by side.
+
+#include <cuda_fp16.h>
+
+#include "kernels/cuda/launch.hpp"
+
+namespace tombola::kernels::cuda {
+
+/// The logit in a word. For the 16-bit types, `half` says which of the two.
+__device__ inline float logit_in(unsigned word, int half, DType dtype) {
+  if (dtype == DType::f32) return __uint_as_float(word);
+  if (dtype == DType::bf16) return __uint_as_float(half == 0 ? word << 16 : word & 0xFFFF0000);
+  return __half2float(__ushort_as_half(static_cast<unsigned short>(word >> (16 * half))));
+}
+
+/// A word whose logits are negative infinity.
+__device__ constexpr unsigned banned_word(DType dtype) {
+  if (dtype == DType::f32) return 0xFF800000;
+  return dtype == DType::f16 ? 0xFC00FC00 : 0xFF80FF80;
+}
+
+// These maxima and minima give a NaN if either side is one, so that a row's maximum shows whether
+// it holds any.
+
+__device__ inline float max_or_nan(float a, float b) {
+  float result;
+  asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+  return result;
+}
+
+__device__ inline float min_or_nan(float a, float b) {
+  float result;
+  asm("min.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+  return result;
+}
+
+template <DType dtype>
+__device__ inline unsigned packed_max(unsigned a, unsigned b) {
+  unsigned result;
+  if constexpr (dtype == DType::f32) {
+    result = __float_as_uint(max_or_nan(__uint_as_float(a), __uint_as_float(b)));
+  } else if constexpr (dtype == DType::f16) {
+    asm("max.NaN.f16x2 %0, %1, %2;" : "=r"(result) : "r"(a), "r"(b));
+  } else {
+    asm("max.NaN.bf16x2 %0, %1, %2;" : "=r"(result) : "r"(a), "r"(b));
+  }
+  return result;
+}
+
+/// Bans the logits of a word whose sign bit is set in `signs`, unless they are NaNs. It takes their
+/// minimum with an infinity of that sign.
+template <DType dtype>
+__device__ inline unsigned packed_ban(unsigned word, unsigned signs) {
+  const unsigned limit =
+      banned_word(dtype) & (signs | (dtype == DType::f32 ? ~0U >> 1 : 0x7FFF7FFF));
+  unsigned result;
+  if constexpr (dtype == DType::f32) {
+    result = __float_as_uint(min_or_nan(__uint_as_float(word), __uint_as_float(limit)));
+  } else if constexpr (dtype == DType::f16) {
+    asm("min.NaN.f16x2 %0, %1, %2;" : "=r"(result) : "r"(word), "r"(limit));
+  } else {
+    asm("min.NaN.bf16x2 %0, %1, %2;" : "=r"(result) : "r"(word), "r"(limit));
+  }
+  return result;
+}
+
+/// Loads four words, which pass through L1 without pushing out the leader warp's stack.
+__device__ inline uint4 load_streaming(const uint4* address) {
+  uint4 words;
+  asm volatile("ld.global.L1::evict_first.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
+               : "l"(address));
+  return words;
+}
+
+inline constexpr int sector_bytes = 32;
+
+/// Starts a sector on its way to L2.
+__device__ inline void prefetch(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+}  // namespace tombola::kernels::cuda
