@@ -53,7 +53,8 @@ inline constexpr int most_raw_blocks = 1080;
 struct alignas(16) PlainScan {
   const void* logits = nullptr;
   std::int32_t size =
-      0;             ///< 0 unless the row is plain: in whole aligned vectors, and scanned as it is.
+      0;  ///< 0 unless the row is plain: in whole aligned vectors, and scanned as it is.
+  std::int32_t row_size = 0;
   float scale = 0;   ///< If not 0, the scan weighs the blocks too.
   float lowest = 0;  ///< As in `Weigher`.
   DType dtype = DType::f32;
@@ -64,9 +65,7 @@ struct ScanDescriptor {
   PlainScan plain;
   RowSource row;
   bool defers_edits = false;  ///< The maxima are then upper bounds.
-  /// Whether the unedited logits, in aligned words, show which tokens may reach a floor.
-  bool gathers_plainly = false;
-
+  bool in_vectors = false;    ///< The row is whole, aligned vectors.
   /// Whether the scan also weighs the row at temperature 1, for raw logprobs. It is then unedited.
   bool weighs_raw = false;
 
@@ -84,11 +83,11 @@ struct ScanDescriptor {
     const bool only_lowers = !row.rule.may_raise && !row.rule.only_allowed;
     scan.defers_edits =
         may_defer && row.slot.marked != nullptr && opening.mass_scale == 0 && only_lowers;
-    const bool in_vectors = row.mask == nullptr && is_aligned(row.logits) && row.size % 8 == 0;
-    scan.gathers_plainly = in_vectors && only_lowers;
+    scan.in_vectors = is_aligned(row.logits) && row.size % 8 == 0;
     scan.plain.logits = row.logits;
+    scan.plain.row_size = row.size;
     scan.plain.dtype = row.dtype;
-    if (in_vectors && !scan.applies_edits()) scan.plain.size = row.size;
+    if (scan.in_vectors && row.mask == nullptr && !scan.applies_edits()) scan.plain.size = row.size;
     if (opening.mass_scale != 0) {
       scan.plain.scale = opening.mass_scale;
       scan.plain.lowest = Weigher::make(0, opening.mass_scale).lowest;

@@ -74,13 +74,6 @@ __device__ inline Key warp_max(Key key) {
 
 __device__ inline Key warp_min(Key key) { return ~warp_max(~key); }
 
-/// Of a block's weights, eight to a lane.
-__device__ inline std::uint64_t warp_sum(SplitInteger mine) {
-  const SplitInteger sum{__reduce_add_sync(all_lanes, mine.high),
-                         __reduce_add_sync(all_lanes, mine.low)};
-  return sum.joined(block_size);
-}
-
 /// The sum over this lane and those before it.
 template <class T>
 __device__ inline T warp_running_sum(T value) {

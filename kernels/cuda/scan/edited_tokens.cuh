@@ -24,43 +24,29 @@ __device__ inline EditedToken* edited_tokens() {
   return reinterpret_cast<EditedToken*>(workspace().list + few_capacity);
 }
 
-/// A thread's places in the list. Those of a warp's lanes lie far apart, since neighbours would
-/// queue for the atomics of one group or block.
-struct ListShare {
-  int first;
-  int end;
-  int stride;
-
-  static __device__ ListShare of(int count) {
-    const int per_lane = (count + warp_size - 1) / warp_size | 1;
-    return {lane() * per_lane + warp_index(), min((lane() + 1) * per_lane, count),
-            scanning_warps(is_first_scan())};
-  }
-};
-
 /// Loads and edits the logits of the listed tokens, and raises their groups' maxima to them.
 __device__ inline void edit_listed(int count) {
   constexpr int at_once = 3;
   const RowSource& row = workspace().pass.scan.row;
-  const ListShare share = ListShare::of(count);
+  const int stride = scanning_warps(is_first_scan()) * warp_size;
 #pragma unroll 1
-  for (int first = share.first; first < share.end; first += at_once * share.stride) {
+  for (int first = static_cast<int>(threadIdx.x); first < count; first += at_once * stride) {
     Token tokens[at_once];
     Edit edits[at_once];
     unsigned allowed[at_once];
     float logits[at_once];
 #pragma unroll
     for (int i = 0; i < at_once; ++i) {
-      const int place = first + i * share.stride;
-      tokens[i] = edited_tokens()[place < share.end ? place : first].token;
+      const int place = first + i * stride;
+      tokens[i] = edited_tokens()[place < count ? place : first].token;
       edits[i] = load_edit(row.slot, tokens[i]);
       allowed[i] = row.mask != nullptr ? __ldcg(row.mask + tokens[i] / 32) : ~0U;
     }
     read_unedited_logits(row, tokens, logits);
 #pragma unroll
     for (int i = 0; i < at_once; ++i) {
-      const int place = first + i * share.stride;
-      if (place >= share.end) break;
+      const int place = first + i * stride;
+      if (place >= count) break;
       const float limit = (allowed[i] >> (tokens[i] & 31) & 1) != 0 ? FLT_MAX : -infinity;
       const float logit = row.rule.apply(fminf(logits[i], limit), edits[i]);
       edited_tokens()[place].logit = logit;
@@ -72,9 +58,12 @@ __device__ inline void edit_listed(int count) {
 /// Adds the weights of the listed tokens to their blocks' sums.
 __device__ inline void weigh_listed(int count) {
   const Summary& summary = workspace().summary;
-  const ListShare share = ListShare::of(count);
+  // A warp's lanes take places far apart, since neighbours would queue for one block's atomics.
+  const int per_lane = (count + warp_size - 1) / warp_size | 1;
+  const int end = min((lane() + 1) * per_lane, count);
+  const int warps = scanning_warps(is_first_scan());
 #pragma unroll 1
-  for (int place = share.first; place < share.end; place += share.stride) {
+  for (int place = lane() * per_lane + warp_index(); place < end; place += warps) {
     const EditedToken edited = edited_tokens()[place];
     const int block = edited.token / block_size;
     const float top = block_top(from_ordered_bits(summary.block_maxima[block]));
@@ -133,7 +122,10 @@ __device__ __noinline__ inline int edit_tokens_of_cta(bool weighs) {
       sync_scan(first_scan);
       const int count = min(total - done, edited_capacity);
       edit_listed(count);
-      if (weighs) weigh_listed(count);
+      if (weighs) {
+        sync_scan(first_scan);
+        weigh_listed(count);
+      }
       sync_scan(first_scan);
       ++batches;
       done += edited_capacity;

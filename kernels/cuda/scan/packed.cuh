@@ -53,8 +53,10 @@ __device__ inline unsigned packed_max(unsigned a, unsigned b) {
 /// minimum with an infinity of that sign.
 template <DType dtype>
 __device__ inline unsigned packed_ban(unsigned word, unsigned signs) {
-  const unsigned limit =
-      banned_word(dtype) & (signs | (dtype == DType::f32 ? ~0U >> 1 : 0x7FFF7FFF));
+  unsigned limit;  // (signs | magnitudes) & banned, which the compiler makes two instructions.
+  asm("lop3.b32 %0, %1, %2, %3, 0xA8;"
+      : "=r"(limit)
+      : "r"(signs), "n"(dtype == DType::f32 ? 0x7FFFFFFF : 0x7FFF7FFF), "r"(banned_word(dtype)));
   unsigned result;
   if constexpr (dtype == DType::f32) {
     result = __float_as_uint(min_or_nan(__uint_as_float(word), __uint_as_float(limit)));

@@ -96,73 +96,65 @@ __device__ inline Seen scan_plain(const void* logits, int size, ScanPlace place,
   }
 }
 
-/// A group's bits of the row's mask and slot.
-struct GroupBits {
-  unsigned allowed = ~0U;
-  unsigned marked = 0;
+/// The scan of a row that is not plain keeps this much of each warp's tiles on its way to L2.
+inline constexpr int bytes_ahead = 4096;
 
-  static __device__ GroupBits of(const ScanDescriptor& scan, int group) {
-    GroupBits bits;
-    if (group * group_size >= scan.row.size) return bits;
-    if (scan.row.mask != nullptr) bits.allowed = __ldcg(scan.row.mask + group);
-    if (scan.applies_edits()) bits.marked = __ldcg(scan.row.slot.marked + group);
-    return bits;
-  }
-};
+/// Starts on those at once, since the code of that scan may itself have to come from memory.
+__device__ inline void prefetch_first_tiles(const PlainScan& plain, ScanPlace place) {
+  const ChunkedRow row = ChunkedRow::of(plain.logits, plain.row_size, plain.dtype);
+  const int bytes = tile_size * static_cast<int>(size_in_bytes(plain.dtype));
+  row.prefetch_bytes(place.warp * bytes, bytes);
+  if (bytes < bytes_ahead) row.prefetch_bytes((place.warp + place.warps) * bytes, bytes);
+}
 
 /// Scans a warp's tiles of any row: unaligned, masked or edited. It needs more registers than
 /// `scan_plain`, so the next tiles wait in L2 instead.
 template <ScanKind kind, DType dtype>
-__device__ __noinline__ inline Seen scan_tiles() {
-  constexpr int tiles_ahead = 4096 / WarpTile<dtype>::bytes;
+__device__ __noinline__ inline Seen scan_any() {
+  constexpr bool has_bits = kind == ScanKind::any;
+  constexpr int bytes = WarpTile<dtype>::bytes;
   const ScanDescriptor& scan = workspace().pass.scan;
-  for (int i = 0; i < tiles_ahead; ++i) {
-    const ScanPlace place = place_in_scan(is_first_scan());
-    WarpTile<dtype>::prefetch_tile(ChunkedRow::of(scan.row), place.warp + i * place.warps);
-  }
-  if (kind == ScanKind::any && scan.applies_edits()) {
+  __syncwarp();
+  if (has_bits && scan.applies_edits()) {
     const int listed = edit_tokens_of_cta(false);
     if (threadIdx.x == 0) workspace().edited_listed = listed;
   }
 
   const ScanPlace place = place_in_scan(is_first_scan());
-  const ChunkedRow row = ChunkedRow::of(scan.row);
-  Seen seen;
-  const auto bits_of = [&](int tile) {
-    return kind == ScanKind::any ? GroupBits::of(scan, tile * warp_size + lane()) : GroupBits{};
-  };
-  GroupBits next = bits_of(place.warp);
-#pragma unroll 1
-  for (int tile = place.warp; tile * tile_size < scan.row.size; tile += place.warps) {
+  const ChunkedRow row = ChunkedRow::of(scan.row.logits, scan.row.size, dtype);
+  const int groups = (scan.row.size + group_size - 1) / group_size;
+  const int edited_groups = has_bits && scan.applies_edits() ? groups : 0;
+  const int masked_groups = has_bits && scan.row.mask != nullptr ? groups : 0;
+  unsigned next_allowed = ~0U;
+  unsigned next_marked = 0;
+  const auto load_bits = [&](int tile) {
     const int group = tile * warp_size + lane();
-    const GroupBits bits = next;
-    WarpTile<dtype>::prefetch_tile(row, tile + tiles_ahead * place.warps);
-    next = bits_of(tile + place.warps);
+    next_allowed = group < masked_groups ? __ldcg(scan.row.mask + group) : ~0U;
+    next_marked = group < edited_groups ? __ldcg(scan.row.slot.marked + group) : 0;
+  };
+  load_bits(place.warp);
+  Seen seen;
+#pragma unroll 1
+  for (int tile = place.warp; tile * warp_size < groups; tile += place.warps) {
+    const int group = tile * warp_size + lane();
+    row.prefetch_bytes(tile * bytes + place.warps * bytes_ahead, bytes);
     WarpTile<dtype> logits;
     logits.load_any(row, tile);
-    const unsigned best_edited = bits.marked != 0 ? workspace().summary.group_maxima[group] : 0;
-    const unsigned banned = scan.row.rule.only_allowed ? ~0U : ~bits.allowed | bits.marked;
-    if (kind == ScanKind::any && __any_sync(all_lanes, banned != 0)) logits.ban(banned, row);
-    summarise_tile<kind>(logits, group, max(saturated_bits(logits.group_maximum()), best_edited),
-                         seen);
+    const unsigned best_edited = next_marked != 0 ? workspace().summary.group_maxima[group] : 0;
+    const unsigned banned = scan.row.rule.only_allowed ? ~0U : ~next_allowed | next_marked;
+    if (has_bits && __any_sync(all_lanes, banned != 0)) logits.ban(banned, row);
+    const unsigned maximum = max(saturated_bits(logits.group_maximum()), best_edited);
+    load_bits(tile + place.warps);
+    summarise_tile<kind>(logits, group, maximum, seen);
   }
+  if (has_bits && scan.applies_edits() && scan.plain.scale != 0) weigh_edited_tokens();
   return seen;
 }
 
 template <ScanKind kind>
-__device__ inline Seen scan_tiles(DType dtype) {
-  if (dtype == DType::f32) return scan_tiles<kind, DType::f32>();
-  return dtype == DType::f16 ? scan_tiles<kind, DType::f16>() : scan_tiles<kind, DType::bf16>();
-}
-
-/// Scans a row that is not plain, or a warp's share of a plain one again.
-__device__ __noinline__ inline Seen scan_any() {
-  const ScanDescriptor& scan = workspace().pass.scan;
-  __syncwarp();
-  if (scan.weighs_raw) return scan_tiles<ScanKind::raw_as_well>(scan.row.dtype);
-  const Seen seen = scan_tiles<ScanKind::any>(scan.row.dtype);
-  if (scan.applies_edits() && scan.plain.scale != 0) weigh_edited_tokens();
-  return seen;
+__device__ inline Seen scan_any(DType dtype) {
+  if (dtype == DType::f32) return scan_any<kind, DType::f32>();
+  return dtype == DType::f16 ? scan_any<kind, DType::f16>() : scan_any<kind, DType::bf16>();
 }
 
 __device__ inline void report(int index, const Seen& seen) {
@@ -182,12 +174,17 @@ template <class Wait>
 __device__ inline void run_scan(const PlainScan& plain, bool first, const Wait& wait) {
   const ScanPlace place = place_in_scan(first);
   const void* const logits = plain.logits;
+  if (plain.size == 0) prefetch_first_tiles(plain, place);
   Seen seen = plain.dtype == DType::f32 ? scan_plain<DType::f32>(logits, plain.size, place, wait)
               : plain.dtype == DType::f16
                   ? scan_plain<DType::f16>(logits, plain.size, place, wait)
                   : scan_plain<DType::bf16>(logits, plain.size, place, wait);
-  const PlainScan& same = workspace().pass.scan.plain;
-  if (__any_sync(all_lanes, same.size == 0 || seen.best == highest_finite_bits)) seen = scan_any();
+  // A warp that met an infinite logit in a plain row does its tiles again.
+  const ScanDescriptor& scan = workspace().pass.scan;
+  if (__any_sync(all_lanes, scan.plain.size == 0 || seen.best == highest_finite_bits)) {
+    seen = scan.weighs_raw ? scan_any<ScanKind::raw_as_well>(scan.row.dtype)
+                           : scan_any<ScanKind::any>(scan.row.dtype);
+  }
   const int index = cluster_rank() * cta_warps + warp_index();
   report(index, seen);
   if (!first && warp_index() == 0) report(index + worker_warps, {});

@@ -3,6 +3,7 @@
 // Reads a row eight consecutive logits at a time, which is a lane's share of a block.
 
 #include "kernels/cuda/scan/packed.cuh"
+#include "kernels/cuda/scan/weight_sum.cuh"
 
 namespace tombola::kernels::cuda {
 
@@ -43,14 +44,11 @@ struct Vec8 {
   }
 };
 
-__device__ inline SplitInteger weigh_vec(const Vec8& vec, const Weigher& weigher) {
-  SplitInteger sum;
+__device__ inline std::uint64_t weigh_vec(const Vec8& vec, const Weigher& weigher) {
+  WeightSum sum;
 #pragma unroll
-  for (const float logit : vec.logits) {
-    const SplitInteger weight = weigher.split_weight(logit);
-    sum = {sum.high + weight.high, sum.low + weight.low};
-  }
-  return sum;
+  for (const float logit : vec.logits) sum.add(weigher, logit);
+  return sum.total(vec_size);
 }
 
 /// Eight logits as they are in memory. The 16-bit types fill only `first`.
@@ -148,7 +146,7 @@ __device__ inline void read_unedited_logits(const RowSource& row, const Token (&
   }
 }
 
-// Bits and slots are read from L2, because a chain changes its slot while the kernel runs.
+// Bits are read from L2, where a chain changes them with atomics while the kernel runs.
 
 /// A vector's bits, of a mask or a slot that may be absent.
 __device__ inline unsigned byte_of(const RowSource& row, const std::uint32_t* bits, int index,
@@ -157,9 +155,11 @@ __device__ inline unsigned byte_of(const RowSource& row, const std::uint32_t* bi
   return __ldcg(reinterpret_cast<const unsigned char*>(bits) + index);
 }
 
+/// An entry passes through L1, so that its three words make one request to L2. That is safe in a
+/// chain too, where a barrier lies between a change and the reads.
 __device__ inline Edit load_edit(const EditSlot& slot, Token token) {
   const Edit* entry = slot.table + token;
-  return {__ldcg(&entry->bias), __ldcg(&entry->dry), __ldcg(&entry->marks)};
+  return {__ldca(&entry->bias), __ldca(&entry->dry), __ldca(&entry->marks)};
 }
 
 /// Applies a token's edit, if it has one. The row has a slot.

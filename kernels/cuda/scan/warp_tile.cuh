@@ -3,46 +3,13 @@
 // A warp tile: 1,024 consecutive logits in a warp's registers. Eight lanes share each of its four
 // blocks. A lane loads them in chunks of 16 bytes, and each of its chunks is in another group.
 
+#include "kernels/cuda/scan/chunked_row.cuh"
 #include "kernels/cuda/workspace.cuh"
 
 namespace tombola::kernels::cuda {
 
 inline constexpr int blocks_per_tile = tile_size / block_size;
 inline constexpr int lanes_per_block = warp_size / blocks_per_tile;
-
-/// Whether a float becomes a 64-bit integer sooner than a split one. It rounds the same way. GPUs
-/// with little double precision are slow at it.
-#if __CUDA_ARCH__ == 900
-inline constexpr bool converts_quickly = true;
-#else
-inline constexpr bool converts_quickly = false;
-#endif
-
-/// A row at any address, as the aligned chunks that hold it.
-struct ChunkedRow {
-  const uint4* chunks;
-  int skipped_bytes;  ///< Of the first chunk, before the row starts.
-  int end_bytes;      ///< Where the row ends, from the start of the first chunk.
-
-  static __device__ ChunkedRow of(const RowSource& row) {
-    const auto address = reinterpret_cast<std::uintptr_t>(row.logits);
-    const auto skipped = static_cast<int>(address % sizeof(uint4));
-    return {reinterpret_cast<const uint4*>(address - skipped), skipped,
-            skipped + row.size * static_cast<int>(size_in_bytes(row.dtype))};
-  }
-
-  /// The chunk in which the row ends, read no further than that and filled up with `filler`.
-  __device__ uint4 last_chunk(unsigned filler) const {
-    const auto* const from = reinterpret_cast<const unsigned*>(chunks + end_bytes / 16);
-    const auto word = [&](int i) {
-      const int bytes = end_bytes % 16 - 4 * i;
-      if (bytes >= 4) return __ldca(from + i);
-      if (bytes < 2) return filler;
-      return __ldca(reinterpret_cast<const unsigned short*>(from + i)) | (filler & 0xFFFF0000);
-    };
-    return {word(0), word(1), word(2), word(3)};
-  }
-};
 
 template <DType dtype>
 class WarpTile {
@@ -117,28 +84,14 @@ class WarpTile {
     }
   }
 
-  /// Starts a tile on its way to L2. It may lie past the row's end.
-  static __device__ void prefetch_tile(const ChunkedRow& row, int tile) {
-    const int length = min(row.end_bytes / 16 * 16 - tile * bytes, bytes);
-    const auto* const from = reinterpret_cast<const std::byte*>(row.chunks) + tile * bytes;
-#if __CUDA_ARCH__ >= 900
-    if (length > 0 && lane() == 0) {
-      asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(length));
-    }
-#else
-    for (int at = lane() * sector_bytes; at < length; at += warp_size * sector_bytes) {
-      prefetch(from + at);
-    }
-#endif
-  }
-
   /// Bans the tokens of this lane's group whose bits are set. A NaN stays.
   __device__ void ban(unsigned tokens, const ChunkedRow& row) {
     const unsigned rotated = __funnelshift_l(tokens, tokens, row.skipped_bytes / (wide ? 4 : 2));
 #pragma unroll
     for (int i = 0; i < chunks; ++i) {
+      const unsigned group = __shfl_sync(all_lanes, rotated, i, chunks);
       const unsigned bits =
-          __shfl_sync(all_lanes, rotated, i, chunks) >> (lane() % chunks * logits_per_chunk) & 0xFF;
+          wide ? group >> (lane() % chunks * 4) : __byte_perm(group, 0, 0x4440 + lane() % chunks);
       const auto ban_word = [&](unsigned& word, int index) {
         // One multiplication moves the bits of the word's tokens to the places of their signs.
         word =
@@ -198,23 +151,14 @@ class WarpTile {
   /// The sum of the weights in this lane's block, by each weigher. No logit is infinite.
   template <int count>
   __device__ void block_sums(const Weigher (&weighers)[count], std::uint64_t (&sums)[count]) const {
-    SplitInteger split[count];
-#pragma unroll
-    for (std::uint64_t& sum : sums) sum = 0;
+    WeightSum mine[count];
     visit_logits([&](float logit) {
 #pragma unroll
-      for (int i = 0; i < count; ++i) {
-        if constexpr (converts_quickly) {
-          sums[i] += __float2ull_rn(weighers[i].real_weight(logit));
-        } else {
-          const SplitInteger weight = weighers[i].split_weight(logit);
-          split[i] = {split[i].high + weight.high, split[i].low + weight.low};
-        }
-      }
+      for (int i = 0; i < count; ++i) mine[i].add(weighers[i], logit);
     });
 #pragma unroll
     for (int i = 0; i < count; ++i) {
-      if constexpr (!converts_quickly) sums[i] = split[i].joined(chunks * logits_per_chunk);
+      sums[i] = mine[i].total(chunks * logits_per_chunk);
 #pragma unroll
       for (int distance = 1; distance < lanes_per_block; distance *= 2) {
         sums[i] += __shfl_xor_sync(all_lanes, sums[i], distance);

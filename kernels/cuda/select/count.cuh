@@ -15,7 +15,7 @@ __device__ inline unsigned group_of(Key key) {
 
 template <DType dtype>
 __device__ inline int count_in_tiles(const RowSource& source, Key floor) {
-  const ChunkedRow row = ChunkedRow::of(source);
+  const ChunkedRow row = ChunkedRow::of(source.logits, source.size, dtype);
   const ScanPlace place = place_in_scan(false);
   const auto bound_in = [&](int tile) {
     const auto group = static_cast<unsigned>(tile * warp_size + lane());
@@ -31,7 +31,8 @@ __device__ inline int count_in_tiles(const RowSource& source, Key floor) {
       if (__any_sync(all_lanes, !isnan(bound))) visit(tile, bound);
     }
   };
-  visit_tiles([&](int tile, float /*bound*/) { WarpTile<dtype>::prefetch_tile(row, tile); });
+  constexpr int bytes = WarpTile<dtype>::bytes;
+  visit_tiles([&](int tile, float /*bound*/) { row.prefetch_bytes(tile * bytes, bytes); });
   int count = 0;
   visit_tiles([&](int tile, float bound) {
     WarpTile<dtype> logits;

@@ -136,7 +136,7 @@ __device__ inline void weigh_by_key(const WorkerPlace& place, const Pass& pass, 
     if (span.high == -infinity) return;
     const int bucket = buckets.of_key(make_key(span.high, first));
     if (bucket == buckets.of_key(make_key(span.low, first + vec_size - 1))) {
-      return run.add(bucket, weigh_vec(vec, weigher).joined(vec_size));
+      return run.add(bucket, weigh_vec(vec, weigher));
     }
 #pragma unroll 1
     for (unsigned kept = vec.from(-FLT_MAX); kept != 0; kept &= kept - 1) {

@@ -83,9 +83,9 @@ struct Places {
   }
 };
 
-/// A byte for each round, with a bit for each logit that reaches the floor.
+/// A byte for each round, with a bit for each logit that reaches the floor before its edit.
 template <DType dtype, int rounds>
-__device__ inline unsigned candidates_of_plain(const RowSource& row, Places places, float floor) {
+__device__ inline unsigned reaching_in_vectors(const RowSource& row, Places places, float floor) {
   const void* const logits = row.logits;
   const int size = row.size;
   PackedVec8 packed[rounds];
@@ -105,27 +105,47 @@ __device__ inline unsigned candidates_of_plain(const RowSource& row, Places plac
   return hits & valid;
 }
 
-template <int rounds>
-__device__ inline unsigned candidates_of_plain(const RowSource& row, Places places, float floor) {
-  if (row.dtype == DType::f32) return candidates_of_plain<DType::f32, rounds>(row, places, floor);
-  if (row.dtype == DType::f16) return candidates_of_plain<DType::f16, rounds>(row, places, floor);
-  return candidates_of_plain<DType::bf16, rounds>(row, places, floor);
-}
-
-/// The same for any row, with the tokens that an edit may raise and without those that are masked.
-__device__ __noinline__ inline unsigned candidates_of_any(Places places, float floor) {
+/// The same for a row that is not whole, aligned vectors.
+__device__ __noinline__ inline unsigned reaching_in_ragged(Places places, float floor) {
   const RowSource& row = workspace().pass.scan.row;
+  for (int i = 1; i < most_rounds; ++i) prefetch_vec(row, places.vec(i));
   unsigned hits = 0;
 #pragma unroll 1
   for (int i = 0; i < most_rounds && places.first + i * worker_threads < places.end; ++i) {
-    const int index = places.vec(i);
-    const unsigned marked = byte_of(row, row.slot.marked, index, 0);
-    const unsigned allowed =
-        byte_of(row, row.mask, index, 0xFF) & (row.rule.only_allowed ? marked : 0xFF);
-    const unsigned high = read_unedited(row, index).from(floor) | (row.rule.may_raise ? marked : 0);
-    hits |= (high & allowed) << (i * vec_size);
+    const PackedVec8 packed = load_ragged(row.logits, row.dtype, places.vec(i), row.size);
+    hits |= widen(packed, row.dtype).from(floor) << (i * vec_size);
   }
   return hits;
+}
+
+/// Those tokens, with the ones that an edit may raise and without the ones that are masked.
+template <int rounds>
+__device__ inline unsigned candidates(const ScanDescriptor& scan, Places places, float floor) {
+  const RowSource& row = scan.row;
+  Vec8Bits bits[rounds];
+  if (row.mask != nullptr || row.rule.only_allowed || row.rule.may_raise) {
+#pragma unroll
+    for (int i = 0; i < rounds; ++i) bits[i] = Vec8Bits::of(row, places.vec(i));
+  }
+  unsigned hits = 0;
+  if (!scan.in_vectors) {
+    hits = reaching_in_ragged(places, floor);
+  } else if (row.dtype == DType::f32) {
+    hits = reaching_in_vectors<DType::f32, rounds>(row, places, floor);
+  } else if (row.dtype == DType::f16) {
+    hits = reaching_in_vectors<DType::f16, rounds>(row, places, floor);
+  } else {
+    hits = reaching_in_vectors<DType::bf16, rounds>(row, places, floor);
+  }
+  unsigned allowed = 0;
+  unsigned marked = 0;
+#pragma unroll
+  for (int i = 0; i < rounds; ++i) {
+    allowed |= bits[i].allowed << (i * vec_size);
+    marked |= bits[i].marked << (i * vec_size);
+  }
+  if (row.rule.may_raise) hits |= marked;
+  return hits & allowed & (row.rule.only_allowed ? marked : ~0U);
 }
 
 /// Lists the candidates of the listed groups, each as a thread's first place and its bit.
@@ -137,14 +157,13 @@ __device__ inline void list_candidates(int groups, float floor) {
     append(hits, space.collected,
            [&](int place, int bit) { space.list[place] = places.first * 32 + bit; });
   };
-  if (scan.gathers_plainly && groups <= groups_per_round) {
-    if (places.first < places.end) add(candidates_of_plain<1>(scan.row, places, floor));
+  if (groups <= groups_per_round) {
+    if (places.first < places.end) add(candidates<1>(scan, places, floor));
     return;
   }
 #pragma unroll 1
   for (; places.first < places.end; places.first += most_rounds * worker_threads) {
-    add(scan.gathers_plainly ? candidates_of_plain<most_rounds>(scan.row, places, floor)
-                             : candidates_of_any(places, floor));
+    add(candidates<most_rounds>(scan, places, floor));
   }
 }
 

@@ -152,6 +152,8 @@ __device__ inline Key next_floor(Goal goal, std::uint64_t listed_mass) {
 __device__ __noinline__ inline Key select_nearest_in_list(Goal goal) {
   constexpr int enough_for_most_rows = 1000;
   const Query& query = pass().query;
+  constexpr float confident_gap_bits = 4.5F;
+  if ((query.weigher.top - query.centre) * query.weigher.scale > confident_gap_bits) return no_key;
   const KnownWeight known = state().weighed;
   if (known.scale != query.weigher.scale || known.survivors.first != query.survivors.first ||
       known.survivors.last != query.survivors.last || has_window(query)) {

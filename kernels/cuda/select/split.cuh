@@ -132,7 +132,7 @@ __device__ inline void run_split(const WorkerPlace& place, const Pass& pass) {
           Interval{fmaxf(lowest_sure, kept.low), kept.high}.contains(logit) ? logit : -infinity;
       if (logit < lowest_sure && kept.contains(logit)) doubtful |= 1U << i;
     }
-    const std::uint64_t block_sum = warp_sum(weigh_vec(sure, weigher));
+    const std::uint64_t block_sum = warp_sum_narrow(weigh_vec(sure, weigher));
     if (lane() == 0) place.summary.block_sums[block] = block_sum;
     total += block_sum;
     if (doubtful != 0) list_from_cluster(place.home, vec, first, doubtful);

@@ -1,0 +1,54 @@
+#pragma once
+
+// A lane's sum of weights, in as few instructions as give the bits of `Weigher::weight`. Weighing
+// is what bounds the scan of a 16-bit row.
+
+#include "kernels/stages/weight.hpp"
+
+namespace tombola::kernels::cuda {
+
+#if __CUDA_ARCH__ == 900
+
+/// Hopper converts a float to a 64-bit integer quickly, and that rounds as a split integer does.
+class WeightSum {
+ public:
+  __device__ void add(const Weigher& weigher, float logit) {
+    // This is `Weigher::factors`, except that the power of two is added to the mantissa's exponent.
+    // So the magic number loses the exponent's bias of 127. It must stay odd, or ties would round
+    // the other way, so it loses 126, and the polynomial is halved.
+    constexpr float magic = Weigher::exponent_magic - 126;
+    const float gap = weigher.gap(logit);
+    const float shifted = fmaf(gap, weigher.scale, magic);
+    const float f = fmaf(gap, weigher.scale, magic - shifted);
+    const float tail = fmaf(fmaf(Weigher::c5 / 2, f, Weigher::c4 / 2), f, Weigher::c3 / 2);
+    const float half = fmaf(fmaf(fmaf(tail, f, Weigher::c2 / 2), f, Weigher::c1 / 2), f, 0.5F);
+    sum_ +=
+        __float2ull_rn(__uint_as_float(__float_as_uint(half) + (__float_as_uint(shifted) << 23)));
+  }
+
+  __device__ std::uint64_t total(int /*terms*/) const { return sum_; }
+
+ private:
+  std::uint64_t sum_ = 0;
+};
+
+#else
+
+/// GPUs with little double precision are slow at that conversion.
+class WeightSum {
+ public:
+  __device__ void add(const Weigher& weigher, float logit) {
+    const SplitInteger weight = weigher.split_weight(logit);
+    sum_ = {sum_.high + weight.high, sum_.low + weight.low};
+  }
+
+  /// `terms` is the number of weights that were added.
+  __device__ std::uint64_t total(int terms) const { return sum_.joined(terms); }
+
+ private:
+  SplitInteger sum_;
+};
+
+#endif
+
+}  // namespace tombola::kernels::cuda
