@@ -14,14 +14,15 @@ namespace tombola {
 
 inline std::span<const Stage> stage_order(const Params& params) {
   using enum Stage;
-  static constexpr std::array vllm_order{temperature, top_n_sigma, min_p, top_k,
-                                         top_p,       typical_p,   top_a, epsilon_cutoff,
-                                         eta_cutoff,  xtc};
-  static constexpr std::array llama_cpp_order{top_n_sigma, top_k,      typical_p,      top_p,
-                                              min_p,       top_a,      epsilon_cutoff, eta_cutoff,
-                                              xtc,         temperature};
-  static constexpr std::array hf_order{temperature, top_n_sigma,    top_k,      top_p, min_p,
-                                       typical_p,   epsilon_cutoff, eta_cutoff, top_a, xtc};
+  static constexpr std::array vllm_order{temperature,    top_h,      top_n_sigma, min_p,
+                                         top_k,          top_p,      typical_p,   top_a,
+                                         epsilon_cutoff, eta_cutoff, xtc};
+  static constexpr std::array llama_cpp_order{top_n_sigma, top_h, top_k,      typical_p,
+                                              top_p,       min_p, top_a,      epsilon_cutoff,
+                                              eta_cutoff,  xtc,   temperature};
+  static constexpr std::array hf_order{temperature, top_h, top_n_sigma, top_k,
+                                       top_p,       min_p, typical_p,   epsilon_cutoff,
+                                       eta_cutoff,  top_a, xtc};
   if (params.samplers) return *params.samplers;
   if (params.profile == Profile::llama_cpp) return llama_cpp_order;
   return params.profile == Profile::hf ? hf_order : vllm_order;
@@ -58,6 +59,17 @@ inline bool uses_penalties(const Params& params) {
 inline bool uses_dry(const Params& params) {
   return params.dry_multiplier != 0 && params.dry_penalty_last_n != 0 &&
          is_listed(params, Stage::dry);
+}
+
+inline bool detects_repetition(const Params& params) {
+  return params.repetition_max_pattern_size > 0;
+}
+
+/// Whether anything may force the end marker of a thought.
+inline bool follows_thoughts(const Params& params) {
+  return params.thinking_token_budget ||
+         (detects_repetition(params) &&
+          params.repetition_action == RepetitionAction::end_reasoning);
 }
 
 }  // namespace tombola

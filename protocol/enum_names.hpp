@@ -24,11 +24,19 @@ constexpr auto names_of(Dialect /*type*/) {
 constexpr auto names_of(Stage /*type*/) {
   return std::to_array<std::string_view>({"temperature", "top_k", "top_p", "min_p", "top_n_sigma",
                                           "typical_p", "top_a", "epsilon_cutoff", "eta_cutoff",
-                                          "xtc", "penalties", "dry"});
+                                          "xtc", "penalties", "dry", "top_h"});
 }
 
 constexpr auto names_of(LogprobsMode /*type*/) {
   return std::to_array<std::string_view>({"raw", "processed"});
+}
+
+constexpr auto names_of(DrawMethod /*type*/) {
+  return std::to_array<std::string_view>({"cdf", "gumbel"});
+}
+
+constexpr auto names_of(RepetitionAction /*type*/) {
+  return std::to_array<std::string_view>({"stop", "end_reasoning"});
 }
 
 template <class T>

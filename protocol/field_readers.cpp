@@ -174,6 +174,12 @@ void read_max_tokens(const Given& given, ParsedParams& parsed) {
   parsed.params.max_tokens = is_off ? std::nullopt : std::optional(count);
 }
 
+/// Clients say "no budget" with -1.
+void read_thinking_budget(const Given& given, ParsedParams& parsed) {
+  const std::int32_t count = saturated_integer(given.value, given.key);
+  parsed.params.thinking_token_budget = count == -1 ? std::nullopt : std::optional(count);
+}
+
 /// One stop or a list of them. A number is a token, and an empty string is a form's empty line.
 void read_stop(const Given& given, ParsedParams& parsed) {
   const auto add = [&](const Value& stop) {

@@ -24,6 +24,7 @@ void read_dry_window(const Given& given, ParsedParams& parsed);
 void read_breakers(const Given& given, ParsedParams& parsed);
 void read_early_stopping(const Given& given, ParsedParams& parsed);
 void read_max_tokens(const Given& given, ParsedParams& parsed);
+void read_thinking_budget(const Given& given, ParsedParams& parsed);
 void read_stop(const Given& given, ParsedParams& parsed);
 void read_logprobs_mode(const Given& given, ParsedParams& parsed);
 

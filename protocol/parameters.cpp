@@ -38,10 +38,18 @@ constexpr Feature penalties_window{
     .is_off = [](const Params& params) { return !sets_penalties(params); },
     .stage = Stage::penalties};
 constexpr Feature dry_history{is_0<&Params::dry_penalty_last_n>, "dry_penalty_last_n is 0"};
-constexpr Feature logprobs{[](const Params& params) { return !params.logprobs; },
-                           "logprobs is not set"};
+constexpr Feature logprobs{
+    [](const Params& params) { return !params.logprobs && params.logprob_token_ids.empty(); },
+    "logprobs is not set"};
 constexpr Feature beams{[](const Params& params) { return params.beam_width == 1; },
                         "beam_width is 1"};
+constexpr Feature repetition{is_0<&Params::repetition_max_pattern_size>,
+                             "repetition_detection.max_pattern_size is 0"};
+constexpr Feature draws{[](const Params& params) { return params.beam_width > 1; },
+                        "a beam search draws nothing"};
+constexpr Feature our_endings{[](const Params& params) { return params.host_decides_end; },
+                              "host_decides_end is set"};
+constexpr Feature min_tokens{is_0<&Params::min_tokens>, "min_tokens is 0"};
 
 // A released row keeps its name, its type and its default for ever, since a snapshot leaves out
 // what is at its default. The default of a new row must do what earlier releases did.
@@ -110,16 +118,15 @@ constexpr auto table = std::to_array<Parameter>({
 
     {.name = "max_tokens", .field = &Params::max_tokens,
      .aliases = {"max_completion_tokens", "max_output_tokens", "max_new_tokens", "n_predict"},
-     .range = from_0, .read = json::read_max_tokens},
+     .range = from_0, .tunes = our_endings, .read = json::read_max_tokens},
     {.name = "min_tokens", .field = &Params::min_tokens, .aliases = {"min_new_tokens"},
      .range = from_0},
     {.name = "ignore_eos", .field = &Params::ignore_eos},
     {.name = "stop_token_ids", .field = &Params::stop_token_ids},
-    {.name = "stop_sequences", .field = &Params::stop_sequences},
-    {.name = "stop", .field = &Params::stop, .read = json::read_stop},
+    {.name = "stop_sequences", .field = &Params::stop_sequences, .tunes = our_endings},
+    {.name = "stop", .field = &Params::stop, .tunes = our_endings, .read = json::read_stop},
 
-    {.name = "logprobs", .field = &Params::logprobs,
-     .range = {.low = 0, .high = limits::max_top_logprobs, .limit = "max_top_logprobs"}},
+    {.name = "logprobs", .field = &Params::logprobs, .range = from_minus_1},
     {.name = "logprobs_mode", .field = &Params::logprobs_mode, .aliases = {"post_sampling_probs"},
      .tunes = logprobs, .read = json::read_logprobs_mode},
 
@@ -133,6 +140,29 @@ constexpr auto table = std::to_array<Parameter>({
     {.name = "exhaustive_search", .field = &Params::exhaustive_search, .tunes = beams},
 
     {.name = "dialect", .field = &Params::dialect},
+
+    {.name = "draw", .field = &Params::draw, .tunes = draws},
+    {.name = "top_h", .field = &Params::top_h, .range = probability, .stage = Stage::top_h},
+    {.name = "return_entropy", .field = &Params::return_entropy},
+    {.name = "return_sampling_mask", .field = &Params::return_sampling_mask},
+    {.name = "logprob_token_ids", .field = &Params::logprob_token_ids},
+
+    {.name = "thinking_token_budget", .field = &Params::thinking_token_budget, .range = from_0,
+     .read = json::read_thinking_budget},
+    {.name = "reasoning_start_ids", .field = &Params::reasoning_start_ids},
+    {.name = "reasoning_end_ids", .field = &Params::reasoning_end_ids},
+    {.name = "repetition_detection.min_pattern_size", .field = &Params::repetition_min_pattern_size,
+     .range = from_0},
+    {.name = "repetition_detection.max_pattern_size", .field = &Params::repetition_max_pattern_size,
+     .range = {.low = 0, .high = limits::max_pattern_size, .limit = "max_pattern_size"}},
+    {.name = "repetition_detection.min_count", .field = &Params::repetition_min_count,
+     .range = from_0, .tunes = repetition},
+    {.name = "repetition_detection.action", .field = &Params::repetition_action,
+     .tunes = repetition},
+
+    {.name = "include_stop_str_in_output", .field = &Params::include_stop_str_in_output},
+    {.name = "hold_back_token_ids", .field = &Params::hold_back_token_ids, .tunes = min_tokens},
+    {.name = "host_decides_end", .field = &Params::host_decides_end},
 });
 // clang-format on
 

@@ -26,12 +26,12 @@ using FieldOfAny = std::variant<Type Params::*...>;
 
 /// A field of `Params`. Its type says how it is read, checked and stored. An enumeration also needs
 /// its names in enum_names.hpp.
-using Field =
-    FieldOfAny<bool, double, std::int32_t, std::optional<std::int32_t>,
-               std::optional<std::uint64_t>, Profile, Dialect, LogprobsMode,
-               std::optional<std::vector<Stage>>, std::vector<TokenBias>, std::vector<Token>,
-               std::optional<std::vector<Token>>, std::vector<std::vector<Token>>,
-               std::vector<std::string>, std::optional<std::vector<std::string>>>;
+using Field = FieldOfAny<bool, double, std::int32_t, std::optional<std::int32_t>,
+                         std::optional<std::uint64_t>, Profile, Dialect, LogprobsMode, DrawMethod,
+                         RepetitionAction, std::optional<std::vector<Stage>>,
+                         std::vector<TokenBias>, std::vector<Token>,
+                         std::optional<std::vector<Token>>, std::vector<std::vector<Token>>,
+                         std::vector<std::string>, std::optional<std::vector<std::string>>>;
 
 /// The numbers that a parameter takes, by default with both ends.
 struct Range {

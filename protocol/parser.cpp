@@ -24,6 +24,11 @@ void apply_caps(const Caps& caps, ParsedParams& parsed) {
   check("n", params.n, caps.n);
   check("beam_width", params.beam_width, caps.beam_width);
   check("logprobs", params.logprobs.value_or(0), caps.logprobs);
+  check("logprob_token_ids", static_cast<std::int32_t>(params.logprob_token_ids.size()),
+        caps.logprobs);
+  if (caps.max_tokens && params.host_decides_end) {
+    json::refuse("host_decides_end", "would lift this host's cap on max_tokens");
+  }
   check("min_tokens", params.min_tokens, caps.max_tokens);
   if (!caps.max_tokens || (params.max_tokens && params.max_tokens <= caps.max_tokens)) return;
   if (params.max_tokens) {

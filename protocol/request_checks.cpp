@@ -99,6 +99,27 @@ void check_other_rules(const Params& params, Checker& check) {
                 "is above beam_width");
 }
 
+void check_controls(const Params& params, Checker& check) {
+  const std::int32_t longest = params.repetition_max_pattern_size;
+  check.require(params.repetition_min_pattern_size <= std::max(longest, 1),
+                "repetition_detection.min_pattern_size", "is above max_pattern_size");
+  check.require(longest == 0 || params.repetition_min_count >= 2, "repetition_detection.min_count",
+                "must be at least 2");
+  check.limit("reasoning_start_ids", params.reasoning_start_ids.size(), "max_phrase_length",
+              limits::max_phrase_length);
+  check.limit("reasoning_end_ids", params.reasoning_end_ids.size(), "max_phrase_length",
+              limits::max_phrase_length);
+}
+
+/// A host may add the markers to a body that it has parsed, so only a whole request needs them.
+void check_markers(const Params& params, Checker& check) {
+  check.require(
+      !follows_thoughts(params) ||
+          (!params.reasoning_start_ids.empty() && !params.reasoning_end_ids.empty()),
+      params.thinking_token_budget ? "thinking_token_budget" : "repetition_detection.action",
+      "needs reasoning_start_ids and reasoning_end_ids");
+}
+
 void check_params(const Params& params, const Vocabulary* vocabulary, Checker& check) {
   for (const Parameter& parameter : parameters()) {
     const bool ids_matter = !parameter.is_idle(params) && (parameter.name != "logit_bias" ||
@@ -108,6 +129,8 @@ void check_params(const Params& params, const Vocabulary* vocabulary, Checker& c
         params);
   }
   check_other_rules(params, check);
+  check_controls(params, check);
+  if (vocabulary != nullptr) check_markers(params, check);
   if (vocabulary == nullptr || !vocabulary->text.empty()) return;
   check.require(params.stop.empty(), "stop",
                 "needs the vocabulary's text; without it, use stop_sequences");
@@ -130,6 +153,11 @@ std::int64_t state_bytes(const Params& params, std::size_t history_tokens,
   constexpr std::size_t token_bytes = 32;
   constexpr std::size_t list_overhead_tokens = 2;
   std::size_t tokens = params.logit_bias.size() + params.stop_token_ids.size();
+  tokens += params.logprob_token_ids.size() + params.hold_back_token_ids.size() +
+            params.reasoning_start_ids.size() + params.reasoning_end_ids.size() +
+            static_cast<std::size_t>(std::max(params.repetition_max_pattern_size, 0));
+  if (params.return_sampling_mask)
+    tokens += static_cast<std::size_t>(vocabulary_size) / 8 / token_bytes;
   if (params.allowed_token_ids) tokens += params.allowed_token_ids->size();
   if (params.dry_sequence_breaker_ids) tokens += params.dry_sequence_breaker_ids->size();
   const auto add_each = [&](const auto& lists) {

@@ -63,11 +63,28 @@ TOMBOLA_STEP_PATH Status check_row(const Step& step, const Row& row, std::int32_
   if (!row.draft.empty() && (!step.commit || step.proposal)) {
     return fault("draft: needs a step that commits and is not a proposal");
   }
+  if (row.forced_token) {
+    if (!row.draft.empty()) return fault("forced_token: cannot go with a draft");
+    if (*row.forced_token < 0 || *row.forced_token >= vocabulary_size) {
+      return fault("forced_token: # is outside the vocabulary of # tokens", *row.forced_token,
+                   vocabulary_size);
+    }
+  }
   if (row.mask != nullptr && step.mask_memory == Memory::device &&
       step.logits.memory == Memory::host) {
     return fault("mask_memory: a mask on the device needs device logits");
   }
   return check_rows(step.logits, row.index, std::ssize(row.draft) + 1, vocabulary_size);
+}
+
+/// The name of a field that is set and that only a draw would use, or null.
+const char* field_for_a_draw(const Row& row) {
+  if (!row.draft.empty()) return "draft";
+  if (row.probabilities != nullptr) return "probabilities";
+  if (row.processed_logprob != nullptr) return "processed_logprob";
+  if (row.entropy != nullptr) return "entropy";
+  if (row.sampling_mask != nullptr) return "sampling_mask";
+  return row.forced_token ? "forced_token" : nullptr;
 }
 
 }  // namespace
@@ -102,8 +119,9 @@ Status check_edit_step(const Step& step, std::int32_t vocabulary_size) {
   if (step.device_tokens != nullptr) return invalid("device_tokens: edit_in_place draws nothing");
   if (step.launch_graph) return invalid("launch_graph: edit_in_place draws nothing");
   for (const Row& row : step.rows) {
-    if (!row.draft.empty()) return invalid("draft: edit_in_place draws nothing");
-    if (row.probabilities != nullptr) return invalid("probabilities: edit_in_place draws nothing");
+    if (const char* field = field_for_a_draw(row); field != nullptr) {
+      return invalid(std::string(field) + ": edit_in_place draws nothing");
+    }
   }
   return check_edit_overlaps(step, vocabulary_size);
 }

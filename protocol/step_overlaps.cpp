@@ -1,6 +1,7 @@
 #include "protocol/step_overlaps.hpp"
 
 #include <algorithm>
+#include <array>
 #include <string>
 #include <vector>
 
@@ -44,8 +45,13 @@ class StepExtents {
     return {"mask", row.mask, (row.draft.size() + 1) * mask_words(size_) * sizeof(*row.mask)};
   }
 
-  Extent probabilities(const Row& row) const {
-    return {"probabilities", row.probabilities, (row.draft.size() + 1) * size_ * sizeof(float)};
+  /// The arrays of a row that a draw writes.
+  std::array<Extent, 4> outputs(const Row& row) const {
+    const std::size_t bytes = (row.draft.size() + 1) * sizeof(float);
+    return {{{"probabilities", row.probabilities, bytes * size_},
+             {"processed_logprob", row.processed_logprob, bytes},
+             {"entropy", row.entropy, bytes},
+             {"sampling_mask", row.sampling_mask, bytes * mask_words(size_)}}};
   }
 
   Extent device_tokens() const {
@@ -93,34 +99,49 @@ Status find_overlap(std::vector<Extent> outputs, const std::vector<Extent>& inpu
 [[gnu::cold, gnu::noinline]] Status find_draw_overlap(const Step& step,
                                                       const StepExtents& extents) {
   std::vector<Extent> outputs{extents.device_tokens()};
-  for (const Row& row : step.rows) outputs.push_back(extents.probabilities(row));
+  for (const Row& row : step.rows) {
+    for (const Extent& output : extents.outputs(row)) outputs.push_back(output);
+  }
   std::vector<Extent> inputs;
   extents.for_each_input([&](const Extent& input) { inputs.push_back(input); });
   return find_overlap(std::move(outputs), inputs);
 }
 
-}  // namespace
-
-// Hosts mostly give one array of probabilities, in the order of the rows. It is then enough that
+// Hosts mostly give one array for each output, in the order of the rows. It is then enough that
 // nothing else lies between its ends, which takes neither a sort nor memory.
-TOMBOLA_STEP_PATH Status check_draw_overlaps(const Step& step, std::int32_t vocabulary_size) {
-  const StepExtents extents(step, vocabulary_size);
-  Extent probabilities("probabilities", nullptr, 0);
+[[gnu::noinline]] Status check_outputs(const Step& step, const StepExtents& extents) {
+  auto arrays = extents.outputs({});
   for (const Row& row : step.rows) {
-    if (row.probabilities == nullptr) continue;
-    const Extent own = extents.probabilities(row);
-    if (own.begin < probabilities.end) return find_draw_overlap(step, extents);
-    if (probabilities.empty()) probabilities.begin = own.begin;
-    probabilities.end = own.end;
+    const auto own = extents.outputs(row);
+    for (std::size_t i = 0; i < own.size(); ++i) {
+      if (own[i].empty()) continue;
+      if (own[i].begin < arrays[i].end) return find_draw_overlap(step, extents);
+      if (arrays[i].empty()) arrays[i].begin = own[i].begin;
+      arrays[i].end = own[i].end;
+    }
   }
-  if (probabilities.empty() && step.device_tokens == nullptr) return {};
-
+  const auto count_overlapping = [&](const Extent& other) {
+    return std::ranges::count_if(arrays,
+                                 [&](const Extent& array) { return array.overlaps(other); });
+  };
   const Extent tokens = extents.device_tokens();
-  bool suspect = tokens.overlaps(probabilities);
+  bool suspect = count_overlapping(tokens) > 0;
+  for (const Extent& array : arrays) suspect = suspect || count_overlapping(array) > 1;
   extents.for_each_input([&](const Extent& input) {
-    suspect = suspect || input.overlaps(probabilities) || input.overlaps(tokens);
+    suspect = suspect || count_overlapping(input) > 0 || input.overlaps(tokens);
   });
   return suspect ? find_draw_overlap(step, extents) : Status{};
+}
+
+}  // namespace
+
+TOMBOLA_STEP_PATH Status check_draw_overlaps(const Step& step, std::int32_t vocabulary_size) {
+  const auto has_outputs = [](const Row& row) {
+    return row.probabilities != nullptr || row.processed_logprob != nullptr ||
+           row.entropy != nullptr || row.sampling_mask != nullptr;
+  };
+  if (step.device_tokens == nullptr && std::ranges::none_of(step.rows, has_outputs)) return {};
+  return check_outputs(step, StepExtents(step, vocabulary_size));
 }
 
 Status check_edit_overlaps(const Step& step, std::int32_t vocabulary_size) {

@@ -59,6 +59,10 @@ std::vector<std::string> warnings_for(const Params& params) {
   warn_of_stages(params, warnings);
   warn_of_order(params, warnings);
   warn_of_tuning(params, warnings);
+  if (params.host_decides_end && detects_repetition(params) &&
+      params.repetition_action == RepetitionAction::stop) {
+    warnings.push_back(no_effect("repetition_detection", "host_decides_end is set"));
+  }
   return warnings;
 }
 

@@ -10,7 +10,8 @@ add_library(tombola STATIC
   fork_guard.cpp
   prometheus.cpp
   runtime.cpp
-  sampler.cpp)
+  sampler.cpp
+  score.cpp)
 target_include_directories(tombola PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
 target_compile_features(tombola PUBLIC cxx_std_20)
 target_link_libraries(tombola PUBLIC tombola_protocol PRIVATE tombola_actors Boost::headers spdlog::spdlog)

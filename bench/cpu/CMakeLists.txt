@@ -1,5 +1,5 @@
-target_sources(tombola-bench PRIVATE cpu_suite.cpp)
-target_link_libraries(tombola-bench PRIVATE tombola_cpu)
+target_sources(tombola-bench PRIVATE cpu_suite.cpp option_cells.cpp)
+target_link_libraries(tombola-bench PRIVATE tombola_sequence)
 
 if(Llama_FOUND)
   target_sources(tombola-bench PRIVATE llama_peers.cpp)

@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cwchar>
 #include <iomanip>
 #include <optional>
 #include <sstream>
 
+#include "bench/cpu/option_cells.hpp"
 #include "bench/cpu/peers.hpp"
+#include "bench/cpu/rows_in_rotation.hpp"
 #include "bench/suite.hpp"
 #include "bench/timing.hpp"
 #include "bench/workloads.hpp"
@@ -20,9 +21,6 @@ namespace {
 using kernels::CpuBackend;
 using kernels::Isa;
 
-/// The rows in rotation take this much, which no L2 cache holds.
-constexpr std::size_t rotation_bytes = std::size_t{6} << 20;
-constexpr int our_rows_per_turn = 24;
 constexpr int plans_per_turn = 64;
 constexpr int peer_rows_per_turn = 5;
 
@@ -61,31 +59,6 @@ Isa isa_named(const std::string& wanted) {
   }
   throw std::runtime_error("--isa: this processor runs only " + names);
 }
-
-struct Rows {
-  Rows(RowKind row_kind, DType row_dtype)
-      : kind(row_kind),
-        dtype(row_dtype),
-        row_bytes(size_in_bytes(dtype) * kind.vocabulary),
-        count(rotation_bytes / row_bytes + 1),
-        stored(narrow(make_rows(kind, static_cast<std::int32_t>(count)), dtype)),
-        widened(dtype == DType::f32 ? std::vector<float>{} : widen(stored, dtype)) {}
-
-  const void* row(std::size_t index) const { return &stored[index % count * row_bytes]; }
-
-  /// llama.cpp takes only floats.
-  const float* floats(std::size_t index) const {
-    if (dtype == DType::f32) return static_cast<const float*>(row(index));
-    return &widened[index % count * kind.vocabulary];
-  }
-
-  RowKind kind;
-  DType dtype;
-  std::size_t row_bytes;
-  std::size_t count;
-  std::vector<std::byte> stored;
-  std::vector<float> widened;
-};
 
 kernels::History history_of(const Request& request, std::int32_t vocabulary) {
   return {std::make_shared<kernels::Lexicon>(Vocabulary{.size = vocabulary}),
@@ -158,16 +131,6 @@ void check_first_step(const Request& request, const Rows& rows, Decoder& ours, P
   }
 }
 
-/// The C library's vector search, for a NaN that no row holds.
-void read_bytes(const void* data, std::size_t bytes) {
-  const auto* words = static_cast<const wchar_t*>(data);
-  if (std::wmemchr(words, 0x7FFF7FFF, bytes / sizeof(wchar_t)) != nullptr) {
-    throw std::runtime_error("a row holds a NaN");
-  }
-}
-
-void read_row(const Rows& rows, std::size_t index) { read_bytes(rows.row(index), rows.row_bytes); }
-
 /// Takes a piece from each quarter in turn, as the kernels do.
 void read_row_in_streams(const Rows& rows, std::size_t index) {
   constexpr std::size_t piece = 1024;
@@ -193,17 +156,6 @@ double changes_per_plan(kernels::History history, std::span<const Token> text) {
     history.take_changes(changes);
   }
   return static_cast<double>(changes.size()) / static_cast<double>(text.size());
-}
-
-/// A turn gives its median row, and the next turn goes on from there. All rows are read first, so
-/// that each contender finds them in the same caches, however long the one before it took.
-Contender per_row(const Rows& rows, int rows_per_turn, std::function<void(std::size_t)> work) {
-  return [&rows, rows_per_turn, work = std::move(work), next = std::size_t{1}]() mutable {
-    for (std::size_t i = 0; i < rows.count; ++i) read_row(rows, next + i);
-    std::vector<double> times_us(rows_per_turn);
-    for (double& time_us : times_us) time_us = wall_time_us([&] { work(next++); });
-    return median(std::move(times_us));
-  };
 }
 
 class CpuSuite {
@@ -237,6 +189,7 @@ class CpuSuite {
       draw_cells(common_cases(), kind, DType::f32, no_cliff);
     }
     draw_cells(common_cases(), {Shape::flat}, DType::bf16, no_cliff);
+    run_option_cells(run_, isa_ == Isa::scalar, rounds());
     for (const bool looping : {false, true}) {
       plan_cell("plan_1k", 1024, looping);
       plan_cell("plan_32k", 32'768, looping);

@@ -112,6 +112,7 @@ class Report {
       new_tokens += tokens;
       if (finish == Finish::stop) endings += ", stop";
       if (finish == Finish::length) endings += ", length";
+      if (finish == Finish::repetition) endings += ", repetition";
     }
   };
 
@@ -160,6 +161,12 @@ int run_generate(const GenerateOptions& options) {
   Params& params = parsed->params;
   if (!params.max_tokens) params.max_tokens = std::max(default_max_tokens, params.min_tokens);
   if (params.logprobs) parsed->warnings.emplace_back("logprobs: this command prints only text");
+  if (params.return_entropy || params.return_sampling_mask || !params.logprob_token_ids.empty()) {
+    parsed->warnings.emplace_back(
+        "return_entropy, return_sampling_mask and logprob_token_ids: this command prints only "
+        "text");
+  }
+  if (params.host_decides_end) return refuse("host_decides_end: nothing would end the text");
   warn(parsed->warnings);
   if (options.model.empty()) {
     return refuse("give a model with --model FILE.gguf, or run './dev generate', which gets one");

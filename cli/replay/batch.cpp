@@ -99,7 +99,10 @@ class Batch {
     const Result<Event> event = sampler_.commit(job.sequences.front(), output.back());
     if (!event.ok() || event->finish == Finish::none) return;
     job.line->status = event->status;
-    for (Sample& sample : job.line->samples) sample.finish = event->finish;
+    for (Sample& sample : job.line->samples) {
+      sample.finish = event->finish;
+      sample.stop_reason = event->stop_reason;
+    }
   }
 
   /// Lists the rows of a step, and returns whether it has any.
@@ -133,6 +136,14 @@ class Batch {
     if (event.token) owner.sample->tokens.push_back(*event.token);
     if (owner.sample->text) *owner.sample->text += event.text;
     if (event.logprobs) owner.sample->logprobs.push_back(std::move(*event.logprobs));
+    if (event.entropy) owner.sample->entropy.push_back(*event.entropy);
+    if (!event.sampling_mask.values.empty()) {
+      owner.sample->sampling_mask.push_back(event.sampling_mask.ids());
+    }
+    if (!event.token_logprobs.empty()) {
+      owner.sample->token_logprobs.push_back(std::move(event.token_logprobs));
+    }
+    owner.sample->stop_reason = std::move(event.stop_reason);
     owner.sample->finish = event.finish;
     if (owner.line->status.ok()) owner.line->status = std::move(event.status);
   }

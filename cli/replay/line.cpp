@@ -121,8 +121,13 @@ void read_fields(const Value& object, Line& line) {
   check_limit(field + " times the longest text",
               draws * static_cast<std::int64_t>(longest_text(line.vocabulary)),
               "max_replay_line_bytes", limits::max_replay_line_bytes);
-  check_limit(field + " times logprobs", draws * request.params.logprobs.value_or(0),
-              "max_replay_values", limits::max_replay_values);
+  check_limit(field + " times logprobs",
+              draws * most_logprobs(request.params, line.vocabulary.size), "max_replay_values",
+              limits::max_replay_values);
+  if (request.params.return_sampling_mask) {
+    check_limit(field + " times the vocabulary, for return_sampling_mask,",
+                draws * line.vocabulary.size, "max_replay_values", limits::max_replay_values);
+  }
 }
 
 // The answer is put together here, not by the JSON library, which would print a float with the
@@ -134,10 +139,13 @@ std::string spell(const std::string& text) {
 
 std::string spell(std::int32_t number) { return std::to_string(number); }
 
+std::string spell(std::monostate /*nothing*/) { return "null"; }
+
+/// JSON has no infinity, which is the logprob of a banned token.
 std::string spell(float number) {
+  if (std::isinf(number)) return "null";
   std::array<char, 32> digits{};
-  const auto written =
-      std::to_chars(digits.data(), digits.data() + digits.size(), kernels::saturated(number));
+  const auto written = std::to_chars(digits.data(), digits.data() + digits.size(), number);
   const std::string text(digits.data(), written.ptr);
   return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
 }
@@ -166,20 +174,41 @@ std::string spell(const Logprobs& logprobs) {
          R"(, "top": )" + spell(logprobs.top) + "}";
 }
 
-std::string tokens_and_finish(const Sample& sample) {
+/// Nothing for an empty list.
+template <class T>
+std::string list_under(const char* key, const std::vector<T>& items) {
+  return items.empty() ? "" : std::string(", \"").append(key) + "\": " + spell(items);
+}
+
+std::string stop_reason_of(const Sample& sample) {
+  if (sample.finish != Finish::stop) return "";
+  return R"(, "stop_reason": )" +
+         std::visit([](const auto& reason) { return spell(reason); }, sample.stop_reason);
+}
+
+/// All of a sample but its `logprobs`.
+std::string fields_of(const Sample& sample) {
   const char* finish = "null";
   if (sample.finish == Finish::stop) finish = R"("stop")";
   if (sample.finish == Finish::length) finish = R"("length")";
+  if (sample.finish == Finish::repetition) finish = R"("repetition")";
   return R"("tokens": )" + spell(sample.tokens) + R"(, "finish": )" + finish +
-         (sample.text ? R"(, "text": )" + spell(*sample.text) : "");
+         (sample.text ? R"(, "text": )" + spell(*sample.text) : "") + stop_reason_of(sample) +
+         list_under("entropy", sample.entropy) + list_under("sampling_mask", sample.sampling_mask) +
+         list_under("token_logprobs", sample.token_logprobs);
 }
 
 std::string spell(const Sample& sample) {
-  return std::string("{").append(tokens_and_finish(sample)) +
-         (sample.logprobs.empty() ? "" : R"(, "logprobs": )" + spell(sample.logprobs)) + "}";
+  return std::string("{").append(fields_of(sample)) + list_under("logprobs", sample.logprobs) + "}";
 }
 
 }  // namespace
+
+std::int64_t most_logprobs(const Params& params, std::int32_t vocabulary_size) {
+  const std::int32_t top = params.logprobs.value_or(0);
+  return (top < 0 ? vocabulary_size : std::min(top, vocabulary_size)) +
+         std::ssize(params.logprob_token_ids);
+}
 
 std::size_t longest_text(const Vocabulary& vocabulary) {
   std::size_t longest = 0;
@@ -204,7 +233,7 @@ std::string write_line(const Line& line) {
   if (!line.status.ok()) text += R"(, "error": )" + spell(line.status.message);
   if (line.seed) {
     const Sample& first = line.samples.front();
-    text += R"(, "seed": )" + std::to_string(*line.seed) + ", " + tokens_and_finish(first);
+    text += R"(, "seed": )" + std::to_string(*line.seed) + ", " + fields_of(first);
     text += R"(, "distribution": )" + spell(line.distribution);
     if (line.request.params.logprobs) text += R"(, "logprobs": )" + spell(first.logprobs);
     if (line.samples.size() > 1) text += R"(, "samples": )" + spell(line.samples);

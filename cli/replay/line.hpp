@@ -16,6 +16,10 @@ struct Sample {
   Finish finish = Finish::none;
   std::optional<std::string> text;  ///< If the line gives its tokens' text.
   std::vector<Logprobs> logprobs;
+  std::vector<float> entropy;
+  std::vector<std::vector<Token>> sampling_mask;
+  std::vector<std::vector<float>> token_logprobs;
+  StopReason stop_reason;
 };
 
 struct TokenProbability {
@@ -43,6 +47,9 @@ struct Line {
 
 /// In bytes. 0 for a vocabulary without text.
 std::size_t longest_text(const Vocabulary& vocabulary);
+
+/// How many logprobs a token's answer can list.
+std::int64_t most_logprobs(const Params& params, std::int32_t vocabulary_size);
 
 /// A line that cannot be read says why in its status.
 Line read_line(std::string_view text);

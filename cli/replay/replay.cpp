@@ -49,8 +49,9 @@ bool read_chunk(std::streambuf& input, std::vector<Line>& lines) {
     const Line& line = lines.emplace_back(read_line(text));
     const Params& params = line.request.params;
     const std::size_t step_bytes =
-        sizeof(Token) + longest_text(line.vocabulary) +
-        (params.logprobs ? sizeof(Logprobs) + *params.logprobs * sizeof(TokenLogprob) : 0);
+        sizeof(Token) + longest_text(line.vocabulary) + (params.logprobs ? sizeof(Logprobs) : 0) +
+        most_logprobs(params, line.vocabulary.size) * sizeof(TokenLogprob) +
+        (params.return_sampling_mask ? line.vocabulary.size * sizeof(Token) : 0);
     sequences += params.n;
     bytes += text.size() + step_bytes * std::max(line.steps, 0) * params.n;
   }

@@ -132,6 +132,11 @@ struct WeigherLanes {
 
   HWY_INLINE Floats gap(Floats logits) const { return hn::Max(hn::Sub(logits, top), lowest); }
 
+  /// -log2(weight / 2^40)
+  HWY_INLINE Floats information(Floats logits) const {
+    return hn::Mul(hn::Neg(gap(logits)), scale);
+  }
+
   template <std::size_t count>
   HWY_INLINE Batch<Product, count> weights(Batch<Floats, count> logits) const {
     const Floats magic = splat(Weigher::exponent_magic);
@@ -267,7 +272,7 @@ class QueryLanes {
     if constexpr (form == Form::weighed) return weigher_.weight(logits);
     if (form == Form::counted || query_.measure == Measure::count) return {splat(1.F), splat(1.F)};
     if (query_.measure == Measure::spread) return {units_below_top(logits), splat(0x1p20F)};
-    if (query_.measure == Measure::reweighted && query_.reweighting.active()) {
+    if (query_.measure != Measure::weight && query_.reweighting.active()) {
       return reweigher_.weight(hn::Min(scores(logits), reweigher_.top));
     }
     return weigher_.weight(logits);
@@ -275,7 +280,11 @@ class QueryLanes {
 
   HWY_INLINE Product moment(Floats logits) const {
     if (form == Form::any && query_.measure == Measure::entropy) {
-      return {weigher_.real_weight(logits), hn::Mul(hn::Neg(weigher_.gap(logits)), weigher_.scale)};
+      if (!query_.reweighting.active()) {
+        return {weigher_.real_weight(logits), weigher_.information(logits)};
+      }
+      const Floats capped = hn::Min(scores(logits), reweigher_.top);
+      return {reweigher_.real_weight(capped), reweigher_.information(capped)};
     }
     if (form == Form::any && query_.measure == Measure::spread) {
       return {units_below_top(logits), units_below_top(logits)};

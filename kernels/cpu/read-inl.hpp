@@ -188,9 +188,6 @@ inline bool widen(const void* block, DType dtype, const std::uint32_t* mask, flo
   return widen_as<DType::bf16>(block, mask, out);
 }
 
-/// A bit for each token of a run.
-using Marks = std::array<std::uint64_t, block_size / word_bits>;
-
 /// Marks the logits that reach `low` and, unless it is null, do not reach `high`.
 HWY_INLINE Marks mark(const float* block, Floats low, const Floats* high) {
   Marks marks;

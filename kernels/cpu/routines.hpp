@@ -2,6 +2,7 @@
 
 // The loops over logits. Each has a scalar form and a vector form, with equal results.
 
+#include <array>
 #include <span>
 
 #include "kernels/cpu/isa.hpp"
@@ -42,6 +43,9 @@ struct ListEnd {
   }
 };
 
+/// A bit for each token of a run.
+using Marks = std::array<std::uint64_t, block_size / 64>;
+
 struct Split {
   std::uint64_t ahead = 0;  ///< The amount of the tokens before the bracket.
   std::int32_t count = 0;   ///< Of the tokens within it.
@@ -76,6 +80,11 @@ struct Routines {
 
   /// Lists the query's tokens whose order keys are in `bracket`.
   Split (*split)(std::span<const Run> runs, const Query& query, KeyRange bracket, ListEnd out);
+
+  /// For an entropy query in rank order. Writes each run's amount and which of its tokens the query
+  /// contains, and returns the amount, the moment and the count of them all.
+  Totals (*summarize)(std::span<const Run> runs, const Query& query, std::uint64_t* amounts,
+                      Marks* marks);
 };
 
 const Routines& scalar_routines();

@@ -96,11 +96,23 @@ Split split(std::span<const Run> runs, const Query& query, KeyRange bracket, Lis
   return result;
 }
 
+Totals summarize(std::span<const Run> runs, const Query& query, std::uint64_t* amounts,
+                 Marks* marks) {
+  sum(runs, query, amounts);
+  for (const Run& run : runs) {
+    Marks& own = *marks++ = {};
+    for (std::int32_t i = 0; i < run.count; ++i) {
+      if (query.contains(run.logits[i], run.token(i))) own[i / 64] |= std::uint64_t{1} << i % 64;
+    }
+  }
+  return totals(runs, query);
+}
+
 }  // namespace
 
 const Routines& scalar_routines() {
-  static constexpr Routines routines{scan,    widen, find,   count_reaching,
-                                     measure, sum,   totals, split};
+  static constexpr Routines routines{scan, widen,  find,  count_reaching, measure,
+                                     sum,  totals, split, summarize};
   return routines;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <numeric>
+#include <utility>
 
 namespace tombola::kernels {
 namespace {
@@ -13,10 +14,6 @@ constexpr int max_guesses = 4;
 /// How far below the best logit a bisection looks, and for how long.
 constexpr float bisected_gap = 32;
 constexpr int max_bisections = 18;
-
-Query all_tokens(Measure measure, const Weigher& weigher = {}) {
-  return {.survivors = {nan_key, last_key_at(-FLT_MAX)}, .measure = measure, .weigher = weigher};
-}
 
 void narrow(Query& query, KeyRange range) {
   KeyRange& keys = query.order == Order::rank ? query.survivors : query.window;
@@ -36,6 +33,7 @@ void SearchedRow::bind(const CpuRow& row) {
   bracketed_.reserve(blocks * block_size);
   runs_.reserve(blocks);
   run_amounts_.reserve(blocks);
+  run_marks_.reserve(blocks);
   running_mass_.reserve(blocks);
 }
 
@@ -48,6 +46,7 @@ Key SearchedRow::open(const Opening& opening) {
   row_.bind(row, defer);
   shortlist_.reset(row.vocabulary_size);
   mass_scale_ = 0;
+  summed_.reset();
   if (!row_.read(opening.mass_scale)) return nan_key;
 
   if (row_.deferred()) {
@@ -121,6 +120,8 @@ std::span<const Run> SearchedRow::runs_of(const Query& query) {
 }
 
 std::uint64_t SearchedRow::sum_runs(std::span<const Run> runs, const Query& query) {
+  const std::optional<Summed> summed = std::exchange(summed_, std::nullopt);
+  if (summed && summed->answers(query)) return summed->total;
   routines_.sum(runs, query, run_amounts_.data());
   return std::reduce(run_amounts_.data(), run_amounts_.data() + runs.size());
 }
@@ -245,18 +246,6 @@ Ranked SearchedRow::ranked(const Query& query, int count) {
   const std::int32_t found = measure_bracket(best, {}).count;
   std::ranges::sort(measured_.keys(), std::greater<>());
   return {measured_.keys().data(), found};
-}
-
-void SearchedRow::write_probabilities(const Query& query, std::uint64_t total, float* out) {
-  std::fill_n(out, row_.size(), 0.F);
-  const auto divisor = static_cast<float>(total);
-  for (const Run& run : runs_of(query)) {
-    measured_.take(run, query);
-    for (std::int32_t i = 0; i < run.count && run.token(i) < row_.size(); ++i) {
-      const auto amount = static_cast<std::int64_t>(measured_.amounts()[i]);
-      out[run.token(i)] = static_cast<float>(amount) / divisor;
-    }
-  }
 }
 
 }  // namespace tombola::kernels

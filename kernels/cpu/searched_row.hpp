@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "kernels/cpu/sample.hpp"
 #include "kernels/cpu/shortlist.hpp"
 
@@ -26,8 +28,29 @@ class SearchedRow {
   Key select(const Query& query, Goal goal);
   Ranked ranked(const Query& query, int count);
   void write_probabilities(const Query& query, std::uint64_t total, float* out);
+  Key race(const Query& query, std::uint64_t bits);
+  Token race_row(const Weigher& weigher, std::uint64_t bits);
+  Totals summarize(const Query& query, std::int32_t* mask);
 
  private:
+  /// The weights that `summarize` has left in `run_amounts_`, which the draw after it needs too.
+  struct Summed {
+    KeyRange survivors;
+    float scale = 0;
+    std::uint64_t total = 0;
+
+    bool answers(const Query& query) const {
+      return query.measure == Measure::weight && query.order == Order::id &&
+             query.survivors.first == survivors.first && query.survivors.last == survivors.last &&
+             query.window.first == nan_key && query.window.last == no_key &&
+             query.weigher.scale == scale;
+    }
+  };
+
+  static Query all_tokens(Measure measure, const Weigher& weigher = {}) {
+    return {.survivors = {nan_key, last_key_at(-FLT_MAX)}, .measure = measure, .weigher = weigher};
+  }
+
   Key best_of_maxima();
   bool covers(const Query& query) { return shortlist_.cover(row_, query.survivors.last); }
   std::span<const Run> runs_of(const Query& query);
@@ -40,6 +63,10 @@ class SearchedRow {
   Key select_by_maxima(const Query& query, std::uint64_t wanted);
   Key select_by_sample(Query query, Crossing crossing);
 
+  Key race_shortlist(const Query& query, std::uint64_t bits);
+  Key race_tokens(const Run& run, std::int32_t first, std::int32_t end, std::uint64_t bits) const;
+  void write_mask(std::span<const Run> runs, bool listed, std::int32_t* mask) const;
+
   const Routines& routines_;
   CpuRow source_;
   EditedRow row_;
@@ -49,6 +76,8 @@ class SearchedRow {
   TokenList bracketed_;
   Buffer<Run> runs_;
   Buffer<std::uint64_t> run_amounts_;
+  Buffer<Marks> run_marks_;
+  std::optional<Summed> summed_;
 
   Buffer<std::uint64_t> running_mass_;  ///< By block, at `mass_scale_`.
   float mass_scale_ = 0;

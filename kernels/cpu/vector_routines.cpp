@@ -33,6 +33,7 @@
 #include "kernels/cpu/lanes-inl.hpp"
 #include "kernels/cpu/read-inl.hpp"
 #include "kernels/cpu/answer-inl.hpp"
+#include "kernels/cpu/summary-inl.hpp"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -41,7 +42,8 @@ namespace tombola::kernels::HWY_NAMESPACE {
 static_assert(HWY_NATIVE_FMA, "a weight depends on fused multiply-adds");
 
 const Routines* routines() {
-  static constexpr Routines table{scan, widen, find, count_reaching, measure, sum, totals, split};
+  static constexpr Routines table{scan, widen,  find,  count_reaching, measure,
+                                  sum,  totals, split, summarize};
   return &table;
 }
 

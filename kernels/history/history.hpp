@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "kernels/history/change_log.hpp"
+#include "kernels/history/controls.hpp"
 #include "kernels/history/edit_table.hpp"
 #include "kernels/history/lexicon.hpp"
 #include "kernels/history/planner.hpp"
@@ -38,6 +39,10 @@ class History {
   std::span<const Token> output() const { return tokens_.output(); }
   std::int32_t size() const { return tokens_.size(); }
   Finish finish() const { return finish_; }
+  StopReason stop_reason() const;
+
+  /// The token that the next pick must be, to end a thought. `plan` turns it into edits.
+  std::optional<Token> forced_token() const { return next_forced_; }
 
   /// Commits a token and checks the stops. It is quick, and leaves the edits to `plan`.
   Appended append(Token token);
@@ -46,6 +51,7 @@ class History {
   [[gnu::always_inline]] void prefetch_for_append() const {
     __builtin_prefetch(stops_.get());
     __builtin_prefetch(&params_->max_tokens);
+    __builtin_prefetch(&params_->host_decides_end);
     __builtin_prefetch(&lexicon_->vocabulary().text);
     __builtin_prefetch(output().data() + output().size());
   }
@@ -64,7 +70,10 @@ class History {
   std::int64_t plan_cost_ns() const;
 
   const EditTable& edits() const { return edits_.table; }
-  const EditRule& rule() const { return rule_; }
+  EditRule rule() const {
+    return planned_forced_ ? EditRule{.only_allowed = true, .may_raise = true, .forces = true}
+                           : rule_;
+  }
 
   /// For a copy of the table on a device. Appends the edits that changed since the last call, each
   /// token at most once. If it returns true, they are all of the edits and the copy must be cleared
@@ -81,6 +90,10 @@ class History {
  private:
   void lay_fixed_edits();
   void restart_text();
+  void push(Token token);
+  Finish ending(bool is_stop_token);
+  void hold_stops(bool hold);
+  void plan_forced_token();
   bool should_hold_stops() const { return tokens_.output_size() < params_->min_tokens; }
 
   std::shared_ptr<const Lexicon> lexicon_;
@@ -93,6 +106,10 @@ class History {
   std::optional<Planner> planner_;
   bool holds_stops_ = false;
   Finish finish_ = Finish::none;
+  std::optional<Token> next_forced_;
+  std::optional<Token> planned_forced_;       ///< The token that has the `forced` mark.
+  const std::string* stop_string_ = nullptr;  ///< The one that ended the sequence, if one did.
+  std::optional<Controls> controls_;
 };
 
 }  // namespace tombola::kernels

@@ -33,9 +33,12 @@ class Stops {
   std::int32_t tokens_before_strings() const { return tokens_before_strings_; }
   bool is_stop_token(Token token) const { return std::ranges::binary_search(tokens_, token); }
 
-  bool ends_in_sequence(std::span<const Token> output) const {
-    bool found = false;
-    sequences_.for_each_ending(output, [&](const auto& /*sequence*/) { found = true; });
+  /// The first of the request's stop sequences that ends the output, or null.
+  const std::vector<Token>* sequence_ending(std::span<const Token> output) const {
+    const std::vector<Token>* found = nullptr;
+    sequences_.for_each_ending(output, [&](const auto& sequence) {
+      if (found == nullptr || &sequence < found) found = &sequence;
+    });
     return found;
   }
 

@@ -10,13 +10,19 @@ TextStream::Piece TextStream::push(std::string_view bytes, bool last, bool may_s
   const std::size_t old_size = held_.size();
   held_ += bytes;
   std::size_t end = std::string::npos;
+  const std::string* earliest = nullptr;
   for (const std::string& stop : may_stop ? stops_ : std::span<const std::string>()) {
     // Only a match that ends in the new bytes counts.
-    end = std::min(end, held_.find(stop, old_size - std::min(old_size, stop.size() - 1)));
+    const std::size_t at = held_.find(stop, old_size - std::min(old_size, stop.size() - 1));
+    if (at < end) {
+      end = at;
+      earliest = &stop;
+    }
   }
-  const bool stopped = end != std::string::npos;
+  const bool stopped = earliest != nullptr;
+  if (stopped && keeps_stop_) end += earliest->size();
   if (!stopped) end = held_.size() - (last ? 0 : bytes_to_hold(held_));
-  Piece piece{repaired_utf8(std::string_view(held_).substr(0, end)), stopped};
+  Piece piece{repaired_utf8(std::string_view(held_).substr(0, end)), earliest};
   held_.erase(0, stopped ? held_.size() : end);
   return piece;
 }

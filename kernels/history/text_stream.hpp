@@ -7,14 +7,15 @@
 namespace tombola::kernels {
 
 /// Turns the bytes of tokens into text that is safe to show: valid UTF-8 with no part of a stop
-/// string. The stop strings must outlive it.
+/// string, unless `keeps_stop` asks for it. The stop strings must outlive it.
 class TextStream {
  public:
-  explicit TextStream(std::span<const std::string> stops) : stops_(stops) {}
+  TextStream(std::span<const std::string> stops, bool keeps_stop)
+      : stops_(stops), keeps_stop_(keeps_stop) {}
 
   struct Piece {
     std::string text;
-    bool stopped = false;  ///< `text` is all that came before a stop string.
+    const std::string* stop = nullptr;  ///< The stop string at which the text ends, if any.
   };
 
   /// With `last`, nothing is held back. Without `may_stop`, a stop string that ends in these bytes
@@ -34,6 +35,7 @@ class TextStream {
 
   std::span<const std::string> stops_;
   std::string held_;
+  bool keeps_stop_;
 };
 
 }  // namespace tombola::kernels

@@ -46,6 +46,10 @@ Status check_beams(const Request& request) {
   if (params.mirostat != 0) return invalid("mirostat: not for beam search");
   if (params.adaptive_target >= 0) return invalid("adaptive_target: not for beam search");
   if (params.logprobs) return invalid("logprobs: not for beam search, which reports their sums");
+  if (params.return_entropy) return invalid("return_entropy: not for beam search");
+  if (params.return_sampling_mask) return invalid("return_sampling_mask: not for beam search");
+  if (!params.logprob_token_ids.empty()) return invalid("logprob_token_ids: not for beam search");
+  if (params.host_decides_end) return invalid("host_decides_end: not for beam search");
   return {};
 }
 

@@ -48,7 +48,8 @@ void Constraint::foresee(std::span<const Token> draft) {
   current_ = false;
 }
 
-void Constraint::update(std::span<const Token> output, std::size_t drafts) {
+void Constraint::update(std::span<const Token> output, const std::vector<bool>& forced) {
+  const std::size_t drafts = forced.size() - 1;
   masks_.assign((drafts + 1) * words_, -1);
   call_host([&] {
     if (standing_ < accepted_) {
@@ -58,7 +59,7 @@ void Constraint::update(std::span<const Token> output, std::size_t drafts) {
     accepted_ = standing_ = output.size();
     for (std::size_t link = 0;; ++link) {
       const std::span mask = std::span(masks_).subspan(link * words_, words_);
-      processor_->fill_mask(mask);
+      if (!forced[link]) processor_->fill_mask(mask);
       // A draft that the mask forbids is rejected, and the processor must not hear of it.
       if (link == drafts || !allows(mask, draft_[link])) return;
       processor_->accept(draft_[link]);

@@ -35,8 +35,9 @@ class Constraint {
 
   bool current() const { return current_; }
 
-  /// The sequence would go on after the first `drafts` foreseen tokens.
-  void update(std::span<const Token> output, std::size_t drafts);
+  /// `forced` has an entry for the next pick and for each foreseen token that the sequence would
+  /// outlive. Where it is set a token is being forced, and the processor has no say.
+  void update(std::span<const Token> output, const std::vector<bool>& forced);
 
   /// Writes the mask after that many drafts, less what `other` forbids if that is set.
   void intersect(std::size_t drafts, const std::int32_t* other, std::span<std::int32_t> out) const;

@@ -1,6 +1,6 @@
 #include "kernels/sequence/cpu_row.hpp"
 
-#include <array>
+#include <vector>
 
 #include "kernels/cpu/cpu_draw.hpp"
 #include "protocol/per_thread.hpp"
@@ -22,7 +22,7 @@ struct ThreadScratch {
   }
 
   CpuBackend cpu;
-  std::array<TokenLogprob, limits::max_top_logprobs> top{};
+  std::vector<TokenLogprob> top = std::vector<TokenLogprob>(limits::max_top_logprobs);
   std::vector<std::int32_t> mask;
 };
 
@@ -48,6 +48,10 @@ CpuRow cpu_row(SequenceRow& row, std::size_t position, ThreadScratch& scratch) {
 TOMBOLA_STEP_PATH void draw_on_cpu(SequenceRow& row, bool scalar) {
   ThreadScratch& scratch = ThreadScratch::get(scalar);
   row.events.reserve(row.input.logits.size());
+  if (const std::int32_t count = row.sequence.program().top_logprobs;
+      count > std::ssize(scratch.top)) {
+    scratch.top.resize(count);
+  }
   for (std::size_t position = 0;; ++position) {
     row.sequence.plan();
     const DrawResult result = scratch.cpu.draw(cpu_row(row, position, scratch),

@@ -32,11 +32,16 @@ struct SequenceRow {
   Sequence sequence;
   RowInput input;
   std::vector<Event> events;
+  /// Where draws leave the survivors and the named logprobs for their events. A device draws all
+  /// the positions of a draft before any event is made, so there each has its own part.
+  std::vector<std::int32_t> event_masks;
+  std::vector<float> named_logprobs;
 };
 
-DrawInput draw_input_at(const SequenceRow& row, std::size_t position);
+/// Throws a `Failure` that names what the row asks for and cannot have.
+DrawInput draw_input_at(SequenceRow& row, std::size_t position);
 
-/// The host's own mask for that position, or null.
+/// The host's own mask for that position, or null. A forced token overrides it.
 const std::int32_t* mask_at(const SequenceRow& row, std::size_t position);
 
 /// Turns a position's result into an event, and commits its token if the row says so. Returns

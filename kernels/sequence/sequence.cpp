@@ -3,6 +3,7 @@
 #include "kernels/sequence/admission.hpp"
 #include "kernels/sequence/beam_search.hpp"
 #include "protocol/failure.hpp"
+#include "protocol/per_thread.hpp"
 #include "protocol/request_checks.hpp"
 #include "protocol/step_path.hpp"
 
@@ -22,12 +23,16 @@ bool leaves_state_intact(Code code) {
          code == Code::device_error;
 }
 
-std::size_t tokens_before_end(const History& history, std::span<const Token> draft) {
-  if (draft.empty()) return 0;
+/// Whether a token is forced at the next pick, and after each draft token until the sequence ends.
+void find_forced_picks(const History& history, std::span<const Token> draft,
+                       std::vector<bool>& forced) {
+  forced.assign(1, history.forced_token().has_value());
+  if (draft.empty()) return;
   History trial = history;
-  std::size_t count = 0;
-  while (count < draft.size() && trial.append(draft[count]).finish == Finish::none) ++count;
-  return count;
+  for (const Token token : draft) {
+    if (trial.append(token).finish != Finish::none) return;
+    forced.push_back(trial.forced_token().has_value());
+  }
 }
 
 }  // namespace
@@ -102,7 +107,15 @@ Status Sequence::why_not_live() const noexcept {
 
 Event Sequence::refusal() noexcept {
   // A resumed output can be complete already, and the host has yet to hear so.
-  if (failure_.ok() && !std::exchange(end_reported_, true)) return {.finish = history_->finish()};
+  if (failure_.ok() && !std::exchange(end_reported_, true)) {
+    Event event{.finish = history_->finish()};
+    event.status = guarded([&] {
+      event.stop_reason = history_->stop_reason();
+      return Status{};
+    });
+    if (!event.status.ok()) event.finish = Finish::error;
+    return event;
+  }
   return {.finish = Finish::error, .status = why_not_live()};
 }
 
@@ -114,7 +127,9 @@ TOMBOLA_STEP_PATH void Sequence::plan() {
   if (!live()) return;
   history_->plan();
   if (constraint_ && !constraint_->current()) {
-    constraint_->update(history_->output(), tokens_before_end(*history_, constraint_->foreseen()));
+    auto& forced = per_thread<Sequence, std::vector<bool>>();
+    find_forced_picks(*history_, constraint_->foreseen(), forced);
+    constraint_->update(history_->output(), forced);
   }
 }
 
@@ -136,6 +151,7 @@ TOMBOLA_STEP_PATH void Sequence::commit(Token token, Event& event) {
   note_length();
   event.token = token;
   event.finish = appended.finish;
+  if (appended.finish == Finish::stop) event.stop_reason = history_->stop_reason();
   event.text = std::move(appended.text);
   end_reported_ = appended.finish != Finish::none;
 }

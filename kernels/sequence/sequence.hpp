@@ -59,9 +59,11 @@ class Sequence {
     if (constraint_) constraint_->foresee(draft);
   }
 
+  const Params& params() const { return *params_; }
   const Program& program() const { return program_; }
   DrawInput draw_input(bool proposal, std::uint32_t attempt) const;
   History& history() { return *history_; }
+  const History& history() const { return *history_; }
 
   /// Null without a host's processor.
   const Constraint* constraint() const { return constraint_ ? &*constraint_ : nullptr; }

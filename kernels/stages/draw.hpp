@@ -2,124 +2,29 @@
 
 // A row from its logits to its token, on any back end.
 
-#include "kernels/stages/draw_input.hpp"
+#include "kernels/stages/distribution.hpp"
 #include "kernels/stages/stages.hpp"
 
 namespace tombola::kernels {
-
-/// What the token is drawn from: the survivors, reweighted if adaptive-p is on.
-template <class Row>
-class Distribution {
- public:
-  TOMBOLA_SHARED explicit Distribution(const Survivors<Row>& survivors) : survivors_(survivors) {}
-
-  TOMBOLA_SHARED_COLD void reweight_towards(float target) {
-    const std::uint64_t mass = survivors_.mass();
-    // A lone token can score so low that its weight has too few bits for a logprob of 0.
-    if (mass == full_weight && row().totals(survivors_.query(Measure::count)).count == 1) return;
-    reweighting_ = {.inverse_total = 1 / static_cast<float>(mass), .target = target};
-    // No score passes 0, nor the best token's if even that one falls short of the target.
-    const auto best = static_cast<float>(full_weight);
-    const float top = best * reweighting_.inverse_total < target ? reweighting_.score(best) : 0;
-    reweighting_.weigher = Weigher::make(top, static_cast<float>(log2_e));
-  }
-
-  TOMBOLA_SHARED_COLD Token draw(std::uint64_t bits) const {
-    if (!reweighting_.active()) return survivors_.draw(bits);
-    return token_of(row().select(query(Order::id), {Goal::Kind::random, bits}));
-  }
-
-  /// Accepts the draft with probability min(1, p / q), or else draws from max(0, p - q).
-  TOMBOLA_SHARED_COLD void verify_by_rejection(const DrawInput& input, DrawResult& result) {
-    const float drafted = input.draft_probabilities[input.token];
-    if (!(drafted >= 0 && drafted <= 1)) {
-      result.code = Code::bad_logits;
-      return;
-    }
-    result.token = input.token;
-    result.accepted =
-        drafted > 0 && unit_interval(input.random.acceptance) * drafted < probability(input.token);
-    if (result.accepted) return;
-    Query residual = query(Order::id);
-    residual.measure = Measure::reweighted;
-    residual.draft = input.draft_probabilities;
-    residual.draft_total = static_cast<double>(total());
-    const Key key = row().select(residual, {Goal::Kind::random, input.random.redraw});
-    // Nothing is left only where p and q differ by rounding alone.
-    result.token = key != no_key ? token_of(key) : draw(input.random.redraw);
-  }
-
-  TOMBOLA_SHARED_COLD float probability(Token token) {
-    return query(Order::rank).probability(row().logit(token), token, total());
-  }
-
-  TOMBOLA_SHARED_COLD void write_probabilities(float* out) {
-    row().write_probabilities(query(Order::rank), total(), out);
-  }
-
-  /// `result.token` need not be a survivor: a bias can lift a token from far down the raw row.
-  TOMBOLA_SHARED_COLD void report(std::int32_t top_count, DrawResult& result, TokenLogprob* top) {
-    const auto log2_total = portable_log2(static_cast<double>(total()) / full_weight);
-    const Weigher& weigher = reweighting_.active() ? reweighting_.weigher : survivors_.weigher();
-    const auto logprob = [&](Key key) {
-      return narrowed(((double{value_of(key)} - weigher.top) * weigher.scale - log2_total) * ln_2);
-    };
-    Query ranking = query(reweighting_.active() ? Order::likeliest : Order::rank);
-    ranking.measure = Measure::count;
-    const Key key = ranking.order_key(saturated(row().logit(result.token)), result.token);
-    result.logprob = logprob(key);
-
-    const Ranked best = top_count > 0 ? row().ranked(ranking, top_count) : Ranked{};
-    result.top_count = static_cast<std::int16_t>(best.count);
-    share_out(best.count, [&](std::int32_t i) {
-      top[i] = {token_of(best.keys[i]), logprob(best.keys[i])};
-    });
-    for (std::int32_t i = 0; i < best.count; ++i) {
-      if (best.keys[i] == key) result.rank = i + 1;
-    }
-    if (result.rank != 0) return;
-    (reweighting_.active() ? ranking.window : ranking.survivors).last = key + 1;
-    result.rank = row().count(ranking) + 1;
-  }
-
- private:
-  TOMBOLA_SHARED Row& row() const { return survivors_.row(); }
-
-  TOMBOLA_SHARED Query query(Order order) const {
-    Query query = survivors_.query(Measure::weight, order);
-    if (reweighting_.active()) {
-      query.measure = Measure::reweighted;
-      query.reweighting = reweighting_;
-    }
-    return query;
-  }
-
-  TOMBOLA_SHARED_COLD std::uint64_t total() {
-    if (total_ == 0) {
-      total_ = reweighting_.active() ? row().totals(query(Order::rank)).amount : survivors_.mass();
-    }
-    return total_;
-  }
-
-  const Survivors<Row>& survivors_;
-  Reweighting reweighting_;
-  std::uint64_t total_ = 0;
-};
 
 TOMBOLA_SHARED Code code_of_opening(Key best) {
   if (best == nan_key) return Code::bad_logits;
   return best == no_key ? Code::no_candidate : Code::ok;
 }
 
-/// Adds the raw logprobs of `result.token`.
+/// Adds the raw logprobs of `result.token` unless `top_count` is negative, and those of any tokens
+/// that `outputs` names.
 template <class Row>
 TOMBOLA_SHARED_COLD DrawResult with_raw_logprobs(DrawResult result, Row& row,
-                                                 std::int32_t top_count, TokenLogprob* top) {
+                                                 std::int32_t top_count, TokenLogprob* top,
+                                                 const Outputs* outputs = nullptr) {
   const Key best = row.open(raw_opening());
   result.code = code_of_opening(best);
   if (result.code != Code::ok) return result;
   const Survivors<Row> all(row, best);
-  Distribution<Row>(all).report(top_count, result, top);
+  Distribution<Row> raw(all);
+  if (top_count >= 0) raw.report(top_count, false, result, top);
+  if (outputs != nullptr && outputs->named_count != 0) raw.write_named(*outputs, false);
   return result;
 }
 
@@ -147,6 +52,20 @@ TOMBOLA_SHARED DrawResult plain_result(Token token, const DrawInput& input) {
           .steering = input.steering};
 }
 
+/// Reports the entropy and the survivors, if the row asks for either.
+template <class Row>
+TOMBOLA_SHARED void summarize(Distribution<Row>& distribution, const DrawInput& input,
+                              DrawResult& result) {
+  const Outputs& outputs = input.outputs;
+  std::int32_t* const mask = outputs.mask != nullptr ? outputs.mask : outputs.event_mask;
+  if (!input.wants_entropy() && mask == nullptr) return;
+  result.entropy = distribution.summarize(mask);
+  if (outputs.entropy != nullptr) store_once(outputs.entropy, result.entropy);
+  if (outputs.event_mask != nullptr && outputs.event_mask != mask) {
+    distribution.summarize(outputs.event_mask);
+  }
+}
+
 /// For a row that asks for more than a plain draw.
 template <class Row>
 TOMBOLA_SHARED_COLD DrawResult draw_and_report(Survivors<Row> survivors, const DrawInput& input,
@@ -158,11 +77,14 @@ TOMBOLA_SHARED_COLD DrawResult draw_and_report(Survivors<Row> survivors, const D
     distribution.reweight_towards(
         clamped(2 * program.adaptive_target - input.steering.adaptive_mean, 0.F, 1.F));
   }
-  if (input.task == Task::verify && input.draft_probabilities != nullptr) {
+  summarize(distribution, input, result);
+  if (input.task == Task::force) {
+    result.token = input.token;
+  } else if (input.task == Task::verify && input.draft_probabilities != nullptr) {
     distribution.verify_by_rejection(input, result);
     if (result.code != Code::ok) return result;
   } else {
-    result.token = distribution.draw(input.random.draw);
+    result.token = distribution.draw(program, input.random.draw);
     result.accepted = input.task == Task::verify && result.token == input.token;
   }
 
@@ -170,11 +92,14 @@ TOMBOLA_SHARED_COLD DrawResult draw_and_report(Survivors<Row> survivors, const D
     result.steering = next_steering(survivors, input, result.token);
   }
   if (input.probabilities != nullptr) distribution.write_probabilities(input.probabilities);
-  if (program.top_logprobs < 0) return result;
+  const Outputs& outputs = input.outputs;
+  if (outputs.logprob != nullptr) store_once(outputs.logprob, distribution.logprob(result.token));
+  if (program.top_logprobs < 0 && outputs.named_count == 0) return result;
   if (!program.processed_logprobs) {
-    return with_raw_logprobs(result, survivors.row(), program.top_logprobs, top);
+    return with_raw_logprobs(result, survivors.row(), program.top_logprobs, top, &outputs);
   }
-  distribution.report(program.top_logprobs, result, top);
+  if (program.top_logprobs >= 0) distribution.report(program.top_logprobs, true, result, top);
+  if (outputs.named_count != 0) distribution.write_named(outputs, true);
   return result;
 }
 

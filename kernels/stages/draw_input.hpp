@@ -10,6 +10,21 @@ enum class Task : std::uint8_t {
   draw,
   verify,  ///< Draw, and say whether `DrawInput::token`, a draft, stands.
   score,   ///< Only report the raw logprobs of `DrawInput::token`.
+  force,   ///< Run the stages and report, as if `DrawInput::token` had been drawn.
+};
+
+/// What a draw writes besides its result and its top logprobs. Null asks for nothing.
+struct Outputs {
+  // The host's arrays, in the memory of the logits.
+  float* logprob = nullptr;  ///< The token's, in the final distribution.
+  float* entropy = nullptr;
+  std::int32_t* mask = nullptr;  ///< A bit for each survivor.
+
+  // For the row's event, in the host's memory.
+  std::int32_t* event_mask = nullptr;
+  const Token* named_tokens = nullptr;
+  float* named_logprobs = nullptr;  ///< Raw or processed, as the program says.
+  std::int32_t named_count = 0;
 };
 
 /// All that a draw depends on, besides the logits, the mask and the edits.
@@ -22,11 +37,19 @@ struct DrawInput {
   /// Both hold a float for each token, in the memory of the logits.
   const float* draft_probabilities = nullptr;  ///< If set, verification is by rejection.
   float* probabilities = nullptr;              ///< If set, receives the final distribution.
+  Outputs outputs;
 
-  /// No state to update, nothing to report, and no rejection sampling.
+  TOMBOLA_SHARED bool wants_entropy() const {
+    return program.return_entropy || outputs.entropy != nullptr;
+  }
+
+  /// A draw by the running sum, with no state to update, nothing to report and no rejection
+  /// sampling.
   TOMBOLA_SHARED bool wants_token_only() const {
-    return task != Task::score && !program.has_steering() && program.top_logprobs < 0 &&
-           probabilities == nullptr && draft_probabilities == nullptr;
+    return task <= Task::verify && !program.gumbel && !program.has_steering() &&
+           program.top_logprobs < 0 && probabilities == nullptr && draft_probabilities == nullptr &&
+           !wants_entropy() && outputs.logprob == nullptr && outputs.mask == nullptr &&
+           outputs.event_mask == nullptr && outputs.named_count == 0;
   }
 };
 
@@ -38,11 +61,12 @@ TOMBOLA_SHARED bool xtc_applies(const Program& program, std::uint64_t coin) {
 struct DrawResult {
   Code code = Code::ok;
   bool accepted = false;  ///< `token` is the draft, and the row after this one counts.
-  std::int16_t top_count = 0;
   Token token = 0;
   Steering steering;  ///< For the next draw, once `token` is committed.
   float logprob = 0;
   std::int32_t rank = 0;
+  std::int32_t top_count = 0;
+  float entropy = 0;
 };
 
 }  // namespace tombola::kernels

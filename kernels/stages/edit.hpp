@@ -13,6 +13,7 @@ struct Edit {
     banned = 1U << 25,
     held_back = 1U << 26,  ///< A stop token before `min_tokens`.
     allowed = 1U << 27,    ///< One of `allowed_token_ids`.
+    forced = 1U << 28,     ///< The next token of an end marker that is being forced.
   };
 
   float bias = 0;  ///< Finite.
@@ -36,9 +37,13 @@ struct EditRule {
   /// If false, no edit raises a logit. The unedited logits then bound the edited ones, and a back
   /// end can leave the edits until it has found the few tokens that matter.
   bool may_raise = false;
+  /// The token with the `forced` mark gets a logit of 0, whatever its logit and its other edits,
+  /// and the rest are banned. It comes with `only_allowed` and `may_raise`.
+  bool forces = false;
 
   /// `logit` is not NaN, and positive infinity has been saturated.
   TOMBOLA_SHARED float apply(float logit, const Edit& edit) const {
+    if (forces) return (edit.marks & Edit::forced) != 0 ? 0 : -infinity;
     const bool excluded = only_allowed && (edit.marks & Edit::allowed) == 0;
     if (excluded || (edit.marks & Edit::banned) != 0 || logit == -infinity) return -infinity;
     if ((edit.marks & Edit::held_back) != 0) return -FLT_MAX;

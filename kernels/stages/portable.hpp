@@ -63,6 +63,11 @@ TOMBOLA_SHARED void share_out(std::int32_t count, const Work& work) {
 #endif
 }
 
+template <class T>
+TOMBOLA_SHARED void store_once(T* out, T value) {
+  share_out(1, [&](std::int32_t /*only*/) { *out = value; });
+}
+
 /// floor(a * b / 2^64)
 TOMBOLA_SHARED std::uint64_t multiply_high(std::uint64_t a, std::uint64_t b) {
 #ifdef __CUDA_ARCH__

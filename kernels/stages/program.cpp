@@ -28,6 +28,7 @@ bool is_on(Stage stage, const Params& params, std::int32_t vocabulary_size) {
     case min_p: return params.min_p > 0;
     case top_n_sigma: return params.top_n_sigma > 0;
     case typical_p: return params.typical_p < 1;
+    case top_h: return params.top_h > 0;
     case top_a: return params.top_a > 0;
     case epsilon_cutoff: return params.epsilon_cutoff > 0;
     case eta_cutoff: return params.eta_cutoff > 0;
@@ -38,6 +39,11 @@ bool is_on(Stage stage, const Params& params, std::int32_t vocabulary_size) {
 
 std::uint64_t share_of(double probability) {
   return probability < 1 ? static_cast<std::uint64_t>(probability * 0x1p64) : ~std::uint64_t{0};
+}
+
+std::int32_t top_logprobs_of(const Params& params, std::int32_t vocabulary_size) {
+  if (!params.logprobs) return -1;
+  return *params.logprobs < 0 ? vocabulary_size : std::min(*params.logprobs, vocabulary_size);
 }
 
 bool is_greedy(const Program& program) { return program.scale == 0 && program.dynatemp_range == 0; }
@@ -67,6 +73,7 @@ Opening opening_of(const Program& program) {
         scale = program.scale;
         break;
       case top_k: return {.count = program.top_k};
+      case top_h: return {.count = top_h_candidates};
       case min_p: return {.count = std::max(threshold_count_hint, program.min_keep)};
       case top_n_sigma:
       case typical_p:
@@ -85,14 +92,17 @@ Program compile_program(const Params& params, std::int32_t vocabulary_size) {
       .vocabulary_size = vocabulary_size,
       .top_k = top_k_of(params),
       .min_keep = params.min_keep,
-      .top_logprobs = params.logprobs.value_or(-1),
+      .top_logprobs = top_logprobs_of(params, vocabulary_size),
       .processed_logprobs = params.logprobs_mode == LogprobsMode::processed,
+      .return_entropy = params.return_entropy,
+      .fills_event_lists = params.return_sampling_mask || !params.logprob_token_ids.empty(),
       .scale = params.temperature == 0 ? 0 : scale_at(params.temperature),
       .temperature = narrowed(params.temperature),
       .dynatemp_range = narrowed(params.dynatemp_range),
       .dynatemp_exponent = narrowed(params.dynatemp_exponent),
       .log2_min_p = narrowed(portable_log2(params.min_p)),
       .top_n_sigma = narrowed(params.top_n_sigma),
+      .top_h = narrowed(params.top_h),
       .top_p = share_of(params.top_p),
       .typical_p = share_of(params.typical_p),
       .top_a = params.top_a,
@@ -109,6 +119,8 @@ Program compile_program(const Params& params, std::int32_t vocabulary_size) {
     if (is_on(stage, params, vocabulary_size)) program.stages.at(program.stage_count++) = stage;
   }
   drop_idle_stages(program);
+  const bool leaves_one_token = is_greedy(program) && is_listed(params, temperature);
+  program.gumbel = params.draw == DrawMethod::gumbel && !leaves_one_token && params.beam_width == 1;
   program.opening = opening_of(program);
   return program;
 }

@@ -7,9 +7,12 @@
 
 namespace tombola::kernels {
 
+/// Top-H looks at this many of the best tokens, as transformers does.
+inline constexpr std::int32_t top_h_candidates = 100;
+
 /// A request's stages, with those that are off left out. It is copied to the device as it is.
 struct Program {
-  static constexpr int max_stages = 10;
+  static constexpr int max_stages = 11;
 
   std::array<Stage, max_stages> stages{};
   std::uint8_t stage_count = 0;
@@ -20,6 +23,9 @@ struct Program {
   std::int32_t min_keep = 0;
   std::int32_t top_logprobs = -1;  ///< Negative reports none.
   bool processed_logprobs = false;
+  bool return_entropy = false;
+  bool fills_event_lists = false;  ///< The request wants its survivors, or named logprobs.
+  bool gumbel = false;             ///< The token is drawn by a race (race.hpp).
 
   float scale = 0;  ///< Of the temperature stage. 0 is greedy.
   float temperature = 1;
@@ -27,6 +33,7 @@ struct Program {
   float dynatemp_exponent = 1;
   float log2_min_p = 0;
   float top_n_sigma = 0;
+  float top_h = 0;
   std::uint64_t top_p = 0;  ///< Over 2^64.
   std::uint64_t typical_p = 0;
   double top_a = 0;

@@ -17,10 +17,22 @@
 //       Walks the query's tokens in its order, adding up their amounts, and returns the order key
 //       of the first at which the sum reaches the goal, or `no_key` if none does.
 //   Ranked ranked(const Query&, int count)
-//       The first `count` order keys, at most `limits::max_top_logprobs`. The query counts. They
-//       stay valid until the next call of anything but `logit`.
+//       The first `count` order keys, on a GPU at most `limits::max_top_logprobs`. The query
+//       counts. They stay valid until the next call of anything but `logit`.
 //   void write_probabilities(const Query&, uint64_t total, float* out)
 //       `Query::probability` for every token of the vocabulary.
+//
+// A back end may lack the next questions, and rows that need them are then refused by name.
+//
+//   Key race(const Query&, uint64_t bits)
+//       The winner of the race (race.hpp) among the query's tokens, by their amounts, or `no_key`
+//       if all are 0. A block's mass is the sum of its tokens' amounts.
+//   Token race_row(const Weigher&, uint64_t bits)
+//       The same for an uncut row. A block's mass is its scaled block sum, as in `row_mass`, and a
+//       token's amount is its weight.
+//   Totals summarize(const Query&, int32_t* mask)
+//       The amount, moment and count of `totals`, for an entropy query in rank order. If `mask` is
+//       set, it receives a bit for each token of the vocabulary: whether the query contains it.
 //
 // Every answer is exact, so how a back end finds it cannot change a token.
 
@@ -66,7 +78,7 @@ enum class Order : std::uint8_t {
 enum class Measure : std::uint8_t {
   count,
   weight,
-  entropy,     ///< The weight, and as its moment the weight times -log2(weight / 2^40).
+  entropy,     ///< The weight after any reweighting; as its moment, that times -log2(it / 2^40).
   spread,      ///< The gap to the top in steps of `unit` / 2^20, and as its moment (gap / unit)^2.
   reweighted,  ///< The weight after the reweighting and less the draft's, where each is set.
 };
@@ -102,13 +114,15 @@ struct Query {
   TOMBOLA_SHARED std::uint64_t amount(float logit, Token token) const {
     if (measure == Measure::count) return 1;
     if (measure == Measure::spread) return split_spread(logit).joined();
-    if (measure != Measure::reweighted) return weigher.weight(logit);
-    const std::uint64_t weight =
-        reweighting.active()
-            ? reweighting.weigher.weight(
-                  smaller(reweighting.score(weigher.real_weight(logit)), reweighting.weigher.top))
-            : weigher.weight(logit);
+    if (measure == Measure::weight) return weigher.weight(logit);
+    const std::uint64_t weight = reweighting.active()
+                                     ? reweighting.weigher.weight(capped_score(logit))
+                                     : weigher.weight(logit);
     return draft == nullptr ? weight : less_draft(weight, token);
+  }
+
+  TOMBOLA_SHARED float capped_score(float logit) const {
+    return smaller(reweighting.score(weigher.real_weight(logit)), reweighting.weigher.top);
   }
 
   TOMBOLA_SHARED std::uint64_t less_draft(std::uint64_t weight, Token token) const {
@@ -127,8 +141,8 @@ struct Query {
 
   TOMBOLA_SHARED SplitInteger split_moment(float logit) const {
     if (measure == Measure::entropy) {
-      const float bits = -weigher.gap(logit) * weigher.scale;
-      return SplitInteger::rounded_product(weigher.real_weight(logit), bits);
+      return reweighting.active() ? reweighting.weigher.split_information(capped_score(logit))
+                                  : weigher.split_information(logit);
     }
     const float units = units_below_top(logit);
     return SplitInteger::rounded_product(units, units);
@@ -176,6 +190,16 @@ struct Goal {
 struct Ranked {
   const Key* keys = nullptr;
   std::int32_t count = 0;
+};
+
+template <class Row>
+concept races = requires(Row& row) {
+  row.race(Query{}, std::uint64_t{});
+};
+
+template <class Row>
+concept summarizes = requires(Row& row) {
+  row.summarize(Query{}, nullptr);
 };
 
 }  // namespace tombola::kernels

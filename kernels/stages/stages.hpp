@@ -113,6 +113,29 @@ TOMBOLA_SHARED_COLD void apply_xtc(Survivors<Row>& survivors, const Program& pro
   survivors.keep_from(totals.last);
 }
 
+/// Keeps the best tokens whose terms of the entropy add up to at most `top_h` of it. Both are taken
+/// over the best hundred tokens alone.
+template <class Row>
+TOMBOLA_SHARED_COLD void apply_top_h(Survivors<Row>& survivors, const Program& program) {
+  const Ranked best = survivors.row().ranked(survivors.query(Measure::count), top_h_candidates);
+  const Weigher weigher = survivors.weigher();
+  double mass = 0;
+  for (std::int32_t i = 0; i < best.count; ++i) mass += weigher.real_weight(value_of(best.keys[i]));
+  const double log2_mass = portable_log2(mass / full_weight);
+  const auto term = [&](std::int32_t i) {
+    const float logit = value_of(best.keys[i]);
+    return weigher.real_weight(logit) * (log2_mass - double{weigher.gap(logit)} * weigher.scale);
+  };
+  double entropy = 0;
+  for (std::int32_t i = 0; i < best.count; ++i) entropy += term(i);
+  std::int32_t kept = 1;
+  for (double sum = term(0); kept < best.count; ++kept) {
+    sum += term(kept);
+    if (sum > program.top_h * entropy) break;
+  }
+  survivors.keep_until(best.keys[kept - 1]);
+}
+
 /// Fits a Zipf exponent to the best tokens, and from it the k whose mean surprise is `mu`.
 template <class Row>
 TOMBOLA_SHARED_COLD void apply_mirostat_1(Survivors<Row>& survivors, const Program& program,
@@ -152,6 +175,7 @@ TOMBOLA_SHARED_COLD Survivors<Row> after_rare_stage(Survivors<Row> survivors, St
   }
   if (stage == Stage::temperature) apply_scale(survivors, dynamic_scale(survivors, program));
   if (stage == Stage::top_n_sigma) apply_top_n_sigma(survivors, program);
+  if (stage == Stage::top_h) apply_top_h(survivors, program);
   if (stage == Stage::typical_p) apply_typical(survivors, program);
   if (stage == Stage::eta_cutoff) apply_eta(survivors, program);
   if (stage == Stage::xtc) apply_xtc(survivors, program, input.random.xtc_coin);

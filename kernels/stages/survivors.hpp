@@ -11,6 +11,13 @@ struct Entropy {
   double mean_gap_bits = 0;  ///< The expected -log2(p / p_max).
   double bits = 0;
   std::int32_t count = 0;
+
+  /// From the totals of an entropy query.
+  static TOMBOLA_SHARED Entropy of(const Totals& totals) {
+    const auto mass = static_cast<double>(totals.amount);
+    const double mean = static_cast<double>(totals.moment) / mass;
+    return {mean, mean + portable_log2(mass / full_weight), totals.count};
+  }
 };
 
 /// The tokens that the stages have kept so far: an interval of ranks at a temperature. No stage
@@ -46,10 +53,7 @@ class Survivors {
   TOMBOLA_SHARED double mass_over_best() const { return static_cast<double>(mass()) / full_weight; }
 
   TOMBOLA_SHARED_COLD Entropy entropy() const {
-    const Totals totals = row_->totals(query(Measure::entropy));
-    const auto mass = static_cast<double>(totals.amount);
-    const double mean = static_cast<double>(totals.moment) / mass;
-    return {mean, mean + portable_log2(mass / full_weight), totals.count};
+    return Entropy::of(row_->totals(query(Measure::entropy)));
   }
 
   /// The key of the last of the first `count` survivors, or `no_key` if there are fewer.

@@ -90,6 +90,11 @@ struct Weigher {
     const Factors parts = factors(logit);
     return parts.mantissa * parts.power;
   }
+
+  /// The weight times -log2(weight / 2^40).
+  TOMBOLA_SHARED SplitInteger split_information(float logit) const {
+    return SplitInteger::rounded_product(real_weight(logit), -gap(logit) * scale);
+  }
 };
 
 /// The bounds keep `Weigher::lowest` finite and normal. Past them a float shows no difference.

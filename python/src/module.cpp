@@ -5,6 +5,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
+#include <cmath>
 #include <functional>
 
 #include "kernels/stages/program.hpp"
@@ -41,6 +42,7 @@ std::int64_t number_of(SequenceId sequence) { return static_cast<std::int64_t>(s
 nb::object finish_of(Finish finish) {
   if (finish == Finish::none) return nb::none();
   if (finish == Finish::error) return nb::str("error");
+  if (finish == Finish::repetition) return nb::str("repetition");
   return nb::str(finish == Finish::stop ? "stop" : "length");
 }
 
@@ -92,6 +94,21 @@ nb::object array_of(const nb::list& values) {
     if (overflow != 0) return nb::none();
   }
   return nb::cast(nb::ndarray<nb::numpy, std::int64_t>(first, {values.size()}, memory));
+}
+
+/// A copy, as a NumPy array.
+template <class T>
+nb::ndarray<nb::numpy, T> numpy_of(const std::vector<T>& values) {
+  const nb::bytearray memory(values.data(), values.size() * sizeof(T));
+  return {const_cast<void*>(memory.data()), {values.size()}, memory};
+}
+
+nb::object stop_reason_of(const Events& events, std::size_t index) {
+  const StopReason& reason = events.all.at(index).stop_reason;
+  if (const auto* token = std::get_if<Token>(&reason)) return nb::int_(*token);
+  if (const auto* string = std::get_if<std::string>(&reason)) return text_of(*string);
+  const auto* sequence = std::get_if<std::vector<Token>>(&reason);
+  return sequence != nullptr ? nb::object(list_of(*sequence, std::identity())) : nb::none();
 }
 
 nb::dict histogram_of(const Histogram& histogram) {
@@ -201,6 +218,23 @@ void bind_values(nb::module_& module) {
       .def("sequences", column([](const Event& event) { return number_of(event.sequence); }))
       .def("tokens", column([](const Event& event) { return event.token.value_or(-1); }))
       .def("finished", column([](const Event& event) { return event.finish != Finish::none; }))
+      .def("logprobs", column([](const Event& event) {
+             return event.logprobs ? event.logprobs->logprob : NAN;
+           }))
+      .def("entropy", column([](const Event& event) { return event.entropy.value_or(NAN); }))
+      .def("sampling_mask",
+           [](const Events& self, std::size_t index) {
+             return numpy_of(self.all.at(index).sampling_mask.ids());
+           })
+      .def("token_logprobs",
+           [](const Events& self, std::size_t index) {
+             return numpy_of(self.all.at(index).token_logprobs);
+           })
+      .def("has_outputs", column([](const Event& event) {
+             return event.logprobs || event.entropy || !event.sampling_mask.values.empty() ||
+                    !event.token_logprobs.empty();
+           }))
+      .def("stop_reason", stop_reason_of)
       .def("check", [](const Events& self) {
         for (const Event& event : self.all) check(event.status);
       });

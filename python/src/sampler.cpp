@@ -71,6 +71,32 @@ class Loan {
     }
   }
 
+  void lend_outputs(nb::handle logprob, nb::handle entropy, nb::handle mask, std::int32_t size) {
+    logprob_ = Tensor("processed_logprob", logprob, Access::write);
+    entropy_ = Tensor("entropy", entropy, Access::write);
+    sampling_mask_ = Tensor("sampling_mask", mask, Access::write);
+    logprob_.require<float>(1, positions_);
+    entropy_.require<float>(1, positions_);
+    sampling_mask_.require<std::int32_t>(positions_, static_cast<std::int64_t>(mask_words(size)));
+    for (const Tensor* each : {&logprob_, &entropy_, &sampling_mask_})
+      each->require(logits_.memory());
+    std::int64_t position = 0;
+    for (Row& row : rows_) {
+      if (logprob_) row.processed_logprob = logprob_.row<float>(0) + position;
+      if (entropy_) row.entropy = entropy_.row<float>(0) + position;
+      row.sampling_mask = sampling_mask_.row<std::int32_t>(position);
+      position += std::ssize(row.draft) + 1;
+    }
+  }
+
+  void force(const Integers& wide_tokens) {
+    const std::vector<Token> tokens = narrowed("forced_tokens", wide_tokens);
+    if (tokens.size() != rows_.size()) refuse("forced_tokens", "needs one for each sequence");
+    for (std::size_t i = 0; i < tokens.size(); ++i) {
+      if (tokens[i] != -1) rows_[i].forced_token = tokens[i];
+    }
+  }
+
   void lend_device_tokens(nb::handle tokens) {
     device_tokens_ = Tensor("device_tokens", tokens, Access::write);
     device_tokens_.require<Token>(1, positions_);
@@ -86,6 +112,7 @@ class Loan {
   bool indexed_;
   std::int64_t positions_ = 0;
   Tensor logits_, mask_, probabilities_, draft_probabilities_, device_tokens_;
+  Tensor logprob_, entropy_, sampling_mask_;
 };
 
 class BoundSampler {
@@ -117,12 +144,16 @@ class BoundSampler {
               const Integers& drafts, const Integers& draft_lengths, nb::handle logits,
               std::uintptr_t stream, nb::handle mask, nb::handle probabilities,
               nb::handle draft_probabilities, nb::handle device_tokens, nb::handle launch_graph,
-              bool commit, bool proposal, std::uint32_t attempt, bool posted) {
+              nb::handle logprob, nb::handle entropy, nb::handle sampling_mask,
+              const std::optional<Integers>& forced_tokens, bool commit, bool proposal,
+              std::uint32_t attempt, bool posted) {
     const auto loan = std::make_shared<Loan>(sequences, index, drafts, draft_lengths);
     loan->lend_logits(logits, Access::read, size_, stream);
     loan->lend_mask(mask, size_);
     loan->lend_probabilities(probabilities, draft_probabilities, size_);
     loan->lend_device_tokens(device_tokens);
+    loan->lend_outputs(logprob, entropy, sampling_mask, size_);
+    if (forced_tokens) loan->force(*forced_tokens);
     Step step = loan->step;
     step.commit = commit;
     step.proposal = proposal;
@@ -200,6 +231,15 @@ class BoundSampler {
     return events;
   }
 
+  Events score_request(Request& request, nb::handle logits, std::uintptr_t stream,
+                       const Integers& tokens) {
+    Tensor tensor("logits", logits, Access::read);
+    Events events;
+    check(call(&Sampler::score_request, std::move(request), tensor.logits(size_, stream),
+               narrowed("tokens", tokens), events.all));
+    return events;
+  }
+
   bool in_flight() const { return !loans_.empty(); }
 
  private:
@@ -224,11 +264,12 @@ void bind_sampler(nb::module_& module) {
                     std::int32_t>(),
            any, any, any, optional, any)
       .def("draw", &Self::draw, any, optional, any, any, optional, any, optional, optional,
-           optional, optional, optional, any, any, any, any)
+           optional, optional, optional, optional, optional, optional, optional, any, any, any, any)
       .def("receive", &Self::receive)
       .def("edit_in_place", &Self::edit_in_place, any, optional, optional, any, optional)
       .def("commit", &Self::commit)
       .def("score", &Self::score, optional, any, any, any)
+      .def("score_request", &Self::score_request, any, optional, any, any)
       .def("in_flight", &Self::in_flight)
       .def("open",
            [](Self& self, Request& request) {

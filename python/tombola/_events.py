@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from tombola import _core
 from tombola._errors import Error
 
-Finish: TypeAlias = Literal["stop", "length", "error"]
+Finish: TypeAlias = Literal["stop", "length", "error", "repetition"]
 
 
 class Logprobs(NamedTuple):
@@ -66,6 +66,28 @@ class Events(Sequence[Event]):
     @property
     def finished(self) -> NDArray[np.bool_]:
         return self._native.finished()
+
+    @property
+    def logprobs(self) -> NDArray[np.float32]:
+        """Each token's own logprob. NaN for a request without `logprobs`."""
+        return self._native.logprobs()
+
+    @property
+    def entropy(self) -> NDArray[np.float32]:
+        """In nats. NaN for a request without `return_entropy`."""
+        return self._native.entropy()
+
+    def sampling_mask(self, index: int) -> NDArray[np.int32]:
+        """With `return_sampling_mask`, the ids that survived the stages, ascending."""
+        return self._native.sampling_mask(range(len(self))[index])
+
+    def token_logprobs(self, index: int) -> NDArray[np.float32]:
+        """One for each of `logprob_token_ids`. A banned token has negative infinity."""
+        return self._native.token_logprobs(range(len(self))[index])
+
+    def stop_reason(self, index: int) -> int | list[int] | str | None:
+        """The token, stop sequence or stop string with which this event ended its sequence."""
+        return self._native.stop_reason(range(len(self))[index])
 
     def check(self) -> "Events":
         """Raises the error of the first row that has one, or else returns these events."""

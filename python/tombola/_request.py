@@ -84,6 +84,25 @@ def resolve(params: Params, defaults: Params | None = None) -> dict[str, Any]:
     return dict(json.loads(_core.resolve(_json(params), _json(defaults))))
 
 
+def make_request(
+    params: Params | None,
+    prompt: Integers,
+    output: Integers,
+    sample: int,
+    steering: tuple[float, float] | None,
+    stacklevel: int = 3,
+) -> tuple[_core.Request, list[str]]:
+    """Also returns a warning for each key that was not read."""
+    request, unread = _core.make_request(
+        _json(params), integers("prompt", prompt), integers("output", output), sample, steering
+    )
+    # A client's JSON carries keys for others. In a dict, an unread key is most likely a typo.
+    if not isinstance(params, str | bytes):
+        for message in unread:
+            warnings.warn(message, stacklevel=stacklevel)
+    return request, unread
+
+
 def admit(
     accept: Callable[[_core.Request], _core.Admission],
     params: Params | None,
@@ -92,12 +111,6 @@ def admit(
     sample: int,
     steering: tuple[float, float] | None,
 ) -> Admission:
-    request, unread = _core.make_request(
-        _json(params), integers("prompt", prompt), integers("output", output), sample, steering
-    )
-    # A client's JSON carries keys for others. In a dict, an unread key is most likely a typo.
-    if not isinstance(params, str | bytes):
-        for message in unread:
-            warnings.warn(message, stacklevel=3)
+    request, unread = make_request(params, prompt, output, sample, steering, stacklevel=4)
     sequences, seed, idle = accept(request).fields()
     return Admission(sequences, seed, unread + idle)

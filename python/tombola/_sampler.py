@@ -8,7 +8,7 @@ from tombola._arrays import NO_INTEGERS, Array, Integers, integers, lend, note_w
 from tombola._errors import InvalidArgumentError
 from tombola._events import Events
 from tombola._inbox import Inbox
-from tombola._request import Admission, Params, Vocabulary, admit, native_vocabulary
+from tombola._request import Admission, Params, Vocabulary, admit, make_request, native_vocabulary
 from tombola._runtime import Runtime, default_runtime
 
 if TYPE_CHECKING:
@@ -28,6 +28,14 @@ class StepOptions(TypedDict, total=False):
     draft_probabilities: Array | None
     #: float32, positions x V. It receives the distributions that are drawn from.
     probabilities: Array | None
+    #: float32, one for each position. They receive each token's logprob in its distribution, and
+    #: the entropy of that in nats.
+    processed_logprob: Array | None
+    entropy: Array | None
+    #: int32, laid out as `mask` is. It receives the tokens that survived the stages.
+    sampling_mask: Array | None
+    #: For each sequence, a token to take and report as if it had been drawn, or -1 to draw.
+    forced_tokens: Integers | None
     #: int32, one for each position, on the device. It receives the tokens in stream order.
     device_tokens: Array | None
     #: Launches, on the logits' stream, a CUDA graph into which the draw was recorded.
@@ -147,6 +155,25 @@ class Sampler:
             )
         )
 
+    def score_request(
+        self,
+        logits: Array,
+        tokens: Integers,
+        params: Params | None,
+        prompt: Integers = (),
+        *,
+        output: Integers = (),
+        sample: int = 0,
+        steering: tuple[float, float] | None = None,
+    ) -> Events:
+        """The events that the request would have had if it had drawn `tokens[i]` from row `i`."""
+        request, _ = make_request(params, prompt, output, sample, steering)
+        return Events(
+            self._native.score_request(
+                request, lend("logits", logits), stream_of(logits), integers("tokens", tokens)
+            )
+        )
+
     def fork(self, sequence: int, sample: int | None = None) -> int:
         """A copy. Give it another sample index, or it draws the same tokens."""
         return self._native.fork(sequence, sample)
@@ -167,6 +194,13 @@ class Sampler:
         self._native.record(len(logits), stream_of(logits))  # type: ignore[arg-type]
 
 
+def _output(field: str, array: Array | None) -> object:
+    if array is None:
+        return None
+    note_written(field, array)
+    return lend(field, array, written=True)
+
+
 def _step(
     logits: Array,
     sequences: Integers,
@@ -177,6 +211,10 @@ def _step(
     drafts: Sequence[Integers] | None = None,
     draft_probabilities: Array | None = None,
     probabilities: Array | None = None,
+    processed_logprob: Array | None = None,
+    entropy: Array | None = None,
+    sampling_mask: Array | None = None,
+    forced_tokens: Integers | None = None,
     device_tokens: Array | None = None,
     launch_graph: Callable[[], object] | None = None,
     commit: bool = True,
@@ -196,8 +234,6 @@ def _step(
         lists = [integers("drafts", row) for row in rows]
         draft_tokens = np.concatenate([NO_INTEGERS, *lists])
         draft_lengths = integers("drafts", [len(row) for row in lists])
-    if probabilities is not None:
-        note_written("probabilities", probabilities)
     return (
         ids,
         None if index is None else integers("index", index),
@@ -206,10 +242,14 @@ def _step(
         lend("logits", logits),
         stream_of(logits),
         lend("mask", mask),
-        lend("probabilities", probabilities, written=True),
+        _output("probabilities", probabilities),
         lend("draft_probabilities", draft_probabilities),
         lend("device_tokens", device_tokens, written=True),
         launch_graph,
+        _output("processed_logprob", processed_logprob),
+        _output("entropy", entropy),
+        _output("sampling_mask", sampling_mask),
+        None if forced_tokens is None else integers("forced_tokens", forced_tokens),
         commit,
         proposal,
         attempt,

@@ -12,7 +12,7 @@ from tombola._request import Stages, resolve, stages_of
 from tombola._sampler import Sampler
 
 _NOT_FOR_A_ROW = {"n", "n_cmpl", "num_return_sequences", "beam_width", "num_beams"}
-_NOT_FOR_A_ROW |= {"use_beam_search", "logprobs", "top_logprobs", "n_probs"}
+_NOT_FOR_A_ROW |= {"use_beam_search"}
 
 _GREEDY = "seed has no effect: without do_sample the row is greedy"
 _REPEATED = (
@@ -82,7 +82,7 @@ class Requests:
         self, own: dict[str, Any], size: int, shared: Mapping[str, Any], in_torch: Mapping[str, Any]
     ) -> dict[str, Any]:
         for key in own.keys() & _NOT_FOR_A_ROW:
-            raise InvalidArgumentError(f"{key}: generate returns one row for each, and no logprobs")
+            raise InvalidArgumentError(f"{key}: generate returns one row for each")
         asked = stages_of(own, size)
         for key, value in in_torch.items():
             if _sets(own, key, value):

@@ -11,6 +11,7 @@ from tombola._errors import InvalidArgumentError
 from tombola._request import Stages, Vocabulary
 from tombola._runtime import Runtime
 from tombola._sampler import Sampler
+from tombola._transformers_outputs import RowOutputs, record
 from tombola._transformers_requests import Requests
 from tombola._transformers_settings import settings_of, split
 
@@ -36,6 +37,7 @@ class Rows:
         self._stops = [each for each in stops if each not in self._ends]
         self._sampler: Sampler | None = None
         self._live = np.ones(len(requests.padding), bool)
+        self.outputs = [RowOutputs() for _ in self._live]
         self._pad = config.pad_token_id
         if self._pad is None and config.eos_token_id is not None:
             self._pad = torch.as_tensor(config.eos_token_id).reshape(-1)[0]
@@ -99,6 +101,7 @@ class Rows:
             for row, *values in zip(index.tolist(), edited, drawn_from, strict=True):
                 scores[row] = _logprobs(stages[row], *values)
             self.scores += (scores,)
+        record(events, [self.outputs[row] for row in index])
         self._live[index] = ~events.finished
         return events.tokens
 

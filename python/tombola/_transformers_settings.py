@@ -74,7 +74,8 @@ def split(processors: Sequence[Any], padding: torch.Tensor) -> tuple[list[Any], 
 
 def settings_of(processors: Sequence[Any]) -> dict[str, Any]:
     """The parameters that would do these processors' work a second time."""
-    native = [(each, *_NATIVE[type(each)]) for each in processors if type(each) in _NATIVE]
+    known = _NATIVE | {hf.TopHLogitsWarper: ("top_h", "top_h")}
+    native = [(each, *known[type(each)]) for each in processors if type(each) in known]
     return {key: getattr(processor, attribute) for processor, key, attribute in native}
 
 

@@ -10,11 +10,12 @@ from transformers import StoppingCriteriaList
 
 from tombola import Runtime
 from tombola._transformers_call import generate_arguments, refuse_paged, refuse_unsupported
+from tombola._transformers_outputs import RowOutputs
 from tombola._transformers_requests import Requests
 from tombola._transformers_rows import Rows
 from tombola._transformers_settings import token_bytes
 
-__all__ = ["Sampling", "token_bytes"]
+__all__ = ["RowOutputs", "Sampling", "token_bytes"]
 
 
 class Sampling:
@@ -38,6 +39,8 @@ class Sampling:
         self.distinct = distinct
         #: The seed of each row of the last call. Those not given come from PyTorch's generator.
         self.seeds: list[int] = []
+        #: The logprobs, entropy and kept sets of each row of the last call.
+        self.outputs: list[RowOutputs] = []
         self._text = [] if tokenizer is None else token_bytes(tokenizer)
         self._runtime = runtime
 
@@ -82,6 +85,7 @@ class Sampling:
                 streamer.end()
             raise
         self.seeds = requests.seeds
+        self.outputs = rows.outputs
         if rows.scores is None:
             return result
         # On a GPU the loop may run one step too many, and take it back.

@@ -31,7 +31,11 @@ void read_rows(const tombola_step& step, std::vector<Row>& rows) {
                     .mask = row.mask,
                     .draft = list("draft", row.draft, row.draft_count),
                     .draft_probabilities = row.draft_probabilities,
-                    .probabilities = row.probabilities});
+                    .probabilities = row.probabilities,
+                    .processed_logprob = row.processed_logprob,
+                    .entropy = row.entropy,
+                    .sampling_mask = row.sampling_mask});
+    if (row.forced_token != nullptr) rows.back().forced_token = *row.forced_token;
   }
 }
 
@@ -151,6 +155,20 @@ tombola_code tombola_sampler_score(tombola_sampler* sampler, const tombola_logit
   return serve([&] {
     std::vector<Event>& results = emptied(events);
     must(of(sampler).score(read_logits(logits), list("tokens", tokens, token_count), top, results));
+  });
+}
+
+tombola_code tombola_sampler_score_request(tombola_sampler* sampler, const tombola_request* request,
+                                           const tombola_logits* logits,
+                                           const tombola_token* tokens, size_t token_count,
+                                           tombola_events* events) {
+  return serve([&] {
+    std::vector<Event>& results = emptied(events);
+    // A failure after the sequence has opened would leave in doubt who owns the context.
+    if (read("request", request).processor != nullptr) refuse("processor", "not for scoring");
+    tombola_admission unused{.struct_size = sizeof unused};
+    must(of(sampler).score_request(Admitting(&unused).read_request(request), read_logits(logits),
+                                   list("tokens", tokens, token_count), results));
   });
 }
 

@@ -11,7 +11,8 @@ static_assert(TOMBOLA_F16 == static_cast<int>(DType::f16) &&
               TOMBOLA_DEVICE == static_cast<int>(Memory::device));
 static_assert(TOMBOLA_FINISH_STOP == static_cast<int>(Finish::stop) &&
               TOMBOLA_FINISH_LENGTH == static_cast<int>(Finish::length) &&
-              TOMBOLA_FINISH_ERROR == static_cast<int>(Finish::error));
+              TOMBOLA_FINISH_ERROR == static_cast<int>(Finish::error) &&
+              TOMBOLA_FINISH_REPETITION == static_cast<int>(Finish::repetition));
 
 // An event points into the C++ values, so these must agree.
 static_assert(sizeof(tombola_token_logprob) == sizeof(TokenLogprob) &&
@@ -69,6 +70,23 @@ const Event& event_at(const tombola_events* events, std::size_t index) {
   const std::vector<Event>& all = required("events", events).list;
   if (index >= all.size()) refuse("index", "there is no such event");
   return all[index];
+}
+
+void point_to_outputs(const Event& ours, tombola_event& view) {
+  view.stop_token = std::get_if<Token>(&ours.stop_reason);
+  if (const auto* sequence = std::get_if<std::vector<Token>>(&ours.stop_reason)) {
+    view.stop_sequence = sequence->data();
+    view.stop_size = sequence->size();
+  } else if (const auto* string = std::get_if<std::string>(&ours.stop_reason)) {
+    view.stop_string = string->c_str();
+    view.stop_size = string->size();
+  }
+  if (ours.entropy) view.entropy = &*ours.entropy;
+  view.sampling_mask = ours.sampling_mask.values.data();
+  view.sampling_mask_count = ours.sampling_mask.values.size();
+  view.sampling_mask_is_bitmask = ours.sampling_mask.is_bitmask;
+  view.token_logprobs = ours.token_logprobs.data();
+  view.token_logprob_count = ours.token_logprobs.size();
 }
 
 }  // namespace
@@ -219,6 +237,7 @@ tombola_code tombola_events_get(const tombola_events* events, size_t index, tomb
       view.top_count = ours.logprobs->top.size();
     }
     if (ours.steering) view.steering = reinterpret_cast<const tombola_steering*>(&*ours.steering);
+    point_to_outputs(ours, view);
     Output("event", event).write(view);
   });
 }

@@ -30,7 +30,8 @@ struct Answer {
 Case with_common_stages_only(Case example) {
   Params& params = example.params;
   params.dynatemp_range = params.top_n_sigma = params.top_a = params.xtc_probability = 0;
-  params.epsilon_cutoff = params.eta_cutoff = 0;
+  params.epsilon_cutoff = params.eta_cutoff = params.top_h = 0;
+  params.return_entropy = false;
   params.typical_p = 1;
   params.mirostat = 0;
   params.adaptive_target = -1;
@@ -128,7 +129,7 @@ std::string text_of(const DrawResult& result, const TokenLogprob* top) {
   if (result.code != Code::ok) return text.str();
   text << std::hexfloat << " token=" << result.token << " accepted=" << result.accepted
        << " mu=" << result.steering.mirostat_mu << " mean=" << result.steering.adaptive_mean
-       << " logprob=" << result.logprob << " rank=" << result.rank;
+       << " logprob=" << result.logprob << " rank=" << result.rank << " entropy=" << result.entropy;
   for (int i = 0; i < result.top_count; ++i) text << ' ' << top[i].token << ':' << top[i].logprob;
   return text.str();
 }

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "tombola/logits.hpp"
 #include "tombola/params.hpp"
 
 namespace tombola::testing::golden {
@@ -27,8 +28,9 @@ struct Case {
   std::vector<std::string> tokens;  ///< For each model. A bar parts samples or hypotheses.
 };
 
-/// TOMBOLA_GOLDEN names another file to read.
-std::vector<Case> read_cases();
+/// TOMBOLA_GOLDEN names another file to read. For rows on a device, the cases that
+/// kernels/sequence/device_support.hpp refuses are left out.
+std::vector<Case> read_cases(Memory memory = Memory::host);
 
 /// As it would stand in the file.
 std::string line_of(const Case& example);

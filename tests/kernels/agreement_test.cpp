@@ -35,7 +35,8 @@ void check_agreement(const Case& example, std::size_t misalignment_bytes) {
   REQUIRE((prepared.bytes == before));
 }
 
-void check_cases(std::uint64_t count, const CaseOptions& options) {
+void check_cases(std::uint64_t count, CaseOptions options) {
+  options.host_only = true;
   for (std::uint64_t seed = 0; seed < case_count(count); ++seed) {
     CAPTURE(seed);
     const Case example = random_case(seed, options);

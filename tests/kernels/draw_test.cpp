@@ -98,12 +98,16 @@ TEST_CASE("draws pass a chi-square test") {
   check(Shape::unsure, 1300, {.temperature = 0.9});
   check(Shape::unsure, 1300, {.top_k = 50, .top_p = 0.9});
   check(Shape::flat, 2100, {.temperature = 0.5, .top_k = 1700});
+  check(Shape::unsure, 1300, {.temperature = 0.9, .draw = DrawMethod::gumbel});
+  check(Shape::unsure, 1300, {.top_k = 50, .top_p = 0.9, .draw = DrawMethod::gumbel});
+  check(Shape::flat, 2100, {.temperature = 0.5, .top_k = 1700, .draw = DrawMethod::gumbel});
 }
 
 TEST_CASE("rejection sampling gives the target distribution") {
   const std::vector<double> target{0.1, 0.45, 0.45};
   const Case draft_model = plain_case({std::log(0.6F), std::log(0.35F), std::log(0.05F)});
-  Case example = plain_case({std::log(0.1F), std::log(0.45F), std::log(0.45F)});
+  Case example = plain_case({std::log(0.1F), std::log(0.45F), std::log(0.45F)},
+                            {.draw = GENERATE(DrawMethod::cdf, DrawMethod::gumbel)});
   example.task = Task::verify;
   example.draft = probabilities_of(draft_model.logits);
   Prepared proposer(draft_model);
@@ -144,8 +148,8 @@ TEST_CASE("a draft that either side gives no chance is never accepted") {
 TEST_CASE("the least and the greatest random bits draw a survivor") {
   CpuBackend backend;
   for (std::uint64_t seed = 0; seed < case_count(1500); ++seed) {
-    const Case example = random_case(seed, {.max_vocabulary = 4000});
-    if (example.task == Task::score) continue;
+    const Case example = random_case(seed, {.max_vocabulary = 4000, .host_only = true});
+    if (example.task == Task::score || example.task == Task::force) continue;
     INFO(seed << ": " << describe(example));
     Prepared prepared(example);
     for (const std::uint64_t bits : {std::uint64_t{0}, all_ones}) {

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "kernels/stages/draw.hpp"
+#include "protocol/mask.hpp"
 #include "tests/kernels/literal_row.hpp"
 
 namespace tombola::testing {
@@ -16,6 +17,16 @@ Drawn record(const Prepared& prepared, const Draw& draw_with) {
   drawn.probabilities.assign(prepared.row.vocabulary_size, -1);
   kernels::DrawInput input = prepared.input;
   input.probabilities = drawn.probabilities.data();
+  if (const std::int32_t size = prepared.row.vocabulary_size; input.program.return_entropy) {
+    drawn.mask.assign(mask_words(size), -1);
+    drawn.named = {size - 1, 0, size / 2, input.token};
+    drawn.named_logprobs.resize(drawn.named.size());
+    input.outputs = {.logprob = &drawn.processed_logprob,
+                     .mask = drawn.mask.data(),
+                     .named_tokens = drawn.named.data(),
+                     .named_logprobs = drawn.named_logprobs.data(),
+                     .named_count = static_cast<std::int32_t>(drawn.named.size())};
+  }
   drawn.result = draw_with(input, drawn.top.data());
   drawn.top.resize(drawn.result.top_count);
   return drawn;
@@ -33,6 +44,9 @@ std::uint64_t Drawn::digest() const {
       result.logprob, result.rank, result.steering.mirostat_mu, result.steering.adaptive_mean);
   for (const TokenLogprob& entry : top) mix(entry.token, entry.logprob);
   for (const float probability : probabilities) mix(probability);
+  mix(result.entropy, processed_logprob);
+  for (const std::int32_t word : mask) mix(word);
+  for (const float logprob : named_logprobs) mix(logprob);
   return hash;
 }
 

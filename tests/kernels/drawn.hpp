@@ -9,6 +9,11 @@ struct Drawn {
   kernels::DrawResult result;
   std::vector<TokenLogprob> top;
   std::vector<float> probabilities;
+  // Only if the request has `return_entropy`.
+  std::vector<std::int32_t> mask;
+  std::vector<Token> named;
+  std::vector<float> named_logprobs;
+  float processed_logprob = 0;
 
   /// Of every bit.
   std::uint64_t digest() const;

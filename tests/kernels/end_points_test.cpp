@@ -17,9 +17,12 @@ TEST_CASE("no instruction set draws a banned token with all random bits 0 or all
         prepared.input.random = {bits, bits, bits, bits};
         for (std::size_t isa = 0; isa < isas.size(); ++isa) {
           INFO(label << ", bits " << bits << ", " << name(isas[isa]));
-          const kernels::DrawResult result = backends[isa].draw(prepared.row, prepared.input, {});
-          REQUIRE(result.code == Code::ok);
-          REQUIRE_FALSE(banned.at(result.token));
+          for (const bool gumbel : {false, true}) {
+            prepared.input.program.gumbel = gumbel;
+            const kernels::DrawResult result = backends[isa].draw(prepared.row, prepared.input, {});
+            REQUIRE(result.code == Code::ok);
+            REQUIRE_FALSE(banned.at(result.token));
+          }
         }
       }
     }

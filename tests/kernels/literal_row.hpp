@@ -6,6 +6,8 @@
 
 #include "kernels/cpu/cpu_draw.hpp"
 #include "kernels/cpu/half.hpp"
+#include "kernels/stages/race.hpp"
+#include "protocol/mask.hpp"
 
 namespace tombola::testing {
 
@@ -82,7 +84,52 @@ class LiteralRow {
     }
   }
 
+  Key race(const Query& query, std::uint64_t bits) const {
+    std::vector<std::uint64_t> masses(size() / block_size + 1);
+    std::vector<std::uint64_t> amounts(size());
+    for (Token token = 0; token < size(); ++token) {
+      if (query.contains(logit(token), token)) amounts[token] = query.amount(logit(token), token);
+      masses[token / block_size] += amounts[token];
+    }
+    return race_twice(masses, amounts, bits);
+  }
+
+  Token race_row(const Weigher& weigher, std::uint64_t bits) const {
+    const std::vector<std::uint64_t> running = running_mass(weigher);
+    std::vector<std::uint64_t> masses(size() / block_size + 1);
+    std::vector<std::uint64_t> weights(size());
+    for (Token token = 0; token < size(); ++token) {
+      weights[token] = weigher.weight(logit(token));
+      masses[token / block_size] += running[token] - (token > 0 ? running[token - 1] : 0);
+    }
+    return token_of(race_twice(masses, weights, bits));
+  }
+
+  Totals summarize(const Query& query, std::int32_t* mask) const {
+    if (mask != nullptr) std::fill_n(mask, mask_words(size()), 0);
+    for (Token token = 0; mask != nullptr && token < size(); ++token) {
+      if (query.contains(logit(token), token))
+        mask[token / 32] |= static_cast<int>(1U << token % 32);
+    }
+    return totals(query);
+  }
+
  private:
+  static Key race_twice(const std::vector<std::uint64_t>& masses,
+                        const std::vector<std::uint64_t>& amounts, std::uint64_t bits) {
+    const auto winner = [](const Race& race, const std::vector<std::uint64_t>& all, int first,
+                           int count) {
+      Key best = no_key;
+      for (int id = first; id < first + count && id < std::ssize(all); ++id) {
+        best = larger(best, race.key(all[id], id, Race::word_of(race.words(id / 4), id)));
+      }
+      return best;
+    };
+    const Key block = winner({bits, RaceLevel::block}, masses, 0, static_cast<int>(masses.size()));
+    if (block == no_key) return no_key;
+    return winner({bits, RaceLevel::token}, amounts, token_of(block) * block_size, block_size);
+  }
+
   Token size() const { return row_.vocabulary_size; }
 
   void sort_keys(const Query& query) {

@@ -19,8 +19,9 @@ int main(int argc, char** argv) {
   }
   kernels::CpuBackend backend(*isa);
   for (std::uint64_t seed = 0; seed < testing::case_count(3000); ++seed) {
-    const testing::Case example = testing::random_case(
-        seed, seed % 100 == 0 ? testing::CaseOptions{20'000, 150'000} : testing::CaseOptions{});
+    auto options = seed % 100 == 0 ? testing::CaseOptions{20'000, 150'000} : testing::CaseOptions{};
+    options.host_only = true;
+    const testing::Case example = testing::random_case(seed, options);
     const testing::Prepared prepared(example, seed % 5 * size_in_bytes(example.dtype));
     const testing::Drawn drawn = testing::draw(backend, prepared);
     std::cout << seed << ' ' << drawn.result.token << ' ' << drawn.digest() << '\n';

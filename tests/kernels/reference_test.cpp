@@ -34,7 +34,8 @@ const Candidate& candidate_of(const Outcome& outcome, Token token) {
 
 auto near(double value) { return Approx(value).margin(2e-5).epsilon(1e-5); }
 
-void check_distribution(const Drawn& drawn, const Outcome& outcome, std::uint64_t bits) {
+void check_distribution(const Drawn& drawn, const Outcome& outcome, DrawMethod method,
+                        std::uint64_t bits) {
   const double best = std::ranges::max(outcome.survivors, {}, &Candidate::logprob).logprob;
   std::vector<double> logprobs(drawn.probabilities.size(), -HUGE_VAL);
   for (const Candidate& candidate : outcome.survivors)
@@ -54,6 +55,11 @@ void check_distribution(const Drawn& drawn, const Outcome& outcome, std::uint64_
   REQUIRE(wrongly_kept == 0);
   REQUIRE(wrongly_dropped == 0);
   REQUIRE(variation <= max_total_variation);
+  if (method == DrawMethod::gumbel) {
+    const reference::RaceOutcome race = reference::gumbel_draw(outcome, bits);
+    if (!race.is_close) REQUIRE(drawn.result.token == race.winner);
+    return;
+  }
   const double point = std::ldexp(static_cast<double>(bits), -64);
   REQUIRE(point >= before - max_total_variation);
   REQUIRE(point <= before + std::exp(logprobs[drawn.result.token]) + max_total_variation);
@@ -91,6 +97,32 @@ void check_reweighted_report(const Drawn& drawn, Outcome outcome, std::size_t to
   REQUIRE(drawn.result.logprob == near(outcome.survivors.at(drawn.result.rank - 1).logprob));
 }
 
+void check_outputs(const Drawn& drawn, const Outcome& outcome, const Case& example) {
+  double entropy = 0;
+  std::vector<Token> kept;
+  std::vector<double> logprobs(example.logits.size(), -HUGE_VAL);
+  for (const Candidate& candidate : outcome.survivors) {
+    entropy -= std::exp(candidate.logprob) * candidate.logprob;
+    kept.push_back(candidate.token);
+    logprobs[candidate.token] = candidate.logprob;
+  }
+  std::ranges::sort(kept);
+  REQUIRE(drawn.result.entropy == near(entropy));
+  REQUIRE((TokenSet{drawn.mask, true}.ids() == kept));
+  REQUIRE(drawn.processed_logprob == near(logprobs[drawn.result.token]));
+  if (example.params.logprobs_mode == LogprobsMode::raw) {
+    const Candidate best = reference::raw_distribution(example.logits).survivors.at(0);
+    for (const Token token : drawn.named) {
+      logprobs[token] = best.logprob + example.logits[token] - best.logit;
+    }
+  }
+  for (std::size_t i = 0; i < drawn.named.size(); ++i) {
+    const double wanted = logprobs[drawn.named[i]];
+    REQUIRE((std::isinf(wanted) ? drawn.named_logprobs[i] == wanted
+                                : drawn.named_logprobs[i] == near(wanted)));
+  }
+}
+
 /// Returns false if the case lies on a rounding boundary.
 bool check_case(kernels::CpuBackend& backend, const Case& example) {
   INFO(describe(example));
@@ -103,7 +135,8 @@ bool check_case(kernels::CpuBackend& backend, const Case& example) {
   REQUIRE(drawn.result.code == outcome.code);
   if (outcome.on_boundary) return false;
   if (outcome.code != Code::ok) return true;
-  check_distribution(drawn, outcome, prepared.input.random.draw);
+  check_distribution(drawn, outcome, params.draw, prepared.input.random.draw);
+  if (params.return_entropy) check_outputs(drawn, outcome, example);
 
   const Candidate& picked = candidate_of(outcome, drawn.result.token);
   const reference::State state = reference::state_after(step, picked);
@@ -113,6 +146,7 @@ bool check_case(kernels::CpuBackend& backend, const Case& example) {
 
   if (!params.logprobs) return true;
   if (params.logprobs_mode == LogprobsMode::raw) {
+    if (std::isinf(example.logits[drawn.result.token])) return true;  // A forced end marker.
     check_raw_report(drawn, example);
     return true;
   }
@@ -132,7 +166,7 @@ double check_cases(std::uint64_t count, std::int32_t min_vocabulary, std::int32_
   double compared = 0;
   for (std::uint64_t seed = 0; seed < case_count(count); ++seed) {
     CAPTURE(seed);
-    const CaseOptions options{min_vocabulary, max_vocabulary, {}, false, false};
+    const CaseOptions options{min_vocabulary, max_vocabulary, {}, false, false, true};
     compared += check_case(backend, random_case(seed, options)) ? 1 : 0;
   }
   return compared / static_cast<double>(case_count(count));

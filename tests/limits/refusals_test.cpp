@@ -75,7 +75,8 @@ void try_bodies(Trials& trials) {
   trials.refuses_body("max_json_values", R"({"a": [)" + repeated("{},", max_json_bytes / 4));
   trials.refuses_body("max_samples", R"({"n": 1e10})");
   trials.refuses_body("max_beam_width", R"({"beam_width": 1e10})");
-  trials.refuses_body("max_top_logprobs", R"({"logprobs": 1e10})");
+  trials.refuses_body("max_pattern_size",
+                      R"({"repetition_detection": {"max_pattern_size": 1e10}})");
   const auto list = [](const std::string& key, const std::string& item, std::size_t count) {
     return "{\"" + key + "\": [" + repeated(item + ",", count - 1) + item + "]}";
   };
@@ -102,6 +103,11 @@ void try_requests(Trials& trials) {
   // Every sample would have its own copy of the output: 16 GiB for a request of 16 MiB.
   trials.refuses_request("max_request_state_bytes",
                          {.params = {.n = max_samples}, .output = Tokens(max_history - 1)});
+
+  trials.refuses("max_top_logprobs", [&] {
+    std::vector<Event> events;
+    return trials.sampler.score({}, {}, max_top_logprobs + 1, events);
+  });
 
   const SequenceId sequence = open(trials.sampler, {});
   trials.refuses("max_draft_length", [&] {

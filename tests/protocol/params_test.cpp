@@ -95,7 +95,7 @@ TEST_CASE("an Aphrodite body") {
   reads_as(R"({"sampler_priority": [7, "TEMPERATURE", 0], "temperature_last": true})",
            {.samplers = {{dry, top_k, top_p, temperature}}});
   const auto order = *parsed(R"({"temperature_last": true})").params.samplers;
-  CHECK(order.size() == 12);
+  CHECK(order.size() == 13);
   CHECK(order.back() == temperature);
 }
 
@@ -173,8 +173,8 @@ TEST_CASE("a bad value is refused by the name that the client used") {
       {"stop_token_ids", {"[100]", "[null]"}},
       {"stop_sequences", {"[[]]", "[[100]]"}},
       {"stop", {"[true]", R"("needs text")"}},
-      {"logprobs", {"-1"}},
-      {"n_probs", {"129"}},
+      {"logprobs", {"-2"}},
+      {"n_probs", {"-2"}},
       {"logprobs_mode", {R"("raw_logits")"}},
       {"n", {"0"}},
       {"num_beams", {"0"}},
@@ -229,7 +229,6 @@ TEST_CASE("a limit is named when it is passed") {
   refused(R"({"tools": )" + std::string(1'000'000, '['), "max_json_depth");
   refused(R"({"n": 1e10})", "max_samples");
   refused(R"({"beam_width": 65})", "max_beam_width");
-  refused(R"({"logprobs": 129})", "max_top_logprobs");
   names(validate({.stop = Strings(max_strings + 1, "a")}, ids_only), "max_strings");
   names(validate({.stop = {std::string(max_string_bytes + 1, 'a')}}, ids_only), "max_string_bytes");
   Params params;

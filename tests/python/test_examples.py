@@ -65,6 +65,20 @@ def test_edits_only(capsys: pytest.CaptureFixture[str]) -> None:
     assert dry.startswith("dry: 0 1 2 0 1 0")
 
 
+def test_rollout(capsys: pytest.CaptureFixture[str]) -> None:
+    pytest.importorskip("transformers")
+    runpy.run_path(str(EXAMPLES / "rollout.py"), run_name="__main__")
+    *_, to_the_bit, in_torch = capsys.readouterr().out.splitlines()
+    assert to_the_bit.endswith("True")
+    assert float(in_torch.rpartition(" ")[2]) < 1e-4
+
+
+def test_thinking_budget(capsys: pytest.CaptureFixture[str]) -> None:
+    pytest.importorskip("transformers")
+    runpy.run_path(str(EXAMPLES / "thinking_budget.py"), run_name="__main__")
+    assert capsys.readouterr().out.splitlines()[-1] == "The thought took 16 tokens."
+
+
 def test_two_ranks() -> None:
     pytest.importorskip("torch")
     lines = (line.split(": ") for line in output_of(EXAMPLES / "two_ranks.py"))

@@ -122,7 +122,7 @@ def test_what_cannot_be_honoured_is_refused(rig: Rig) -> None:
         ("output_scores", None, {"output_scores": True, "return_dict_in_generate": True}),
         ("cache_implementation", None, {"cache_implementation": "paged"}),
         ("params", [{}, {}], {}),
-        ("logprobs", {"logprobs": 1}, {}),
+        ("num_beams", {"num_beams": 2}, {}),
         ("top_p", {"top_p": 7}, {}),
         ("temperature", {"temperature": 1}, {"do_sample": True, "temperature": 2.0, "top_h": 0.5}),
         ("temperature", {"temp": 2}, {"do_sample": True, "temperature": 2.0, "top_h": 0.5}),

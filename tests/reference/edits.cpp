@@ -95,6 +95,20 @@ void apply_dry(const Params& params, Tokens history, std::vector<float>& logits)
   }
 }
 
+/// The next token of the end marker, if the history ends in a thought that has spent its budget.
+/// The markers are single tokens here.
+std::optional<Token> forced_token(const Params& params, Tokens history) {
+  if (!params.thinking_token_budget) return {};
+  for (std::int32_t count = 0; count < std::ssize(history); ++count) {
+    const Token token = history[history.size() - 1 - count];
+    if (token == params.reasoning_end_ids.at(0)) return {};
+    if (token != params.reasoning_start_ids.at(0)) continue;
+    if (count < *params.thinking_token_budget) return {};
+    return params.reasoning_end_ids.at(0);
+  }
+  return {};
+}
+
 }  // namespace
 
 std::vector<float> edited_logits(const Step& step) {
@@ -104,6 +118,11 @@ std::vector<float> edited_logits(const Step& step) {
   std::vector<float> logits(step.logits.begin(), step.logits.end());
   for (float& logit : logits) change(logit, logit);
 
+  if (const std::optional<Token> forced = forced_token(params, history)) {
+    std::ranges::fill(logits, ban);
+    logits[*forced] = 0;
+    return logits;
+  }
   apply_bans(step, history, logits);
   for (const auto& [token, bias] : params.logit_bias) {
     if (bias == ban) logits[token] = ban;
@@ -112,6 +131,7 @@ std::vector<float> edited_logits(const Step& step) {
   if (runs(params, Stage::penalties)) apply_penalties(step, history, logits);
   if (runs(params, Stage::dry) && params.dry_multiplier != 0) apply_dry(params, history, logits);
   if (std::ssize(step.output) < params.min_tokens) {
+    for (const Token token : params.hold_back_token_ids) change(logits[token], -FLT_MAX);
     for (const Token token : params.stop_token_ids) change(logits[token], -FLT_MAX);
     for (const Token token : params.ignore_eos ? Tokens{} : step.end_tokens) {
       change(logits[token], -FLT_MAX);

@@ -51,6 +51,14 @@ Outcome final_distribution(const Step& step);
 /// The softmax of the unedited row.
 Outcome raw_distribution(std::span<const float> logits);
 
+struct RaceOutcome {
+  Token winner = 0;
+  bool is_close = false;  ///< Single precision may decide it the other way.
+};
+
+/// The token that `"draw": "gumbel"` takes, given a position's 64 random bits.
+RaceOutcome gumbel_draw(const Outcome& outcome, std::uint64_t bits);
+
 State state_after(const Step& step, const Candidate& drawn);
 
 }  // namespace tombola::reference

@@ -17,15 +17,15 @@ std::vector<Stage> order_of(const Params& params) {
   using enum Stage;
   if (params.samplers) return *params.samplers;
   if (params.profile == Profile::llama_cpp) {
-    return {top_n_sigma, top_k,          typical_p,  top_p, min_p,
-            top_a,       epsilon_cutoff, eta_cutoff, xtc,   temperature};
+    return {top_n_sigma, top_h,          top_k,      typical_p, top_p,      min_p,
+            top_a,       epsilon_cutoff, eta_cutoff, xtc,       temperature};
   }
   if (params.profile == Profile::hf) {
-    return {temperature, top_n_sigma,    top_k,      top_p, min_p,
-            typical_p,   epsilon_cutoff, eta_cutoff, top_a, xtc};
+    return {temperature, top_h,          top_n_sigma, top_k, top_p, min_p,
+            typical_p,   epsilon_cutoff, eta_cutoff,  top_a, xtc};
   }
-  return {temperature, top_n_sigma, min_p,          top_k,      top_p,
-          typical_p,   top_a,       epsilon_cutoff, eta_cutoff, xtc};
+  return {temperature, top_h, top_n_sigma,    min_p,      top_k, top_p,
+          typical_p,   top_a, epsilon_cutoff, eta_cutoff, xtc};
 }
 
 State state_of(const Step& step) {
@@ -69,6 +69,8 @@ class Pool {
       keep_first(count_within(params.top_n_sigma * deviation()));
     } else if (stage == Stage::typical_p && params.typical_p < 1) {
       keep_typical(params.typical_p, min_keep);
+    } else if (stage == Stage::top_h && params.top_h > 0) {
+      keep_entropy_share(params.top_h);
     } else if (stage == Stage::top_a && params.top_a > 0) {
       keep_first(count_likely(std::log(params.top_a) + 2 * best));
     } else if (stage == Stage::epsilon_cutoff && params.epsilon_cutoff > 0) {
@@ -198,6 +200,21 @@ class Pool {
     }
     std::erase_if(all_, [&](const Candidate& other) { return distance(other) > distance(last); });
     update();
+  }
+
+  void keep_entropy_share(double share) {
+    keep_first(100);
+    const auto count = [&](double bound) {
+      std::size_t length = 0;
+      for (double sum = 0; length < all_.size(); ++length) {
+        sum -= std::exp(all_[length].logprob) * all_[length].logprob;
+        if (sum > bound) break;
+      }
+      return std::max<std::size_t>(length, 1);
+    };
+    const double bound = share * entropy();
+    on_boundary_ |= count(bound - logprob_error) != count(bound + logprob_error);
+    keep_first(count(bound));
   }
 
   void set_temperature(const Params& params) {

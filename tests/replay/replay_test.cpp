@@ -64,13 +64,12 @@ bool meets(const Json& got, const std::string& key, const Json& wanted) {
 }
 
 /// Lines whose features are not built yet.
-bool is_pending(const Json& line) {
+bool is_pending(const Json& line, Memory memory) {
   const std::string name = line["name"];
-  for (const char* words : {"all logprobs", "greedy processed", "is kept", "budget", "loop",
-                            "kept set", "named logprobs"}) {
-    if (name.find(words) != std::string::npos && line["logits"].size() == 4) return true;
-  }
-  return false;
+  const auto says = [&](const char* words) { return name.find(words) != std::string::npos; };
+  const bool host_only = says("kept set") || says("named logprobs");
+  return (says("greedy processed") && line["logits"].size() == 4) ||
+         (memory == Memory::device && host_only);
 }
 
 void check_worked_cases(const ReplayOptions& options) {
@@ -81,7 +80,7 @@ void check_worked_cases(const ReplayOptions& options) {
     const std::vector<Json> got = answers(lines, options);
     REQUIRE(got.size() == cases.size());
     for (std::size_t i = 0; i < cases.size(); ++i) {
-      if (is_pending(cases[i])) continue;
+      if (is_pending(cases[i], options.memory)) continue;
       for (const auto& item : cases[i]["expect"].items()) {
         INFO(cases[i]["name"].dump()
              << " gave " << got[i].dump() << ", checked for " << item.key());

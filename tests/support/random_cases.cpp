@@ -182,6 +182,30 @@ void choose_task(Random& random, const std::vector<Token>& notable, Case& exampl
   }
 }
 
+void choose_extras(Random& random, const std::vector<Token>& notable, const CaseOptions& options,
+                   Case& example) {
+  const auto pick = [&] { return notable[random.bits() % notable.size()]; };
+  Params& params = example.params;
+  if (random.chance(0.08)) params.top_h = random.real(0.05, 0.99);
+  if (params.samplers && random.chance(0.8)) params.samplers->push_back(Stage::top_h);
+  params.return_entropy = random.chance(0.3) && (options.host_only || params.adaptive_target < 0);
+  if (params.min_tokens > 0) params.hold_back_token_ids = {pick()};
+  if (const Token start = pick(), end = pick(); random.chance(0.1) && start != end &&
+                                                example.mask.empty() &&
+                                                std::ranges::count(example.output, start) == 0) {
+    params.thinking_token_budget = random.integer(0, 10);
+    params.reasoning_start_ids = {start};
+    params.reasoning_end_ids = {end};
+  }
+  if (options.other_tasks && example.task == kernels::Task::draw && random.chance(0.05)) {
+    example.task = kernels::Task::force;
+    example.token = pick();
+  }
+  if (!options.host_only) return;
+  if (random.chance(0.4)) params.draw = DrawMethod::gumbel;
+  if (params.logprobs && random.chance(0.15)) params.logprobs = random.one_of({-1, 500});
+}
+
 }  // namespace
 
 std::int32_t Random::integer(std::int32_t low, std::int32_t high) {
@@ -239,6 +263,7 @@ Case random_case(std::uint64_t seed, const CaseOptions& options) {
   if (options.extremes && random.chance(0.02)) {
     example.logits[random.integer(0, size - 1)] = std::numeric_limits<float>::quiet_NaN();
   }
+  choose_extras(random, notable, options, example);
   return example;
 }
 
@@ -260,6 +285,10 @@ std::string describe(const Case& example) {
   add("min_p", params.min_p);
   add("top_n_sigma", params.top_n_sigma);
   add("typical_p", params.typical_p, 1);
+  add("top_h", params.top_h);
+  add("gumbel", params.draw);
+  add("entropy", params.return_entropy);
+  add("budget", params.thinking_token_budget.value_or(-1), -1);
   add("top_a", params.top_a);
   add("epsilon_cutoff", params.epsilon_cutoff);
   add("eta_cutoff", params.eta_cutoff);

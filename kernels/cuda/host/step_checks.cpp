@@ -128,6 +128,9 @@ Status check_step(const DeviceStep& step, const DeviceOptions& options) {
     check("logits", row.logits, size, size_in_bytes(step.dtype));
     check("device_tokens", row.token_out, 1, sizeof(Token));
     check("probabilities", row.input.probabilities, size, sizeof(float));
+    check("processed_logprob", row.input.outputs.logprob, 1, sizeof(float));
+    check("entropy", row.input.outputs.entropy, 1, sizeof(float));
+    check("sampling_mask", row.input.outputs.mask, mask_words(size), sizeof(std::int32_t));
     check("draft_probabilities", row.input.draft_probabilities, size, sizeof(float));
     if (step.mask_memory == Memory::device) {
       check("mask", row.mask, mask_words(size), sizeof(std::int32_t));

@@ -3,10 +3,12 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "tombola/request.hpp"
 #include "tombola/status.hpp"
+#include "tombola/token_set.hpp"
 
 namespace tombola {
 
@@ -14,8 +16,13 @@ enum class Finish : std::uint8_t {
   none,
   stop,
   length,
-  error,  ///< `Event::status` says which; a cancelled sequence ends this way too.
+  error,       ///< `Event::status` says which; a cancelled sequence ends this way too.
+  repetition,  ///< `repetition_detection` found a loop.
 };
+
+/// What ended a sequence with `Finish::stop`: a stop or end token, one of `stop_sequences`, or one
+/// of the strings of `stop`.
+using StopReason = std::variant<std::monostate, Token, std::vector<Token>, std::string>;
 
 struct TokenLogprob {
   Token token = 0;
@@ -59,6 +66,14 @@ struct Event {
   bool dropped = false;
   /// The best `n` of a beam search, best first, in the final event of the group's first sequence.
   std::vector<Hypothesis> hypotheses;
+
+  StopReason stop_reason;
+  /// With `return_entropy`: that of the distribution that the token was drawn from, in nats.
+  std::optional<float> entropy;
+  /// With `return_sampling_mask`: the tokens that survived the stages. Otherwise it is empty.
+  TokenSet sampling_mask;
+  /// One for each of `logprob_token_ids`; negative infinity for a banned token.
+  std::vector<float> token_logprobs;
 };
 
 }  // namespace tombola

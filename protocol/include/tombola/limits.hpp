@@ -11,7 +11,8 @@ inline constexpr std::int32_t max_vocabulary = 1 << 20;
 /// Prompt plus output, in tokens. A sequence that reaches it ends with `length`.
 inline constexpr std::int32_t max_history = 1 << 22;
 
-/// The most tokens that one row can rank: a GPU warp holds them in registers.
+/// The most tokens that a row on a GPU can rank, as a warp holds them in registers. It also bounds
+/// the `top` of `score`.
 inline constexpr std::int32_t max_top_logprobs = 128;
 
 /// Sequences open at once in one `Sampler` or `Generator`, which reserves room for them up front.
@@ -27,7 +28,7 @@ inline constexpr std::int64_t max_state_bytes = std::int64_t{16} << 30;
 /// Rows of logits in one device step: every sequence with a draft of 15 tokens.
 inline constexpr std::int32_t max_device_rows = 16 * max_sequences;
 
-/// A `Generator`'s queue is allocated up front, and this many events take about a gigabyte.
+/// A `Generator`'s queue is allocated up front, and this many events take over a gigabyte.
 inline constexpr std::int32_t max_unread_events = 1 << 22;
 
 /// A quarter of a gigabyte, and more than that again as JSON.
@@ -49,8 +50,11 @@ inline constexpr std::int32_t max_draft_length = 64;
 /// when it is committed.
 inline constexpr std::int32_t max_phrases = 1 << 14;
 
-/// Tokens in one bad word or stop sequence.
+/// Tokens in one bad word, stop sequence or reasoning marker.
 inline constexpr std::int32_t max_phrase_length = 256;
+
+/// The longest pattern that `repetition_detection` looks for. Each size is tried after every token.
+inline constexpr std::int32_t max_pattern_size = 4096;
 
 /// Entries of `stop`, and of `dry_sequence_breakers`. Each is looked for after every token.
 inline constexpr std::int32_t max_strings = 256;

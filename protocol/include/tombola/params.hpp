@@ -30,9 +30,19 @@ enum class Stage : std::uint8_t {
   xtc,
   penalties,  ///< Edits always run first; a `samplers` list only turns these two on or off.
   dry,
+  top_h,
 };
 
 enum class LogprobsMode : std::uint8_t { raw, processed };
+
+/// How random bits become a token. Both give the same distribution.
+enum class DrawMethod : std::uint8_t {
+  cdf,     ///< Walks the running sum of the weights.
+  gumbel,  ///< Holds a race, whose winner seldom changes when the logits move a little.
+};
+
+/// What follows when `repetition_detection` finds a loop.
+enum class RepetitionAction : std::uint8_t { stop, end_reasoning };
 
 struct TokenBias {
   Token token = 0;
@@ -92,7 +102,8 @@ struct Params {
   std::vector<std::vector<Token>> stop_sequences;
   std::vector<std::string> stop;
 
-  std::optional<std::int32_t> logprobs;  ///< How many of the best tokens to list beside the pick.
+  /// How many of the best tokens to list beside the pick. -1 is all of them.
+  std::optional<std::int32_t> logprobs;
   LogprobsMode logprobs_mode = LogprobsMode::raw;
 
   std::int32_t n = 1;
@@ -105,6 +116,27 @@ struct Params {
   /// Set here, it brings the engine's rules for a running sequence. Set in a body, it also brings
   /// the engine's defaults, keys and clamps.
   Dialect dialect = Dialect::none;
+
+  DrawMethod draw = DrawMethod::cdf;
+  double top_h = 0;
+
+  bool return_entropy = false;
+  bool return_sampling_mask = false;
+  std::vector<Token> logprob_token_ids;
+
+  std::optional<std::int32_t> thinking_token_budget;
+  std::vector<Token> reasoning_start_ids;
+  std::vector<Token> reasoning_end_ids;
+
+  // The object `repetition_detection` of a request body.
+  std::int32_t repetition_min_pattern_size = 0;
+  std::int32_t repetition_max_pattern_size = 0;  ///< 0 is off.
+  std::int32_t repetition_min_count = 0;
+  RepetitionAction repetition_action = RepetitionAction::stop;
+
+  bool include_stop_str_in_output = false;
+  std::vector<Token> hold_back_token_ids;  ///< Held back until `min_tokens`, but they end nothing.
+  bool host_decides_end = false;           ///< Turns off every stop, `max_tokens` and loop ending.
 
   bool operator==(const Params&) const = default;
 };

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 
 #include "tombola/logits.hpp"
@@ -23,6 +24,14 @@ struct Row {
   /// If set, receives the V probabilities that the row is drawn from, where the logits are.
   /// With a draft, there must be room for each of its rows.
   float* probabilities = nullptr;
+  /// If set, these receive the token's logprob in that distribution, its entropy in nats, and the
+  /// tokens that survived the stages, laid out as `mask` is. They too lie where the logits are,
+  /// with room for each row of a draft, and they need no parameter of the request.
+  float* processed_logprob = nullptr;
+  float* entropy = nullptr;
+  std::int32_t* sampling_mask = nullptr;
+  /// If set, the row takes this token and draws none, but reports all that a draw of it would.
+  std::optional<Token> forced_token;
 };
 
 struct Step {
@@ -30,7 +39,9 @@ struct Step {
   std::span<const Row> rows;  ///< Sequences that are not listed are untouched.
   /// If false the tokens are only reported: the host commits one, draws again, or does neither.
   bool commit = true;
-  /// Marks a draft model's draws, which must not share random numbers with their verification.
+  /// Marks a draft model's draws for rejection sampling, which must not share random numbers with
+  /// their verification. Drafts that must equal the target's tokens should share them: leave it
+  /// off.
   bool proposal = false;
   /// How many tokens the host has already drawn and rejected at this position. Each value has its
   /// own random numbers, so that a rejection does not bias the next draw.

@@ -85,6 +85,11 @@ class Sampler {
   Status score(const Logits& logits, std::span<const Token> tokens, std::int32_t top,
                std::vector<Event>& events);
 
+  /// For a trainer: the events that `request` would have had if it had drawn `tokens[i]` from row
+  /// `i`, with the same logprobs, entropy and kept set to the bit. It needs room for one sequence.
+  Status score_request(Request request, const Logits& logits, std::span<const Token> tokens,
+                       std::vector<Event>& events);
+
   /// Writes the sequences' edits and masks into the rows themselves, for a host that keeps its own
   /// sampler and commits its tokens. The one call that writes logits.
   Status edit_in_place(const Step& step);

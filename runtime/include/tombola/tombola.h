@@ -182,7 +182,8 @@ enum {
   TOMBOLA_FINISH_NONE = 0,
   TOMBOLA_FINISH_STOP = 1,
   TOMBOLA_FINISH_LENGTH = 2,
-  TOMBOLA_FINISH_ERROR = 3
+  TOMBOLA_FINISH_ERROR = 3,
+  TOMBOLA_FINISH_REPETITION = 4
 };
 enum { TOMBOLA_NO_TOKEN = -1 };
 
@@ -211,6 +212,19 @@ typedef struct tombola_event {
   tombola_sequence parent;           ///< If not 0, this beam continues that one.
   int32_t dropped;                   ///< This beam needs no row until it gets a parent.
   int32_t hypothesis_count;
+  /// With TOMBOLA_FINISH_STOP, one of these three is the stop that matched.
+  const tombola_token* stop_token;
+  const tombola_token* stop_sequence;
+  const char* stop_string;  ///< Followed by a NUL.
+  size_t stop_size;         ///< The sequence's tokens, or the string's bytes.
+  const float* entropy;     ///< In nats. Null without `return_entropy`.
+  /// With `return_sampling_mask`, the tokens that survived the stages: ids in ascending order, or
+  /// the words of a mask if `sampling_mask_is_bitmask`.
+  const int32_t* sampling_mask;
+  size_t sampling_mask_count;
+  int64_t sampling_mask_is_bitmask;
+  const float* token_logprobs;  ///< Of `logprob_token_ids`; negative infinity for a banned token.
+  size_t token_logprob_count;
 } tombola_event;
 
 typedef struct tombola_hypothesis {
@@ -260,6 +274,12 @@ typedef struct tombola_row {
   size_t draft_count;
   const float* draft_probabilities;  ///< Selects rejection sampling. Where the logits are.
   float* probabilities;              ///< Receives the final distribution. Where the logits are.
+  /// These receive the token's logprob in that distribution, its entropy in nats, and the tokens
+  /// that survived the stages, laid out as `mask` is. Where the logits are.
+  float* processed_logprob;
+  float* entropy;
+  int32_t* sampling_mask;
+  const tombola_token* forced_token;  ///< Read at once. The row reports as if it had drawn this.
 } tombola_row;
 
 typedef struct tombola_step {
@@ -324,6 +344,12 @@ tombola_code tombola_sampler_roll_back(tombola_sampler* sampler, tombola_sequenc
 tombola_code tombola_sampler_score(tombola_sampler* sampler, const tombola_logits* logits,
                                    const tombola_token* tokens, size_t token_count, int32_t top,
                                    tombola_events* events);
+/// The events that `request` would have had if it had drawn `tokens[i]` from row `i`. It takes no
+/// processor: for masks, sample rows with a `forced_token`.
+tombola_code tombola_sampler_score_request(tombola_sampler* sampler, const tombola_request* request,
+                                           const tombola_logits* logits,
+                                           const tombola_token* tokens, size_t token_count,
+                                           tombola_events* events);
 /// Writes the sequences' edits and masks into their rows. The one call that writes logits.
 tombola_code tombola_sampler_edit_in_place(tombola_sampler* sampler, const tombola_step* step);
 /// Records the device draw into the CUDA graph that `stream` is capturing.
