@@ -7,6 +7,7 @@
 
 #include "adapters/llama/candidates.hpp"
 #include "protocol/failure.hpp"
+#include "protocol/step_path.hpp"
 
 namespace tombola::llama {
 namespace {
@@ -43,7 +44,7 @@ void SlotSampler::close() noexcept {
   sequence_.reset();
 }
 
-Result<SequenceId> SlotSampler::sequence() {
+TOMBOLA_STEP_PATH Result<SequenceId> SlotSampler::sequence() {
   if (sequence_) return *sequence_;
   const Result<Admission> admission = open();
   if (!admission.ok()) return admission.status();
@@ -104,7 +105,7 @@ Event SlotSampler::draw(llama_token_data_array& candidates) {
   return std::move(event);
 }
 
-void SlotSampler::accept(Token token) noexcept {
+TOMBOLA_STEP_PATH void SlotSampler::accept(Token token) noexcept {
   const Status status = guarded([&] {
     if (token < 0 || token >= pool_->size) {
       return invalid("token: " + std::to_string(token) + " is outside the vocabulary");
@@ -122,7 +123,7 @@ void SlotSampler::accept(Token token) noexcept {
   if (!status.ok()) event_ = failed(copy_of(status));
 }
 
-void SlotSampler::commit(Token token) {
+TOMBOLA_STEP_PATH void SlotSampler::commit(Token token) {
   const bool follows_draw = progress_.draws > 0;
   const Result<SequenceId> id = sequence();
   Result<Event> committed = id.ok() ? pool_->sampler.commit(*id, token) : id.status();
@@ -142,7 +143,7 @@ void SlotSampler::note_sampled(const Event& event) {
   record(event);
 }
 
-void SlotSampler::note_drawn(Event event) {
+TOMBOLA_STEP_PATH void SlotSampler::note_drawn(Event event) {
   progress_.generating = true;
   progress_.draws = 1;
   event_ = std::move(event);
@@ -157,7 +158,7 @@ bool SlotSampler::undo_draw() {
   return true;
 }
 
-void SlotSampler::record(const Event& event) {
+TOMBOLA_STEP_PATH void SlotSampler::record(const Event& event) {
   if (event.token) tokens_.push_back(*event.token);
   if (event.steering) progress_.steering = event.steering;
   progress_.draws = 0;
@@ -185,7 +186,7 @@ void SlotSampler::part_from_original() {
   if (copy.ok()) sequence_ = *copy;
 }
 
-bool SlotSampler::is_end(Token token) const {
+TOMBOLA_STEP_PATH bool SlotSampler::is_end(Token token) const {
   return std::ranges::find(pool_->end_tokens, token) != pool_->end_tokens.end();
 }
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "protocol/step_path.hpp"
 namespace tombola::llama::server {
 namespace {
 
@@ -63,7 +64,8 @@ class JointDraw {
   std::vector<const void*> logits_;
 };
 
-void draw_with_others(ServerSampler& sampler, const Place& place, Context& context) {
+TOMBOLA_STEP_PATH void draw_with_others(ServerSampler& sampler, const Place& place,
+                                        Context& context) {
   static JointDraw draw;
   draw.clear();
   draw.add(sampler, place);
@@ -89,8 +91,8 @@ void note_decode(llama_context* context, std::vector<Output> outputs) {
 
 bool is_current(const Place& place) { return contexts()[place.context].decode == place.decode; }
 
-std::optional<Token> draw_in_place(ServerSampler& sampler, llama_context* context,
-                                   std::int32_t index) {
+TOMBOLA_STEP_PATH std::optional<Token> draw_in_place(ServerSampler& sampler, llama_context* context,
+                                                     std::int32_t index) {
   if (!sampler.in_place) return std::nullopt;
   Context& known = contexts()[context];
   const Place place{context, known.decode, index};

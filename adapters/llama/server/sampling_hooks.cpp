@@ -12,6 +12,7 @@
 #include "adapters/llama/server/stock.hpp"
 #include "adapters/llama/text.hpp"
 #include "protocol/failure.hpp"
+#include "protocol/step_path.hpp"
 
 namespace tombola::llama::server {
 namespace {
@@ -122,8 +123,9 @@ common_sampler* common_sampler_init(const llama_model* model, common_params_samp
   return sampler.release();
 }
 
-llama_token common_sampler_sample(common_sampler* sampler, llama_context* context, int index,
-                                  bool grammar_first) {
+TOMBOLA_STEP_PATH llama_token common_sampler_sample(common_sampler* sampler, llama_context* context,
+                                                    int index, bool grammar_first) {
+  prefetch_step_path();
   if (ServerSampler* const state = state_in(sampler)) {
     const std::lock_guard lock(mutex());
     if (const std::optional<Token> token = draw_in_place(*state, context, index)) return *token;

@@ -4,6 +4,7 @@
 
 #include "adapters/llama/server/decodes.hpp"
 #include "adapters/llama/server/stock.hpp"
+#include "protocol/step_path.hpp"
 
 namespace tombola::llama::server {
 namespace {
@@ -12,7 +13,7 @@ ServerSampler& state_of(const llama_sampler* sampler) {
   return *static_cast<ServerSampler*>(sampler->ctx);
 }
 
-void accept(llama_sampler* sampler, Token token) {
+TOMBOLA_STEP_PATH void accept(llama_sampler* sampler, Token token) {
   const std::lock_guard lock(mutex());
   ServerSampler& state = state_of(sampler);
   state.slot.accept(token);
@@ -72,7 +73,7 @@ struct {
 
 }  // namespace
 
-std::mutex& mutex() {
+TOMBOLA_STEP_PATH std::mutex& mutex() {
   static std::mutex one;
   return one;
 }
@@ -84,7 +85,7 @@ llama_sampler* make_sampler(ServerSampler state) {
   return sampler;
 }
 
-ServerSampler* state_at_end_of(llama_sampler* chain) {
+TOMBOLA_STEP_PATH ServerSampler* state_at_end_of(llama_sampler* chain) {
   const llama_sampler* const end = llama_sampler_chain_get(chain, llama_sampler_chain_n(chain) - 1);
   return end != nullptr && end->iface == &callbacks.known ? &state_of(end) : nullptr;
 }

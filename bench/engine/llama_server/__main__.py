@@ -21,9 +21,9 @@ CASES: dict[str, dict[str, Any]] = {
     "llama_server_dry": {"repeat_penalty": 1.1, "dry_multiplier": 0.8},
 }
 PROMPT = "The harbour town had one road in and one road out, and in winter"
-TOKENS = 16
-TOKENS_PER_CELL = 1024
-LEAST_PAIRS = 7
+TOKENS = 12
+TOKENS_PER_CELL = 768
+LEAST_PAIRS = 6  # The fewest that give a 95% interval.
 TARGET = 5
 # As timer.cpp lays them out: draws, and the nanoseconds of sampling and of set-up.
 TOTALS = struct.Struct("3q")
@@ -75,7 +75,7 @@ class TimedServer:
 def measure(settings: dict[str, Any], clients: int, arguments: argparse.Namespace) -> Any:
     pairs = max(LEAST_PAIRS, TOKENS_PER_CELL // (TOKENS * clients))
     if arguments.quick:
-        pairs = max(1, pairs // 8)
+        pairs = LEAST_PAIRS
     with ExitStack() as stack:
         ours = TimedServer(arguments.programs / "tombola-llama-server", clients, arguments, stack)
         stock = TimedServer(arguments.stock, clients, arguments, stack)
@@ -97,7 +97,7 @@ def measure(settings: dict[str, Any], clients: int, arguments: argparse.Namespac
     )
     gain = statistics.median(gains)
     # The number of pairs below the true median is binomial.
-    outside = max(0, math.floor(pairs / 2 - 0.98 * math.sqrt(pairs)))
+    outside = max(0, math.floor(pairs / 2 - 0.5 - 0.98 * math.sqrt(pairs)))
     return {
         "ours_us": round(our.sampling_us, 2),
         "peer_us": round(peer.sampling_us, 2),
