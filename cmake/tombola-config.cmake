@@ -1,6 +1,10 @@
-# Defines tombola::tombola, and tombola::llama if it was built: ask for it with COMPONENTS llama.
+# Defines tombola::tombola and tombola::static, and tombola::llama if it was built: ask for that
+# with COMPONENTS llama.
 
 include("${CMAKE_CURRENT_LIST_DIR}/tombola-targets.cmake")
+if(NOT TARGET tombola::static)
+  include("${CMAKE_CURRENT_LIST_DIR}/tombola-static.cmake")
+endif()
 
 foreach(tombola_component IN LISTS tombola_FIND_COMPONENTS)
   if(TARGET tombola::${tombola_component})

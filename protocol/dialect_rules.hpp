@@ -17,6 +17,9 @@ struct DialectRules {
   bool ignore_eos_covers_stop_tokens = false;
   bool min_tokens_holds_ignored_tokens = false;  ///< Even those that `ignore_eos` made ordinary.
   bool min_tokens_delays_stop_strings = false;
+  /// Of the stop strings that one token completes, the first to end counts, not the first to begin.
+  bool first_stop_string_to_end = false;
+  bool shows_stop_token_with_strings = false;  ///< `include_stop_str_in_output` covers its text.
   bool skips_stray_biases = false;  ///< An id outside the vocabulary is no error in `logit_bias`.
   bool bias_follows_penalties = false;
   bool repetition_ignores_prompt = false;
@@ -31,6 +34,8 @@ struct DialectRules {
 inline const DialectRules& rules_of(const Params& params) {
   static constexpr DialectRules vllm{.min_tokens_holds_ignored_tokens = true,
                                      .min_tokens_delays_stop_strings = true,
+                                     .first_stop_string_to_end = true,
+                                     .shows_stop_token_with_strings = true,
                                      .greedy_reports_edited_row = true,
                                      .beams = BeamRules::vllm};
   // In the order of `Dialect`.
@@ -40,6 +45,7 @@ inline const DialectRules& rules_of(const Params& params) {
       vllm,
       {.ignore_eos_covers_stop_tokens = true,
        .min_tokens_holds_ignored_tokens = true,
+       .shows_stop_token_with_strings = true,
        .bias_follows_penalties = true,
        .repetition_ignores_prompt = true},
       vllm,  // Aphrodite is built on vLLM.

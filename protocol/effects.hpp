@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 
+#include "protocol/dialect_rules.hpp"
 #include "tombola/params.hpp"
 
 namespace tombola {
@@ -70,6 +71,18 @@ inline bool follows_thoughts(const Params& params) {
   return params.thinking_token_budget ||
          (detects_repetition(params) &&
           params.repetition_action == RepetitionAction::end_reasoning);
+}
+
+/// In transformers, a beam search with `do_sample` draws its candidates.
+inline bool samples_beams(const Params& params) {
+  return params.beam_width > 1 && rules_of(params).beams == BeamRules::transformers &&
+         params.temperature != 0;
+}
+
+/// In transformers' beam search, the repetition penalty acts on logprobs and not on logits.
+inline bool penalises_beam_scores(const Params& params) {
+  return params.beam_width > 1 && rules_of(params).beams == BeamRules::transformers &&
+         params.repetition_penalty != 1 && uses_penalties(params);
 }
 
 }  // namespace tombola

@@ -84,13 +84,6 @@ struct FieldCheck {
 
 /// The rules that a row of the table cannot state.
 void check_other_rules(const Params& params, Checker& check) {
-  const DialectRules& rules = rules_of(params);
-  check.require(params.beam_width == 1 || rules.beams == BeamRules::tombola, "beam_width",
-                "is not available in this dialect");
-  check.require(!params.exhaustive_search, "early_stopping", "cannot be never");
-  check.require(!rules.greedy_reports_edited_row || params.temperature != 0 ||
-                    params.logprobs_mode == LogprobsMode::raw,
-                "logprobs_mode", "must be raw at temperature 0 in this dialect");
   check.require(!params.allowed_token_ids || !params.allowed_token_ids->empty(),
                 "allowed_token_ids", "is empty, which allows no token");
   check.require(params.min_tokens <= params.max_tokens.value_or(params.min_tokens), "min_tokens",
@@ -120,6 +113,32 @@ void check_markers(const Params& params, Checker& check) {
       "needs reasoning_start_ids and reasoning_end_ids");
 }
 
+void check_beams(const Params& params, Checker& check) {
+  if (params.beam_width == 1) return;
+  constexpr std::string_view never = "not for beam search";
+  check.require(params.mirostat == 0, "mirostat:", never);
+  check.require(params.adaptive_target < 0, "adaptive_target:", never);
+  check.require(!params.logprobs, "logprobs:", "not for beam search, which reports their sums");
+  check.require(!params.return_entropy, "return_entropy:", never);
+  check.require(!params.return_sampling_mask, "return_sampling_mask:", never);
+  check.require(params.logprob_token_ids.empty(), "logprob_token_ids:", never);
+  check.require(!params.host_decides_end, "host_decides_end:", never);
+
+  // transformers' search scores whole rows, and ours sees only a list of each beam's best tokens.
+  check.require(!penalises_beam_scores(params) || params.repetition_penalty > 1,
+                "repetition_penalty:", "must be at least 1 in transformers' beam search");
+  if (!samples_beams(params)) return;
+  constexpr std::string_view not_sampled = "not for a beam search with do_sample";
+  check.require(!penalises_beam_scores(params), "repetition_penalty:", not_sampled);
+  check.require(params.dynatemp_range == 0, "dynatemp_range:", not_sampled);
+  check.require(params.epsilon_cutoff == 0, "epsilon_cutoff:", not_sampled);
+  check.require(params.eta_cutoff == 0, "eta_cutoff:", not_sampled);
+  check.require(params.top_k > 0 && is_listed(params, Stage::top_k),
+                "top_k:", "a beam search with do_sample needs one");
+  check.limit("top_k in a beam search with do_sample", std::max(params.top_k, params.min_keep),
+              "max_top_logprobs", limits::max_top_logprobs);
+}
+
 void check_params(const Params& params, const Vocabulary* vocabulary, Checker& check) {
   for (const Parameter& parameter : parameters()) {
     const bool ids_matter = !parameter.is_idle(params) && (parameter.name != "logit_bias" ||
@@ -130,8 +149,10 @@ void check_params(const Params& params, const Vocabulary* vocabulary, Checker& c
   }
   check_other_rules(params, check);
   check_controls(params, check);
-  if (vocabulary != nullptr) check_markers(params, check);
-  if (vocabulary == nullptr || !vocabulary->text.empty()) return;
+  if (vocabulary == nullptr) return;
+  check_markers(params, check);
+  check_beams(params, check);
+  if (!vocabulary->text.empty()) return;
   check.require(params.stop.empty(), "stop",
                 "needs the vocabulary's text; without it, use stop_sequences");
   // Clients send their default breakers even with DRY off, and nothing is lost then.

@@ -173,7 +173,7 @@ constexpr auto other_settings = std::to_array<OtherSetting>({
     {"stop_strings"},
     {"stop_regex"},
     {"no_stop_trim"},
-    {"include_stop_str_in_output"},
+    {"token_ids_logprob"},
     {"max_time"},
     {"t_max_predict_ms", 0, is_at_most<0>},
     {"n_indent"},

@@ -24,3 +24,8 @@ tombola_shared_library(tombola FROM tombola FILE tombola
 # From an archive the linker would take only what the runtime itself calls.
 target_sources(tombola_shared PRIVATE $<TARGET_OBJECTS:tombola_protocol>)
 target_link_libraries(tombola_shared PRIVATE tombola)
+
+if(TOMBOLA_INSTALL)
+  include(static_library)
+  tombola_static_library(tombola)
+endif()

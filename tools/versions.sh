@@ -37,3 +37,19 @@ test_newest_transformers() {
   PYTHONPATH=$build_dir/python exec "$newest/bin/python" -B -m pytest -q -rs "$root/tests/python" \
     -k 'transformers or json_schema' "$@"
 }
+
+# vLLM's own list of requirements would bring gigabytes for GPUs. Its sampler runs on a CPU without
+# them, under Triton's interpreter. The other variables keep it from reporting or opening a socket.
+test_vllm() {
+  need_python_environment
+  build tombola_python
+  local vllm=$cache/vllm
+  "$python" -m venv --system-site-packages --without-pip "$vllm"
+  local install=("$vllm/bin/python" -m pip install --quiet --no-compile --no-warn-conflicts)
+  "${install[@]}" --no-deps vllm==0.35.0 >&2
+  "${install[@]}" --requirement "$root/tools/requirements/vllm.txt" >&2
+  export VLLM_NO_USAGE_STATS=1 DO_NOT_TRACK=1 VLLM_HOST_IP=127.0.0.1 GLOO_SOCKET_IFNAME=lo \
+    NCCL_SOCKET_IFNAME=lo VLLM_TARGET_DEVICE=cpu CUDA_VISIBLE_DEVICES='' TRITON_INTERPRET=1
+  PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=$build_dir/python:$root/tests/python \
+    exec "$vllm/bin/python" -m pytest -q "$root/tests/vllm" "$@"
+}

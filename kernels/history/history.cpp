@@ -13,7 +13,7 @@ namespace {
 EditRule rule_of(const Params& params) {
   EditRule rule{.only_allowed = params.allowed_token_ids.has_value()};
   if (uses_penalties(params)) {
-    rule.repetition = narrowed(params.repetition_penalty);
+    if (!penalises_beam_scores(params)) rule.repetition = narrowed(params.repetition_penalty);
     rule.frequency = narrowed(params.frequency_penalty);
     rule.presence = narrowed(params.presence_penalty);
   }
@@ -33,7 +33,7 @@ History::History(std::shared_ptr<const Lexicon> lexicon, std::shared_ptr<const P
       stops_(std::make_shared<const Stops>(lexicon_->vocabulary(), *params_)),
       tokens_(std::move(prompt), lexicon_->vocabulary().size),
       text_(params_->host_decides_end ? std::span<const std::string>() : params_->stop,
-            params_->include_stop_str_in_output),
+            params_->include_stop_str_in_output, rules_of(*params_).first_stop_string_to_end),
       edits_{EditTable(lexicon_->vocabulary().size), {}},
       rule_(rule_of(*params_)) {
   WorkMeter unread;
@@ -111,7 +111,9 @@ TOMBOLA_STEP_PATH History::Appended History::append(Token token) {
   Appended appended{.finish = ending(is_stop_token)};
   if (const auto& text = lexicon_->vocabulary().text; !text.empty()) {
     const bool may_stop = tokens_.output_size() > stops_->tokens_before_strings();
-    TextStream::Piece piece = text_.push(is_stop_token ? std::string_view() : text[token],
+    const bool is_hidden = is_stop_token && !(params_->include_stop_str_in_output &&
+                                              rules_of(*params_).shows_stop_token_with_strings);
+    TextStream::Piece piece = text_.push(is_hidden ? std::string_view() : text[token],
                                          appended.finish != Finish::none, may_stop);
     appended.text = std::move(piece.text);
     stop_string_ = piece.stop;

@@ -40,6 +40,7 @@ class History {
   std::int32_t size() const { return tokens_.size(); }
   Finish finish() const { return finish_; }
   StopReason stop_reason() const;
+  std::span<const Token> stop_tokens() const { return stops_->tokens(); }
 
   /// The token that the next pick must be, to end a thought. `plan` turns it into edits.
   std::optional<Token> forced_token() const { return next_forced_; }

@@ -27,6 +27,8 @@ class Stops {
     if (rules.min_tokens_delays_stop_strings) tokens_before_strings_ = params.min_tokens;
   }
 
+  /// Ascending.
+  std::span<const Token> tokens() const { return tokens_; }
   /// The tokens that are held back until `min_tokens`.
   std::span<const Token> held_tokens() const { return held_; }
   /// No stop string can end within this many tokens of output.

@@ -14,7 +14,9 @@ TextStream::Piece TextStream::push(std::string_view bytes, bool last, bool may_s
   for (const std::string& stop : may_stop ? stops_ : std::span<const std::string>()) {
     // Only a match that ends in the new bytes counts.
     const std::size_t at = held_.find(stop, old_size - std::min(old_size, stop.size() - 1));
-    if (at < end) {
+    if (at == std::string::npos) continue;
+    if (earliest == nullptr ||
+        (first_to_end_ ? at + stop.size() < end + earliest->size() : at < end)) {
       end = at;
       earliest = &stop;
     }

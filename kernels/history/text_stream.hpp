@@ -10,8 +10,8 @@ namespace tombola::kernels {
 /// string, unless `keeps_stop` asks for it. The stop strings must outlive it.
 class TextStream {
  public:
-  TextStream(std::span<const std::string> stops, bool keeps_stop)
-      : stops_(stops), keeps_stop_(keeps_stop) {}
+  TextStream(std::span<const std::string> stops, bool keeps_stop, bool first_to_end = false)
+      : stops_(stops), keeps_stop_(keeps_stop), first_to_end_(first_to_end) {}
 
   struct Piece {
     std::string text;
@@ -36,6 +36,7 @@ class TextStream {
   std::span<const std::string> stops_;
   std::string held_;
   bool keeps_stop_;
+  bool first_to_end_;  ///< Of several matches, the first to end counts, not the first to begin.
 };
 
 }  // namespace tombola::kernels

@@ -39,20 +39,6 @@ Status check_steering(const Request& request) {
   return {};
 }
 
-Status check_beams(const Request& request) {
-  const Params& params = request.params;
-  if (params.beam_width == 1) return {};
-  if (!request.output.empty()) return invalid("output: a beam search cannot be resumed");
-  if (params.mirostat != 0) return invalid("mirostat: not for beam search");
-  if (params.adaptive_target >= 0) return invalid("adaptive_target: not for beam search");
-  if (params.logprobs) return invalid("logprobs: not for beam search, which reports their sums");
-  if (params.return_entropy) return invalid("return_entropy: not for beam search");
-  if (params.return_sampling_mask) return invalid("return_sampling_mask: not for beam search");
-  if (!params.logprob_token_ids.empty()) return invalid("logprob_token_ids: not for beam search");
-  if (params.host_decides_end) return invalid("host_decides_end: not for beam search");
-  return {};
-}
-
 }  // namespace
 
 bool steers(const Params& params) { return params.mirostat != 0 || params.adaptive_target >= 0; }
@@ -64,7 +50,9 @@ std::int32_t sequence_count(const Params& params) {
 Result<Admission> make_admission(const Request& request, const Vocabulary& vocabulary) {
   return guarded([&]() -> Result<Admission> {
     if (Status status = validate(request, vocabulary); !status.ok()) return status;
-    if (Status status = check_beams(request); !status.ok()) return status;
+    if (request.params.beam_width > 1 && !request.output.empty()) {
+      return invalid("output: a beam search cannot be resumed");
+    }
     if (Status status = check_steering(request); !status.ok()) return status;
     const std::int32_t count = sequence_count(request.params);
     // Only trying tells whether a processor can fork.

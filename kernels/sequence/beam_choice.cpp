@@ -1,5 +1,6 @@
 #include "kernels/sequence/beam_choice.hpp"
 
+#include "kernels/sequence/beam_scores.hpp"
 #include "protocol/failure.hpp"
 
 namespace tombola::kernels {
@@ -12,21 +13,30 @@ class Choice {
 
   Status make() {
     std::vector<std::vector<TokenLogprob>> candidates(width_);
+    Sequence* leader = nullptr;  // Any live beam: they share their settings, seed and length.
     for (std::size_t beam = 0; beam < width_; ++beam) {
       std::vector<Event>& events = beams_[beam]->events;
       if (search_.live(beam)) {
         Event& drawn = events.front();
         // A beam with no token left is merely a dead end.
         if (!drawn.status.ok() && drawn.status.code != Code::no_candidate) return drawn.status;
-        if (drawn.logprobs) candidates[beam] = std::move(drawn.logprobs->top);
+        leader = &sequence(beam);
+        if (drawn.logprobs) {
+          candidates[beam] =
+              candidate_scores(*std::move(drawn.logprobs), leader->params(), leader->history());
+        }
       }
       events.clear();
       events.emplace_back();
     }
-    const auto moves = search_.advance(candidates, [&](std::size_t beam, Token token) {
+    if (leader == nullptr) return status_of_draw(Code::no_candidate);
+    if (leader->params().max_tokens == 0) return finish({{.finish = Finish::length}});
+    const auto probe = [&](std::size_t beam, Token token) {
       return History(sequence(beam).history()).append(token);
-    });
-    if (search_.over()) return finish();
+    };
+    const auto moves = search_.advance({candidates, probe, leader->history().stop_tokens(),
+                                        leader->draw_input(false, 0).random.draw});
+    if (search_.over()) return finish(search_.take_hypotheses());
     follow(moves);
     return {};
   }
@@ -53,8 +63,7 @@ class Choice {
     }
   }
 
-  Status finish() {
-    std::vector<Hypothesis> hypotheses = search_.take_hypotheses();
+  Status finish(std::vector<Hypothesis> hypotheses) {
     if (hypotheses.empty()) return status_of_draw(Code::no_candidate);
     for (std::size_t beam = 0; beam < width_; ++beam) event(beam).finish = hypotheses[0].finish;
     event(0).hypotheses = std::move(hypotheses);

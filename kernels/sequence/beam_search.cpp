@@ -3,57 +3,44 @@
 #include <algorithm>
 #include <tuple>
 
+#include "kernels/stages/philox.hpp"
 #include "kernels/stages/portable.hpp"
+#include "kernels/stages/weight.hpp"
+#include "protocol/effects.hpp"
 #include "tombola/limits.hpp"
 
 namespace tombola::kernels {
 namespace {
 
-/// Enough that a beam can fill the group by itself, although its best tokens all stop it.
-std::int32_t candidates_per_beam(const Params& params, const Vocabulary& vocabulary) {
-  // Any number of tokens may complete a stop string.
-  if (!params.stop.empty()) return limits::max_top_logprobs;
-  const auto width = static_cast<std::size_t>(params.beam_width);
-  const std::size_t stops =
-      params.stop_token_ids.size() + params.stop_sequences.size() + vocabulary.end_tokens.size();
-  return static_cast<std::int32_t>(
-      std::min<std::size_t>(width + std::max(width, stops), limits::max_top_logprobs));
+/// Gumbel noise. Ranking by logprob plus this draws from the candidates without replacement.
+double gumbel(std::uint64_t key, std::size_t beam, Token token) {
+  const PhiloxWords words =
+      philox({static_cast<std::uint32_t>(beam), static_cast<std::uint32_t>(token), 0, 0}, key);
+  const double uniform = (words.w0 + 0.5) * 0x1p-32;
+  return -portable_log2(-portable_log2(uniform) * ln_2) * ln_2;
 }
 
 }  // namespace
-
-Program BeamSearch::program_for(const Params& params, const Vocabulary& vocabulary) {
-  // By a temperature of 0 a client asks for no randomness, and a search has none anyway. As a stage
-  // it would leave each beam one candidate.
-  std::optional<Params> untempered;
-  if (params.temperature == 0 && params.dynatemp_range == 0) {
-    untempered.emplace(params).temperature = 1;
-  }
-  Program program = compile_program(untempered ? *untempered : params, vocabulary.size);
-  program.top_logprobs = candidates_per_beam(params, vocabulary);
-  program.processed_logprobs = true;
-  return program;
-}
 
 BeamSearch::BeamSearch(const Params& params)
     : wanted_(static_cast<std::size_t>(params.n)),
       length_penalty_(params.length_penalty),
       early_stopping_(params.early_stopping),
+      exhaustive_(params.exhaustive_search || rules_of(params).beams == BeamRules::vllm),
+      samples_(samples_beams(params)),
+      rules_(rules_of(params).beams),
+      max_length_(static_cast<std::size_t>(params.max_tokens.value_or(limits::max_history))),
       beams_(static_cast<std::size_t>(params.beam_width)) {
   beams_.front().emplace();
 }
 
-std::vector<std::optional<BeamSearch::Move>> BeamSearch::advance(
-    std::span<const std::vector<TokenLogprob>> candidates, const Probe& probe) {
-  std::vector<Child> children = choose(candidates, probe);
+std::vector<std::optional<BeamSearch::Move>> BeamSearch::advance(const Step& step) {
+  std::vector<Child> children = choose(step);
   std::vector<std::optional<Move>> moves(beams_.size());
   std::ranges::fill(beams_, std::nullopt);
 
-  // Without early stopping, the search goes on while the best live beam, scored as it stands,
-  // would displace a hypothesis.
-  over_ = children.empty() ||
-          (hypotheses_.size() == beams_.size() &&
-           (early_stopping_ || children.front().path.score <= hypotheses_.back().score));
+  over_ = children.empty() || (hypotheses_.size() == beams_.size() &&
+                               (early_stopping_ || !could_improve(children.front().path)));
   if (over_) return moves;
 
   const auto place = [&](Child& child, std::size_t beam) {
@@ -76,38 +63,72 @@ std::vector<std::optional<BeamSearch::Move>> BeamSearch::advance(
   return moves;
 }
 
-std::vector<BeamSearch::Child> BeamSearch::choose(
-    std::span<const std::vector<TokenLogprob>> candidates, const Probe& probe) {
-  std::vector<std::tuple<double, std::size_t, Token>> ranking;  // By cost, beam and token.
+/// Whether the beam would displace a hypothesis: scored as it stands, or in an exhaustive search at
+/// the length that suits it best.
+bool BeamSearch::could_improve(const Hypothesis& best_live) const {
+  const bool gains_by_length = exhaustive_ && length_penalty_ > 0;
+  const double score = gains_by_length ? score_of(best_live.logprob, max_length_) : best_live.score;
+  return score > hypotheses_.back().score;
+}
+
+double BeamSearch::score_of(double logprob, std::size_t length) const {
+  // Not std::pow, whose last bit differs between systems and could change the winner.
+  const double divisor =
+      portable_exp2(length_penalty_ * portable_log2(static_cast<double>(length)));
+  return logprob == 0 ? 0 : logprob / divisor;
+}
+
+std::vector<BeamSearch::Candidate> BeamSearch::ranked(const Step& step) const {
+  std::vector<Candidate> ranking;
   for (std::size_t beam = 0; beam < beams_.size(); ++beam) {
     if (!live(beam)) continue;
-    for (const auto& [token, logprob] : candidates[beam]) {
-      ranking.emplace_back(-(beams_[beam]->logprob + logprob), beam, token);
+    for (const auto& [token, logprob] : step.candidates[beam]) {
+      const double sum = beams_[beam]->logprob + logprob;
+      ranking.push_back(
+          {sum, samples_ ? sum + gumbel(step.random_bits, beam, token) : sum, beam, token});
     }
   }
-  std::ranges::sort(ranking);
+  std::ranges::sort(ranking, {}, [](const Candidate& candidate) {
+    return std::tuple(-candidate.priority, candidate.beam, candidate.token);
+  });
+  if (samples_) {
+    // transformers draws so many that the group is full even if each beam's end tokens are drawn.
+    const std::size_t drawn = std::max<std::size_t>(2, 1 + step.stop_tokens.size()) * beams_.size();
+    ranking.resize(std::min(ranking.size(), drawn));
+  }
+  return ranking;
+}
 
+/// Keeps the candidates that end, and returns the best of the others, best first.
+std::vector<BeamSearch::Child> BeamSearch::choose(const Step& step) {
+  const std::size_t width = beams_.size();
+  const std::vector<Candidate> ranking = ranked(step);
   std::vector<Child> children;
-  for (std::size_t rank = 0; rank < ranking.size() && children.size() < beams_.size(); ++rank) {
-    const auto [cost, parent, token] = ranking[rank];
-    const History::Appended appended = probe(parent, token);
-    // An ending counts only if it would have earned a beam. At the length limit all of them end.
-    if (appended.finish == Finish::length && rank >= beams_.size()) break;
-    if (appended.finish != Finish::none && rank >= beams_.size()) continue;
+  for (std::size_t rank = 0; rank < ranking.size(); ++rank) {
+    const auto [logprob, priority, parent, token] = ranking[rank];
+    // An ending counts only if it would have earned a beam, except that vLLM counts every one.
+    const bool may_end = rank < width || (rules_ == BeamRules::vllm &&
+                                          std::ranges::binary_search(step.stop_tokens, token));
+    if (!may_end && !samples_ && children.size() == width) continue;
+    const History::Appended appended = step.probe(parent, token);
+    if (!may_end && appended.finish == Finish::length) break;  // At the limit, all of them end.
+    if (!may_end && appended.finish != Finish::none) continue;
     Hypothesis path = *beams_[parent];
     path.tokens.push_back(token);
     path.text += appended.text;
     path.finish = appended.finish;
-    path.logprob = -cost;
-    // Not std::pow, whose last bit differs between systems and could change the winner.
-    const double divisor =
-        portable_exp2(length_penalty_ * portable_log2(static_cast<double>(path.tokens.size())));
-    path.score = cost == 0 ? 0 : -cost / divisor;
+    path.logprob = logprob;
+    path.score = score_of(logprob, path.tokens.size());
     if (path.finish == Finish::none) {
       children.push_back({parent, std::move(path)});
     } else {
       keep(std::move(path));
     }
+  }
+  if (samples_) {
+    std::ranges::stable_sort(children, std::greater{},
+                             [](const Child& child) { return child.path.logprob; });
+    children.resize(std::min(children.size(), width));
   }
   return children;
 }

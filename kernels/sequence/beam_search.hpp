@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "kernels/history/history.hpp"
-#include "kernels/stages/program.hpp"
+#include "protocol/dialect_rules.hpp"
 #include "tombola/event.hpp"
 
 namespace tombola::kernels {
@@ -25,8 +25,13 @@ class BeamSearch {
   /// What appending the token to the beam would give.
   using Probe = std::function<History::Appended(std::size_t beam, Token token)>;
 
-  /// The program that lists a beam's candidates, as processed logprobs.
-  static Program program_for(const Params& params, const Vocabulary& vocabulary);
+  /// What one step of the search is given.
+  struct Step {
+    std::span<const std::vector<TokenLogprob>> candidates;  ///< The best tokens of each live beam.
+    Probe probe;
+    std::span<const Token> stop_tokens;  ///< Ascending.
+    std::uint64_t random_bits = 0;       ///< For a search that samples.
+  };
 
   /// At first only beam 0 is live.
   explicit BeamSearch(const Params& params);
@@ -34,9 +39,8 @@ class BeamSearch {
   bool live(std::size_t beam) const { return beams_[beam].has_value(); }
   bool over() const { return over_; }
 
-  /// Takes the best tokens of each live beam. Returns a move for each beam that is now live.
-  std::vector<std::optional<Move>> advance(std::span<const std::vector<TokenLogprob>> candidates,
-                                           const Probe& probe);
+  /// Returns a move for each beam that is now live.
+  std::vector<std::optional<Move>> advance(const Step& step);
 
   /// The best `n`, best first.
   std::vector<Hypothesis> take_hypotheses();
@@ -47,13 +51,26 @@ class BeamSearch {
     Hypothesis path;
   };
 
-  std::vector<Child> choose(std::span<const std::vector<TokenLogprob>> candidates,
-                            const Probe& probe);
+  struct Candidate {
+    double logprob = 0;  ///< Of the beam with this token.
+    double priority = 0;
+    std::size_t beam = 0;
+    Token token = 0;
+  };
+
+  std::vector<Candidate> ranked(const Step& step) const;
+  std::vector<Child> choose(const Step& step);
+  double score_of(double logprob, std::size_t length) const;
+  bool could_improve(const Hypothesis& best_live) const;
   void keep(Hypothesis hypothesis);
 
   std::size_t wanted_;
   double length_penalty_;
   bool early_stopping_;
+  bool exhaustive_;
+  bool samples_;
+  BeamRules rules_;
+  std::size_t max_length_;
   std::vector<std::optional<Hypothesis>> beams_;
   std::vector<Hypothesis> hypotheses_;
   bool over_ = false;

@@ -1,7 +1,7 @@
 #include "kernels/sequence/sequence.hpp"
 
 #include "kernels/sequence/admission.hpp"
-#include "kernels/sequence/beam_search.hpp"
+#include "kernels/sequence/beam_scores.hpp"
 #include "protocol/failure.hpp"
 #include "protocol/per_thread.hpp"
 #include "protocol/request_checks.hpp"
@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t heavy_bytes = std::size_t{64} << 10;
 
 Program program_for(const Params& params, const Vocabulary& vocabulary) {
-  return params.beam_width > 1 ? BeamSearch::program_for(params, vocabulary)
+  return params.beam_width > 1 ? beam_program(params, vocabulary)
                                : compile_program(params, vocabulary.size);
 }
 

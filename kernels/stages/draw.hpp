@@ -66,12 +66,26 @@ TOMBOLA_SHARED void summarize(Distribution<Row>& distribution, const DrawInput& 
   }
 }
 
+template <class Row>
+TOMBOLA_SHARED void report_processed(Distribution<Row>& distribution, const DrawInput& input,
+                                     DrawResult& result, TokenLogprob* top) {
+  const std::int32_t top_count = input.program.top_logprobs;
+  if (top_count >= 0) distribution.report(top_count, true, result, top);
+  if (input.outputs.named_count != 0) distribution.write_named(input.outputs, true);
+}
+
 /// For a row that asks for more than a plain draw.
 template <class Row>
 TOMBOLA_SHARED_COLD DrawResult draw_and_report(Survivors<Row> survivors, const DrawInput& input,
                                                TokenLogprob* top) {
   const Program& program = input.program;
   DrawResult result{.steering = input.steering};
+  if (program.pick != Pick::draw) {
+    result.token = input.task == Task::force ? input.token : token_of(survivors.best());
+    Distribution<Row> before_pick(survivors);
+    report_processed(before_pick, input, result, top);
+    survivors.keep_until(survivors.best());
+  }
   Distribution<Row> distribution(survivors);
   if (program.adaptive_target >= 0 && !survivors.only_best()) {
     distribution.reweight_towards(
@@ -98,8 +112,10 @@ TOMBOLA_SHARED_COLD DrawResult draw_and_report(Survivors<Row> survivors, const D
   if (!program.processed_logprobs) {
     return with_raw_logprobs(result, survivors.row(), program.top_logprobs, top, &outputs);
   }
-  if (program.top_logprobs >= 0) distribution.report(program.top_logprobs, true, result, top);
-  if (outputs.named_count != 0) distribution.write_named(outputs, true);
+  if (program.pick == Pick::draw) report_processed(distribution, input, result, top);
+  if (program.pick == Pick::best_with_raw_logprob) {
+    result.logprob = with_raw_logprobs(result, survivors.row(), 0, top).logprob;
+  }
   return result;
 }
 

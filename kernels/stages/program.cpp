@@ -121,6 +121,12 @@ Program compile_program(const Params& params, std::int32_t vocabulary_size) {
   drop_idle_stages(program);
   const bool leaves_one_token = is_greedy(program) && is_listed(params, temperature);
   program.gumbel = params.draw == DrawMethod::gumbel && !leaves_one_token && params.beam_width == 1;
+  if (leaves_one_token && program.processed_logprobs && !program.has_steering() &&
+      (params.logprobs || !params.logprob_token_ids.empty()) &&
+      rules_of(params).greedy_reports_edited_row) {
+    program.pick = Pick::best;
+    --program.stage_count;  // The temperature, which is the last stage by now.
+  }
   program.opening = opening_of(program);
   return program;
 }

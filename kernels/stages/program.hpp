@@ -10,6 +10,13 @@ namespace tombola::kernels {
 /// Top-H looks at this many of the best tokens, as transformers does.
 inline constexpr std::int32_t top_h_candidates = 100;
 
+/// How the token is chosen from the survivors of the stages.
+enum class Pick : std::uint8_t {
+  draw,
+  best,                   ///< Greedy, while the processed logprobs still describe all survivors.
+  best_with_raw_logprob,  ///< The same, but the token's own logprob is the raw one.
+};
+
 /// A request's stages, with those that are off left out. It is copied to the device as it is.
 struct Program {
   static constexpr int max_stages = 11;
@@ -17,6 +24,7 @@ struct Program {
   std::array<Stage, max_stages> stages{};
   std::uint8_t stage_count = 0;
   std::uint8_t mirostat = 0;
+  Pick pick = Pick::draw;
   Opening opening;
   std::int32_t vocabulary_size = 0;
   std::int32_t top_k = 0;

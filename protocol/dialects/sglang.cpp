@@ -24,6 +24,8 @@ constexpr auto keys = std::to_array<DialectKey>({
     {"top_logprobs"},
     {"top_logprobs_num"},
     {"return_logprob"},
+    {"token_ids_logprob", "logprob_token_ids"},
+    {"no_stop_trim", "include_stop_str_in_output"},
 });
 
 }  // namespace
@@ -31,9 +33,9 @@ constexpr auto keys = std::to_array<DialectKey>({
 // Top-k and top-p are joint: each looks at the whole row, and a token must pass both. That is the
 // same as top-p first.
 constinit const DialectTable sglang_table{
-    .defaults = R"({"samplers": ["penalties", "dry", "temperature", "top_n_sigma", "top_p", "top_k",
-                                 "min_p", "typical_p", "top_a", "epsilon_cutoff", "eta_cutoff",
-                                 "xtc"]})",
+    .defaults = R"({"samplers": ["penalties", "dry", "temperature", "top_h", "top_n_sigma", "top_p",
+                                 "top_k", "min_p", "typical_p", "top_a", "epsilon_cutoff",
+                                 "eta_cutoff", "xtc"]})",
     .keys = keys,
     .lacks = local_samplers,
     .nested = "sampling_params",

@@ -60,6 +60,10 @@ void adjust(Reading& reading) {
     params.min_tokens = less_prompt(reading, "min_length", params.min_tokens);
   }
   if (params.max_tokens >= 0) params.min_tokens = std::min(params.min_tokens, *params.max_tokens);
+  if (reading.source_of("stop") == "stop_strings" &&
+      reading.source_of("include_stop_str_in_output").empty()) {
+    params.include_stop_str_in_output = true;
+  }
   // It skips a cutoff that is not strictly between 0 and 1.
   for (double* cutoff : {&params.epsilon_cutoff, &params.eta_cutoff}) {
     if (*cutoff < 0 || *cutoff >= 1) *cutoff = 0;

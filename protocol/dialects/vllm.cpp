@@ -33,7 +33,7 @@ void read_bad_words(const Given& given, Reading& reading) {
 /// Its beam search ranks by raw logprobs, and takes few of the request's settings.
 void drop_what_beams_ignore(Reading& reading) {
   constexpr auto kept = std::to_array<std::string_view>(
-      {"dialect", "seed", "profile", "n", "beam_width", "length_penalty", "max_tokens",
+      {"dialect", "draw", "seed", "profile", "n", "beam_width", "length_penalty", "max_tokens",
        "ignore_eos", "allowed_token_ids", "include_stop_str_in_output"});
   for (const Parameter& parameter : parameters()) {
     if (std::ranges::count(kept, parameter.name) != 0) continue;
@@ -135,9 +135,9 @@ constinit const DialectTable vllm_table{
     .keys = vllm_keys, .lacks = local_samplers, .extras = "vllm_xargs", .adjust = adjust_vllm};
 
 constinit const DialectTable aphrodite_table{
-    .defaults = R"({"samplers": ["penalties", "dry", "temperature", "top_n_sigma", "top_k", "top_p",
-                                 "top_a", "min_p", "eta_cutoff", "epsilon_cutoff", "typical_p",
-                                 "xtc"],
+    .defaults = R"({"samplers": ["penalties", "dry", "temperature", "top_h", "top_n_sigma", "top_k",
+                                 "top_p", "top_a", "min_p", "eta_cutoff", "epsilon_cutoff",
+                                 "typical_p", "xtc"],
                     "mirostat_tau": 0, "mirostat_eta": 0})",
     .keys = aphrodite_keys,
     .lacks = aphrodite_lacks,

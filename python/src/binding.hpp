@@ -69,6 +69,7 @@ class Turn {
 
 std::vector<std::int32_t> narrowed(const char* field, const Integers& values);
 
+void bind_parser(nb::module_& module);
 void bind_sampler(nb::module_& module);
 void bind_generator(nb::module_& module);
 

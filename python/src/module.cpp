@@ -11,7 +11,6 @@
 #include "kernels/stages/program.hpp"
 #include "protocol/enum_names.hpp"
 #include "python/src/binding.hpp"
-#include "tombola/parser.hpp"
 #include "tombola/runtime.hpp"
 
 namespace tombola::python {
@@ -152,22 +151,19 @@ Vocabulary make_vocabulary(std::int32_t size, const nb::list& text, const Intege
   return vocabulary;
 }
 
-/// Also returns a warning for each key that was not read.
-nb::tuple make_request(const nb::bytes& json, const Integers& prompt, const Integers& output,
-                       std::int32_t sample, const std::optional<Pair>& steering) {
-  const std::string_view text(json.c_str(), json.size());
-  ParsedParams parsed = value_of(without_gil([&] { return parse_params(text); }));
-  Request request{.params = std::move(parsed.params),
+Request make_request(const ParsedParams& parsed, const Integers& prompt, const Integers& output,
+                     std::int32_t sample, const std::optional<Pair>& steering) {
+  Request request{.params = parsed.params,
                   .prompt = narrowed("prompt", prompt),
                   .output = narrowed("output", output),
                   .sample = sample};
   if (steering) request.steering = Steering{steering->first, steering->second};
-  return nb::make_tuple(std::move(request), list_of(parsed.warnings, text_of));
+  return request;
 }
 
 /// What the body does to a row, in the order of the fields of `Stages` in _request.py.
-nb::tuple stages_of(const nb::bytes& json, std::int32_t vocabulary_size) {
-  const Params params = value_of(parse_params({json.c_str(), json.size()})).params;
+nb::tuple stages_of(const ParsedParams& parsed, std::int32_t vocabulary_size) {
+  const Params& params = parsed.params;
   const kernels::Program program = kernels::compile_program(params, vocabulary_size);
   nb::list names;
   std::optional<double> temperature = 1;
@@ -181,12 +177,6 @@ nb::tuple stages_of(const nb::bytes& json, std::int32_t vocabulary_size) {
   if (program.mirostat != 0) names.append("mirostat");
   if (program.adaptive_target >= 0) names.append("adaptive_p");
   return nb::make_tuple(names, temperature, program.top_k);
-}
-
-/// Every parameter by its own name, as JSON, once the body has been laid over the defaults.
-std::string resolve(const nb::bytes& json, const nb::bytes& defaults) {
-  const Parser parser = value_of(Parser::create({.defaults = {defaults.c_str(), defaults.size()}}));
-  return params_to_json(value_of(parser.parse({json.c_str(), json.size()})).params);
 }
 
 void bind_values(nb::module_& module) {
@@ -203,7 +193,6 @@ void bind_values(nb::module_& module) {
   nb::class_<Request>(module, "Request").doc() = "Opening or submitting it empties it.";
   module.def("array_of", array_of);
   module.def("stages_of", stages_of);
-  module.def("resolve", resolve);
   module.def("make_runtime", make_runtime, optional, any);
   module.def("make_vocabulary", make_vocabulary);
   module.def("make_request", make_request, any, any, any, any, optional);
@@ -266,6 +255,7 @@ NB_MODULE(_core, module) {
   nanobind::set_leak_warnings(false);
   module.attr("version") = TOMBOLA_VERSION;
   tombola::python::bind_values(module);
+  tombola::python::bind_parser(module);
   tombola::python::bind_sampler(module);
   tombola::python::bind_generator(module);
 }

@@ -4,13 +4,15 @@ from tombola._core import version as __version__
 from tombola._errors import BusyError, Error, InvalidArgumentError, NotFoundError
 from tombola._events import Event, Events, Hypothesis, Logprobs
 from tombola._generator import Chunk, Generator, Model
-from tombola._request import Admission, Params, Vocabulary
+from tombola._parser import Caps, Parser
+from tombola._request import Admission, Params, ParsedParams, Vocabulary
 from tombola._runtime import Histogram, Runtime, Stats, default_runtime
 from tombola._sampler import Sampler
 
 __all__ = [
     "Admission",
     "BusyError",
+    "Caps",
     "Chunk",
     "Error",
     "Event",
@@ -23,6 +25,8 @@ __all__ = [
     "Model",
     "NotFoundError",
     "Params",
+    "ParsedParams",
+    "Parser",
     "Runtime",
     "Sampler",
     "Stats",

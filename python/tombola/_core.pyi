@@ -13,6 +13,16 @@ _Integers: TypeAlias = NDArray[np.int64]
 version: str
 
 class Vocabulary: ...
+
+class ParsedParams:
+    warnings: list[str]
+    unsupported: list[str]
+    idle: list[str]
+    def json(self) -> str: ...
+
+class Parser:
+    def parse(self, json: bytes, prompt_size: int | None, /) -> ParsedParams: ...
+
 class Request: ...
 
 class Runtime:
@@ -118,15 +128,26 @@ class Generator:
     def close(self, driver: object, /) -> None: ...
 
 def array_of(values: list[Any], /) -> _Integers | None: ...
-def stages_of(json: bytes, vocabulary_size: int, /) -> tuple[list[str], float | None, int]: ...
-def resolve(json: bytes, defaults: bytes, /) -> str: ...
+def stages_of(
+    parsed: ParsedParams, vocabulary_size: int, /
+) -> tuple[list[str], float | None, int]: ...
 def make_runtime(workers: int | None, trace_spans: int, /) -> Runtime: ...
 def make_vocabulary(size: int, text: list[bytes], end_tokens: _Integers, /) -> Vocabulary: ...
+def make_parser(
+    vocabulary: Vocabulary | None,
+    dialect: str,
+    defaults: bytes,
+    caps: list[int | None],
+    tokenizer: Callable[[str, bool], _Integers] | None,
+    host_keys: list[str],
+    refuse_unsupported: bool,
+    /,
+) -> Parser: ...
 def make_request(
-    json: bytes,
+    parsed: ParsedParams,
     prompt: _Integers,
     output: _Integers,
     sample: int,
     steering: tuple[float, float] | None,
     /,
-) -> tuple[Request, list[str]]: ...
+) -> Request: ...

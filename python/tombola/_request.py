@@ -2,6 +2,8 @@ import json
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
 
 from tombola import _core
@@ -9,7 +11,34 @@ from tombola._arrays import Integers, integers
 from tombola._errors import InvalidArgumentError
 
 #: A request body, parsed or as JSON. docs/parameters.md lists the keys.
-Params: TypeAlias = Mapping[str, Any] | str | bytes
+Body: TypeAlias = Mapping[str, Any] | str | bytes
+
+
+class ParsedParams:
+    """What `Parser.parse` made of a body. Any number of requests may be opened with it."""
+
+    def __init__(self, native: _core.ParsedParams) -> None:
+        self._native = native
+
+    @cached_property
+    def values(self) -> Mapping[str, Any]:
+        """Every parameter by its name. One that is not set is None."""
+        return MappingProxyType(json.loads(self._native.json()))
+
+    @property
+    def warnings(self) -> list[str]:
+        """The keys that were not read, and the settings that have no effect."""
+        return self._native.warnings + self._native.idle
+
+    @property
+    def unsupported(self) -> list[str]:
+        """The keys that would change the output and are not applied."""
+        return self._native.unsupported
+
+
+Params: TypeAlias = Body | ParsedParams
+
+_PLAIN_PARSER = _core.make_parser(None, "none", b"{}", [None] * 4, None, [], False)
 
 
 @dataclass(frozen=True)
@@ -54,7 +83,7 @@ def _plain(value: Any) -> object:
     return value
 
 
-def _json(params: Params | None) -> bytes:
+def json_of(params: Body | None) -> bytes:
     if isinstance(params, bytes):
         return params
     try:
@@ -63,6 +92,12 @@ def _json(params: Params | None) -> bytes:
         return params.encode()
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidArgumentError(f"params: {error}") from error
+
+
+def _parsed(params: Params | None, prompt_size: int) -> _core.ParsedParams:
+    if isinstance(params, ParsedParams):
+        return params._native
+    return _PLAIN_PARSER.parse(json_of(params), prompt_size)
 
 
 class Stages(NamedTuple):
@@ -76,12 +111,7 @@ class Stages(NamedTuple):
 
 
 def stages_of(params: Params, vocabulary_size: int) -> Stages:
-    return Stages(*_core.stages_of(_json(params), vocabulary_size))
-
-
-def resolve(params: Params, defaults: Params | None = None) -> dict[str, Any]:
-    """Every parameter by its own name, whatever names the request used."""
-    return dict(json.loads(_core.resolve(_json(params), _json(defaults))))
+    return Stages(*_core.stages_of(_parsed(params, 0), vocabulary_size))
 
 
 def make_request(
@@ -93,11 +123,12 @@ def make_request(
     stacklevel: int = 3,
 ) -> tuple[_core.Request, list[str]]:
     """Also returns a warning for each key that was not read."""
-    request, unread = _core.make_request(
-        _json(params), integers("prompt", prompt), integers("output", output), sample, steering
-    )
+    prompt_ids = integers("prompt", prompt)
+    parsed = _parsed(params, len(prompt_ids))
+    request = _core.make_request(parsed, prompt_ids, integers("output", output), sample, steering)
+    unread = parsed.warnings
     # A client's JSON carries keys for others. In a dict, an unread key is most likely a typo.
-    if not isinstance(params, str | bytes):
+    if isinstance(params, Mapping):
         for message in unread:
             warnings.warn(message, stacklevel=stacklevel)
     return request, unread

@@ -8,7 +8,8 @@ from typing import Any
 import torch
 
 from tombola._errors import InvalidArgumentError
-from tombola._request import Stages, resolve, stages_of
+from tombola._parser import resolve
+from tombola._request import Stages, stages_of
 from tombola._sampler import Sampler
 
 _NOT_FOR_A_ROW = {"n", "n_cmpl", "num_return_sequences", "beam_width", "num_beams"}

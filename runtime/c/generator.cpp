@@ -76,7 +76,8 @@ GeneratorOptions read_options(const tombola_generator_options* theirs) {
   GeneratorOptions options{.vocabulary = read_vocabulary(given.vocabulary),
                            .cuda_device = read_device(given.use_cuda, given.cuda_device),
                            .own_thread = given.on_caller_thread == 0,
-                           .half_batches = given.half_batches != 0};
+                           .half_batches = given.half_batches != 0,
+                           .prompt_placeholders = given.prompt_placeholders != 0};
   if (given.max_sequences != 0) options.max_sequences = given.max_sequences;
   if (given.max_batch_sequences != 0) options.max_batch_sequences = given.max_batch_sequences;
   if (given.max_batch_tokens != 0) options.max_batch_tokens = given.max_batch_tokens;

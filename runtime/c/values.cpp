@@ -3,6 +3,7 @@
 #include "protocol/per_thread.hpp"
 #include "protocol/request_checks.hpp"
 #include "tombola/limits.hpp"
+#include "tombola/parser.hpp"
 
 namespace tombola::c {
 
@@ -149,7 +150,12 @@ std::vector<Event>& emptied(tombola_events* events) {
 Request Admitting::read_request(const tombola_request* theirs) {
   const tombola_request given = read("request", theirs);
   ParsedParams parsed;
-  if (given.params_json != nullptr) parsed = must(parse_params(given.params_json));
+  if (given.params != nullptr) {
+    if (given.params_json != nullptr) refuse("params", "replaces params_json; give only one");
+    parsed = given.params->parsed;
+  } else if (given.params_json != nullptr) {
+    parsed = must(must(Parser::create()).parse(given.params_json, given.prompt_count));
+  }
   warnings_ = std::move(parsed.warnings);
   Request request{.params = std::move(parsed.params),
                   .prompt = tokens_of("prompt", given.prompt, given.prompt_count),

@@ -19,6 +19,12 @@ struct tombola_runtime {
   tombola::ForkGuard fork_guard;
 };
 
+struct tombola_params {
+  tombola::ParsedParams parsed;
+  std::string warnings;  ///< These two are one to a line, for C to point at.
+  std::string unsupported;
+};
+
 struct tombola_events {
   std::vector<tombola::Event> list;
 };

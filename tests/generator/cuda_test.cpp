@@ -50,6 +50,13 @@ TEST_CASE("the GPU gives the CPU's tokens with penalties and DRY, running ahead"
   requests.push_back(endless_request(1, 5000));
   requests.back().params.max_tokens = 200;
   requests.push_back({.params = {.max_tokens = 8, .beam_width = 4}, .prompt = {1, 2, 3}});
+  requests.push_back({.params = {.temperature = 0,
+                                 .logit_bias = {{2, 1}},
+                                 .repetition_penalty = 1.5,
+                                 .max_tokens = 8,
+                                 .beam_width = 3,
+                                 .dialect = Dialect::transformers},
+                      .prompt = {1, 2, 3}});
 
   const std::vector<Outcome> expected = run(shape, requests, {}, 2);
   const std::vector<Outcome> found = run(

@@ -31,10 +31,10 @@ class Installation:
         query = ["pkg-config", "--cflags", "--libs", package]
         return shlex.split(run(*query, PKG_CONFIG_PATH=str(self.packages)))
 
-    def build_and_run(self, source: Path) -> str:
+    def build_and_run(self, source: Path, package: str = "tombola") -> str:
         """With pkg-config. A C program is held to strict C99, and a C++ one is not optimised."""
         strict_c = [os.environ["CC"], "-std=c99", "-pedantic", "-Wall", "-Wpadded", "-Werror"]
         compiler = strict_c if source.suffix == ".c" else [os.environ["CXX"], "-std=c++20"]
         program = source.with_suffix("")
-        run(*compiler, source, "-o", program, *self.flags("tombola"))
+        run(*compiler, source, "-o", program, *self.flags(package))
         return run(program, LD_LIBRARY_PATH=str(self.libraries))

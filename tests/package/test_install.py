@@ -57,6 +57,16 @@ class InstallTest(unittest.TestCase):
         self.assertIn(COUNTING, self.installed.build_and_run(self.folder / "c_host_loop.c"))
         self.assertIn(COUNTING, self.installed.build_and_run(self.folder / "our_loop.cpp"))
 
+    def test_the_static_library(self) -> None:
+        self.assertIn(COUNTING, self.with_cmake("c_host_loop.c", "C", "static"))
+        source = self.folder / "c_host_loop.c"
+        self.assertIn(COUNTING, self.installed.build_and_run(source, "tombola-static"))
+        self.assertNotIn("libtombola", run("readelf", "--dynamic", source.with_suffix("")))
+        # It asks for a shared library only where there is no archive beside it.
+        for flag in self.installed.flags("tombola-static"):
+            if ".so" in flag:
+                self.assertFalse(Path(flag.partition(".so")[0] + ".a").exists(), flag)
+
     @unittest.skipUnless(HAS_LLAMA, "built without llama.cpp")
     def test_the_llama_adapter(self) -> None:
         self.assertEqual(self.with_cmake("llama.cpp", "CXX", "llama"), "vocab: is null")

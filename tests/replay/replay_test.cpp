@@ -68,8 +68,7 @@ bool is_pending(const Json& line, Memory memory) {
   const std::string name = line["name"];
   const auto says = [&](const char* words) { return name.find(words) != std::string::npos; };
   const bool host_only = says("kept set") || says("named logprobs");
-  return (says("greedy processed") && line["logits"].size() == 4) ||
-         (memory == Memory::device && host_only);
+  return memory == Memory::device && host_only;
 }
 
 void check_worked_cases(const ReplayOptions& options) {

@@ -27,6 +27,8 @@ typedef uint64_t tombola_sequence;  ///< Never 0, and never reused.
 typedef struct tombola_runtime tombola_runtime;
 typedef struct tombola_sampler tombola_sampler;
 typedef struct tombola_generator tombola_generator;
+typedef struct tombola_parser tombola_parser;
+typedef struct tombola_params tombola_params;
 typedef struct tombola_events tombola_events;
 typedef struct tombola_buffer tombola_buffer;
 
@@ -74,7 +76,7 @@ enum {
 
 typedef struct tombola_runtime_options {
   size_t struct_size;
-  int32_t workers;      ///< 0 follows the cores. TOMBOLA_NO_WORKERS starts no thread.
+  int32_t workers;      ///< 0 follows the cores, unlike in C++. TOMBOLA_NO_WORKERS is none.
   int32_t scalar;       ///< Uses no vector instructions. The tokens are the same.
   int32_t trace_spans;  ///< How many of the latest spans to keep for the trace.
   int32_t log_level;
@@ -164,7 +166,8 @@ typedef struct tombola_request {
   size_t output_count;
   const tombola_steering* steering;  ///< To resume: that of the last token's event, if it had one.
   const tombola_processor* processor;
-  int64_t sample;  ///< The sample index of the first sequence.
+  int64_t sample;                ///< The sample index of the first sequence.
+  const tombola_params* params;  ///< From `tombola_parser_parse`, in place of `params_json`.
 } tombola_request;
 
 typedef struct tombola_admission {
@@ -175,6 +178,57 @@ typedef struct tombola_admission {
   /// One to a line, or "". Valid until this thread next opens, restores or submits, or ends.
   const char* warnings;
 } tombola_admission;
+
+// The parser: checks a body without a sampler. Any thread may use it, and its results -------------
+
+enum { TOMBOLA_NO_TOP = -1 };
+
+typedef struct tombola_parser_options {
+  size_t struct_size;
+  /// With one, parsing checks all that opening a request checks of its parameters.
+  const tombola_vocabulary* vocabulary;
+  const char* dialect;        ///< Such as "llama-server", for a body that names none.
+  const char* defaults_json;  ///< A body. Its settings apply where a request has none.
+  int32_t max_n;              ///< A request above one of these three is refused. 0 is no cap.
+  int32_t max_beam_width;
+  int32_t max_logprobs;  ///< TOMBOLA_NO_TOP is a cap of 0.
+  int32_t max_tokens;    ///< A request above it, or without a limit, is lowered to it.
+  /// Sets `count` to the number of tokens in the text, adding no start or end token, and writes
+  /// them if they fit; if not, it is called again with room. With `special`, text that spells a
+  /// special token becomes that token. Without this callback, text to tokenize is refused.
+  tombola_code (*tokenize)(void* context, const char* text, size_t text_size, int32_t special,
+                           tombola_token* tokens, size_t capacity, size_t* count);
+  void* tokenize_context;        ///< It stays yours, and must outlive the parser.
+  const char* const* host_keys;  ///< Keys that you apply yourself, such as "grammar".
+  size_t host_key_count;
+  int64_t refuse_unsupported;  ///< Refuses a body in place of listing `unsupported`.
+} tombola_parser_options;
+
+/// `options` may be null.
+tombola_code tombola_parser_create(const tombola_parser_options* options, tombola_parser** parser);
+void tombola_parser_destroy(tombola_parser* parser);
+/// A null `json` is "{}". Only transformers' `max_length` and `min_length` use `prompt_count`.
+tombola_code tombola_parser_parse(const tombola_parser* parser, const char* json,
+                                  size_t prompt_count, tombola_params** params);
+
+enum { TOMBOLA_NOT_SET = -2 };
+
+/// Its pointers are valid until the parameters are destroyed.
+typedef struct tombola_params_summary {
+  size_t struct_size;
+  int32_t n;
+  int32_t beam_width;    ///< Above 1, the request takes this many sequences, and otherwise `n`.
+  int32_t max_tokens;    ///< Or TOMBOLA_NOT_SET.
+  int32_t logprobs;      ///< Or TOMBOLA_NOT_SET.
+  const char* warnings;  ///< One to a line, as the admission will have them.
+  const char*
+      unsupported;  ///< The keys that would change the output and are not applied, likewise.
+} tombola_params_summary;
+
+tombola_code tombola_params_get(const tombola_params* params, tombola_params_summary* summary);
+/// A JSON object with every parameter by its name. One that is not set is null.
+tombola_code tombola_params_json(const tombola_params* params, tombola_buffer** json);
+void tombola_params_destroy(tombola_params* params);
 
 // Events: a list that calls refill. One thread uses it at a time ----------------------------------
 
@@ -406,8 +460,9 @@ typedef struct tombola_generator_options {
   int32_t max_unread_events;    ///< 0 is 4,096.
   int32_t use_cuda;             ///< The model returns device logits.
   int32_t cuda_device;
-  int32_t on_caller_thread;  ///< The model runs inside `receive`.
-  int64_t half_batches;      ///< One half of the batch is drawn while the model runs the other.
+  int32_t on_caller_thread;     ///< The model runs inside `receive`.
+  int64_t half_batches;         ///< One half of the batch is drawn while the model runs the other.
+  int64_t prompt_placeholders;  ///< The model takes prompt ids outside the vocabulary.
 } tombola_generator_options;
 
 tombola_code tombola_generator_create(const tombola_runtime* runtime, const tombola_model* model,
