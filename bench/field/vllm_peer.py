@@ -82,7 +82,7 @@ class Vllm:
 def decode_batch(slots: list[int], last_tokens: list[int], length: int) -> SimpleNamespace:
     """The fields of vLLM's `InputBatch` that its sampler reads, for one token in each row."""
     rows = len(slots)
-    mapping = np.array(slots, np.int32)
+    mapping = np.array(slots, np.int64)
     starts = np.arange(rows + 1, dtype=np.int32)
     lengths = torch.full((rows,), length, dtype=torch.int32)
     return SimpleNamespace(

@@ -23,11 +23,9 @@ inline constexpr int cta_threads = cta_warps * warp_size;
 inline constexpr int groups_per_block = block_size / group_size;
 inline constexpr int lanes_per_group = group_size / vec_size;
 
-/// A warp looks at this many times 32 group maxima before it reads: all of its share at V = 128k.
+/// A worker looks at this many group maxima at once: all of its share at V = 128k.
 inline constexpr int listing_rounds = 9;
-
-inline constexpr int groups_per_warp = listing_rounds * warp_size;
-inline constexpr int groups_per_listing = worker_warps * groups_per_warp;
+inline constexpr int groups_per_listing = listing_rounds * worker_threads;
 
 /// A list of at most this many keys is sorted, and the leader reads it without help.
 inline constexpr int few_capacity = limits::max_top_logprobs;
@@ -205,8 +203,7 @@ struct Workspace {
   Key few_order_keys[few_capacity];
   Key list[list_capacity];
   union {
-    std::uint16_t groups_to_read[worker_warps][groups_per_warp];
-    std::uint16_t listed_groups[list_capacity];
+    std::uint16_t listed_groups[groups_per_listing];
     std::uint8_t bucket_of_listed[list_capacity];
     std::uint64_t raw_block_sums[most_raw_blocks];  ///< Until the fast path has added them up.
   };

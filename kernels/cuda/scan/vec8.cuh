@@ -34,14 +34,6 @@ struct Vec8 {
     }
     return bits;
   }
-
-  /// A bit for each logit in [low, high].
-  __device__ unsigned within(float low, float high) const {
-    unsigned bits = 0;
-#pragma unroll
-    for (int i = 0; i < vec_size; ++i) bits |= logits[i] >= low && logits[i] <= high ? 1U << i : 0;
-    return bits;
-  }
 };
 
 __device__ inline std::uint64_t weigh_vec(const Vec8& vec, const Weigher& weigher) {

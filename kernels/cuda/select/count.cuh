@@ -6,12 +6,9 @@
 
 #include "kernels/cuda/scan/scan_place.cuh"
 #include "kernels/cuda/scan/warp_tile.cuh"
+#include "kernels/cuda/select/listed_groups.cuh"
 
 namespace tombola::kernels::cuda {
-
-__device__ inline unsigned group_of(Key key) {
-  return static_cast<unsigned>(token_of(key)) / group_size;
-}
 
 template <DType dtype>
 __device__ inline int count_in_tiles(const RowSource& source, Key floor) {

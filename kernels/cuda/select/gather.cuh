@@ -17,60 +17,6 @@ __device__ inline void prepare_gather() {
   if (lane() == 0) workspace().groups_listed = 0;
 }
 
-/// Calls `write(place, bit)` for each bit of `hits`, with places from `counter`, if they all fit.
-template <class Write>
-__device__ inline void append(unsigned hits, std::int32_t& counter, const Write& write) {
-  if (hits == 0) return;
-  int place = add_in_shared(counter, __popc(hits));
-  if (place + __popc(hits) > list_capacity) return;
-#pragma unroll 1
-  do {
-    const int bit = highest_bit(hits);
-    write(place++, bit);
-    hits ^= 1U << bit;
-  } while (hits != 0);
-}
-
-/// A bit for each of this thread's groups of one listing whose maximum reaches `floor`.
-__device__ inline unsigned groups_reaching(const std::uint32_t* maxima, unsigned floor) {
-  unsigned hits = 0;
-#pragma unroll
-  for (int i = 0; i < listing_rounds; ++i) {
-    if (maxima[threadIdx.x + i * worker_threads] >= floor) hits |= 1U << i;
-  }
-  return hits;
-}
-
-/// Lists the groups that may hold a key from `floor` up.
-template <bool any_floor>
-__device__ inline void list_groups(const std::uint32_t* maxima, int size, Key floor) {
-  Workspace& space = workspace();
-  const auto floor_bits = static_cast<unsigned>(floor >> 32);
-  int base = 0;
-#pragma unroll 1
-  do {
-    const int first = base + static_cast<int>(threadIdx.x);
-    unsigned hits = groups_reaching(maxima + base, floor_bits);
-    if (any_floor) {
-      // Past the floor's own id, a tie is not enough.
-      const auto last = static_cast<int>(static_cast<unsigned>(token_of(floor)) / group_size);
-      const int rounds =
-          clamped((last - first + worker_threads) / worker_threads, 0, listing_rounds);
-      hits &= groups_reaching(maxima + base, floor_bits + 1) | ((1U << rounds) - 1);
-    }
-    append(hits, space.groups_listed, [&](int place, int bit) {
-      space.listed_groups[place] = static_cast<std::uint16_t>(first + bit * worker_threads);
-    });
-    base += groups_per_listing;
-  } while (base * group_size < size);
-}
-
-/// The row's vector at a place among those of the listed groups.
-__device__ inline unsigned listed_vec(unsigned place) {
-  return workspace().listed_groups[place / lanes_per_group] * lanes_per_group +
-         place % lanes_per_group;
-}
-
 /// A thread's places among the listed vectors: one in each round.
 struct Places {
   unsigned first;
@@ -154,8 +100,8 @@ __device__ inline void list_candidates(int groups, float floor) {
   const ScanDescriptor& scan = space.pass.scan;
   Places places{threadIdx.x, static_cast<unsigned>(groups) * lanes_per_group};
   const auto add = [&](unsigned hits) {
-    append(hits, space.collected,
-           [&](int place, int bit) { space.list[place] = places.first * 32 + bit; });
+    append<list_capacity>(hits, space.collected,
+                          [&](int place, int bit) { space.list[place] = places.first * 32 + bit; });
   };
   if (groups <= groups_per_round) {
     if (places.first < places.end) add(candidates<1>(scan, places, floor));
@@ -207,7 +153,12 @@ __device__ inline int run_gather(const std::uint32_t* maxima, Key floor) {
   Workspace& space = workspace();
   const int thread = static_cast<int>(threadIdx.x);
   const int size = space.pass.scan.row.size;
-  list_groups<any_floor>(maxima, size, floor);
+  int base = 0;
+#pragma unroll 1
+  do {
+    list_groups<any_floor>(maxima, base, floor, ~0U);
+    base += groups_per_listing;
+  } while (base * group_size < size);
   sync_workers();
   // A row that is longer than the list hardly ever fits once nearly all of its groups are in.
   const int groups = space.groups_listed;

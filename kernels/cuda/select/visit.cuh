@@ -3,6 +3,7 @@
 // The passes that visit a query's tokens, in the list or in those groups of the row that can hold
 // any.
 
+#include "kernels/cuda/select/listed_groups.cuh"
 #include "kernels/cuda/select/locate.cuh"
 
 namespace tombola::kernels::cuda {
@@ -33,44 +34,36 @@ __device__ inline std::uint64_t amount_in(const Query& query, Key key) {
   return rare_amount(query, value_of(key), token_of(key));
 }
 
-/// Calls `visit(vec, first_token, idle)` with the whole warp. Each warp lists the groups that it
-/// must read, then reads eight at once.
+/// Calls `visit(vec, first_token, idle)` with the whole warp, for the vectors of the groups that
+/// reach the pass's floor. The CTAs take turns at the groups.
 template <class Visit>
 __device__ inline void visit_row(const WorkerPlace& place, const Pass& pass, const Visit& visit) {
-  constexpr int groups_at_once = warp_size / lanes_per_group;
-  std::uint16_t* const groups = workspace().groups_to_read[warp_index()];
-  const int stride = place.warps * warp_size;
-  const float floor = value_of(pass.floor);
-  for (int base = pass.first_group + place.warp * warp_size; base < pass.end_group;) {
-    int count = 0;
-    __syncwarp();
-#pragma unroll 3
-    for (int round = 0; round < listing_rounds; ++round, base += stride) {
-      const int group = base + lane();
-      const unsigned maximum = group < pass.end_group ? place.summary.group_maxima[group] : 0;
-      const bool wanted = bound_of(maximum, group * group_size) >= pass.floor;
-      const unsigned ballot = __ballot_sync(all_lanes, wanted);
-      if (wanted) groups[count + lanes_before(ballot)] = static_cast<std::uint16_t>(group);
-      count += __popc(ballot);
-    }
-    __syncwarp();
-    if (count == 0) continue;
-
-    const auto vec_at = [&](int i) {
-      const int mine = smaller(i + lane() / lanes_per_group, count - 1);
-      return groups[mine] * lanes_per_group + lane() % lanes_per_group;
-    };
-    constexpr int ahead = 4 * groups_at_once;
+  constexpr int ahead = 3 * worker_threads;
+  const RowSource& row = pass.scan.row;
+  const int thread = static_cast<int>(threadIdx.x);
 #pragma unroll 1
-    for (int i = groups_at_once; i < smaller(ahead, count); i += groups_at_once) {
-      prefetch_vec(pass.scan.row, vec_at(i));
+  for (int base = pass.first_group / groups_per_listing * groups_per_listing; base < pass.end_group;
+       base += groups_per_listing) {
+    sync_workers();
+    if (thread == 0) workspace().groups_listed = 0;
+    sync_workers();
+    if (thread % (place.warps / worker_warps) == cluster_rank()) {
+      list_groups<true>(
+          place.summary.group_maxima, base, pass.floor,
+          groups_through(base, pass.end_group - 1) & ~groups_through(base, pass.first_group - 1));
+    }
+    sync_workers();
+    const int end = workspace().groups_listed * lanes_per_group;
+#pragma unroll 1
+    for (int i = thread + worker_threads; i < min(thread + ahead, end); i += worker_threads) {
+      prefetch_vec(row, static_cast<int>(listed_vec(i)));
     }
 #pragma unroll 1
-    for (int i = 0; i < count; i += groups_at_once) {
-      if (i + ahead < count) prefetch_vec(pass.scan.row, vec_at(i + ahead));
-      const int index = vec_at(i);
-      const bool idle = i + lane() / lanes_per_group >= count;
-      visit(read_vec(pass.scan.row, index, floor), index * vec_size, idle);
+    for (int first = warp_index() * warp_size; first < end; first += worker_threads) {
+      const int i = first + lane();
+      if (i + ahead < end) prefetch_vec(row, static_cast<int>(listed_vec(i + ahead)));
+      const auto index = static_cast<int>(listed_vec(min(i, end - 1)));
+      visit(read_vec(row, index, value_of(pass.floor)), index * vec_size, i >= end);
     }
   }
 }
@@ -85,20 +78,44 @@ __device__ inline void visit_list(const Pass& pass, const Visit& visit) {
   }
 }
 
-/// No token of the query has a higher logit.
-__device__ inline float highest_in(const Query& query) {
-  const Key window = query.order == Order::rank ? query.window.first : nan_key;
-  return fminf(value_of(smaller(query.survivors.first, window)), FLT_MAX);
-}
+/// A quick test on logits that every token of the pass's query passes.
+class LogitFilter {
+ public:
+  __device__ explicit LogitFilter(const Pass& pass) : low_(value_of(pass.floor)) {
+    const Query& query = pass.query;
+    const Key window = query.order == Order::rank ? query.window.first : nan_key;
+    high_ = fminf(value_of(smaller(query.survivors.first, window)), FLT_MAX);
+    if (query.order != Order::nearest || query.window.first == nan_key) return;
+    centre_ = query.centre;
+    least_distance_ = -value_of(query.window.first);
+  }
+
+  /// A bit for each logit that passes.
+  __device__ unsigned of(const Vec8& vec) const {
+    unsigned bits = 0;
+#pragma unroll
+    for (int i = 0; i < vec_size; ++i) {
+      const float logit = vec.logits[i];
+      const bool too_near = fabsf(logit - centre_) < least_distance_;
+      if (logit >= low_ && logit <= high_ && !too_near) bits |= 1U << i;
+    }
+    return bits;
+  }
+
+ private:
+  float low_;
+  float high_;
+  float centre_ = 0;
+  float least_distance_ = 0;
+};
 
 /// As `visit_list`, for the row's tokens that may belong to the query.
 template <class Visit>
 __device__ inline void visit_sparsely(const WorkerPlace& place, const Pass& pass,
                                       const Visit& visit) {
-  const float low = value_of(pass.floor);
-  const float high = highest_in(pass.query);
+  const LogitFilter filter(pass);
   visit_row(place, pass, [&](const Vec8& vec, Token token, bool idle) {
-    unsigned hits = idle ? 0 : vec.within(low, high);
+    unsigned hits = idle ? 0 : filter.of(vec);
 #pragma unroll 1
     for (; __any_sync(all_lanes, hits != 0); hits &= hits - 1) {
       const int i = __ffs(static_cast<int>(hits)) - 1;
@@ -131,12 +148,11 @@ __device__ inline void report_extent(Totals& report, KeyRange mine) {
 __device__ inline void run_collect(const WorkerPlace& place, const Pass& pass) {
   KeyRange extent{no_key, nan_key};
   bool full = false;
-  const float low = value_of(pass.floor);
-  const float high = highest_in(pass.query);
+  const LogitFilter filter(pass);
   visit_row(place, pass, [&](const Vec8& vec, Token first, bool idle) {
     unsigned kept = 0;
 #pragma unroll 1
-    for (unsigned hits = idle ? 0 : vec.within(low, high); hits != 0; hits &= hits - 1) {
+    for (unsigned hits = idle ? 0 : filter.of(vec); hits != 0; hits &= hits - 1) {
       const int i = lowest_bit(hits);
       const Key order_key = order_key_in(pass.query, make_key(vec.at(i), first + i));
       if (order_key == no_key) continue;
