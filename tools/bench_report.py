@@ -6,12 +6,13 @@ import json
 import re
 import sys
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from html import escape
 from pathlib import Path
 
 CASES = ("greedy", "temperature", "top_k", "top_p", "min_p", "penalties", "dry", "mixed")
 STANDARD_VOCABULARY = 128_256
+FIELD_VOCABULARY = 151_936
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Cell:
     unit: str = "us"
     note: str = ""
     error: str = ""
+    caller_us: float | None = None
+    peer_caller_us: float | None = None
 
     @property
     def speed_up(self) -> float | None:
@@ -162,13 +165,38 @@ def kernel_grids(suite: str, cells: list[Cell]) -> list[str]:
     ]
 
 
+def field_grids(cells: list[Cell]) -> list[str]:
+    def case(cell: Cell) -> str:
+        usual = cell.vocab == FIELD_VOCABULARY or cell.logits == "real"
+        return f"`{cell.case}`" + ("" if usual else f", V = {cell.vocab:,}")
+
+    def rows(cell: Cell) -> str:
+        kind = cell.logits if cell.dtype == "bf16" else cell.dtype
+        return f"{kind}, batch {cell.batch}"
+
+    usual = [cell for cell in cells if cell.dtype == "bf16" and cell.logits != "real"]
+    device = [cell for cell in usual if cell.batch in (1, 256)]
+    caller = [
+        replace(cell, ours_us=cell.caller_us, peer_us=cell.peer_caller_us)
+        for cell in usual
+        if cell.logits == "confident" and cell.vocab == FIELD_VOCABULARY
+    ]
+    groups = {
+        "the device's time": device,
+        "the device's time, other rows": [cell for cell in cells if cell not in device],
+        "the calling thread's time": caller,
+    }
+    return [grid(f"`field`, {name}", group, case, rows) for name, group in groups.items() if group]
+
+
 def tables(cells: list[Cell]) -> str:
     parts = []
     for suite in dict.fromkeys(cell.suite for cell in cells):
         group = [cell for cell in cells if cell.suite == suite]
-        parts += (
-            kernel_grids(suite, group) if suite in ("cpu", "gpu") else [table(f"`{suite}`", group)]
-        )
+        if suite in ("cpu", "gpu"):
+            parts += kernel_grids(suite, group)
+        else:
+            parts += field_grids(group) if suite == "field" else [table(f"`{suite}`", group)]
     return "\n".join(parts)
 
 

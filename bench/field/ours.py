@@ -8,6 +8,8 @@ from workloads import Case, Request, make_mask
 
 import tombola
 
+OUTPUT_ARRAYS = ("processed_logprob", "entropy", "sampling_mask")
+
 
 class Batch:
     """A sampler with a sequence for each request, where the logits are: on a GPU or the CPU."""
@@ -33,13 +35,23 @@ class Batch:
         if case.mask_device:
             place = case.mask_device if logits.is_cuda else "cpu"
             self.options["mask"] = make_mask(rows, vocabulary).to(place)
+        if case.training_outputs:
+            self.options |= {
+                "processed_logprob": torch.zeros(rows, device=logits.device),
+                "entropy": torch.zeros(rows, device=logits.device),
+                "sampling_mask": make_mask(rows, vocabulary).to(logits.device),
+            }
         if case.drafts:
             likeliest = logits.argmax(1).view(len(requests), -1)
             self.options["drafts"] = likeliest[:, : case.drafts].tolist()
 
     def answers(self) -> list[object]:
         events = self.sampler.sample(self.logits, self.sequences, **self.options).check()
-        return [(event.token, event.logprobs) for event in events]
+        arrays = [self.options[name] for name in OUTPUT_ARRAYS if name in self.options]
+        return [
+            [(event.token, event.logprobs) for event in events],
+            [array.cpu().numpy().tobytes() for array in arrays],
+        ]
 
 
 class Ours:
@@ -47,7 +59,7 @@ class Ours:
         self._batch = Batch(case, requests, logits)
         self._reads_logprobs = "logprobs" in case.params
         if self._batch.answers() != Batch(case, requests, logits.cpu()).answers():
-            raise RuntimeError("the GPU's tokens or logprobs differ from the CPU's")
+            raise RuntimeError("the GPU's results differ from the CPU's")
         self.results: list[object] = []
 
     def start_step(self) -> None:

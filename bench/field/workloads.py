@@ -26,6 +26,8 @@ class Case:
     #: Where a grammar mask lies, which allows half of the tokens: "cuda" or "cpu".
     mask_device: str | None = None
     drafts: int = 0
+    #: Each draw also writes its processed logprob, its entropy and its kept set on the device.
+    training_outputs: bool = False
 
 
 def temperature(value: float, **others: Any) -> dict[str, Any]:
@@ -48,6 +50,9 @@ CASES = {
     "sigma": Case(temperature(1.2, top_n_sigma=1.5)),
     "one_typical": Case(temperature(0.8, top_k=40), first_row={"typical_p": 0.9}),
     "verify3": Case(temperature(0.7, top_p=0.95), drafts=3),
+    "top_k_gumbel": Case(temperature(0.8, top_k=40, top_p=0.95, draw="gumbel")),
+    "nucleus_gumbel": Case(temperature(0.6, top_p=0.95, draw="gumbel")),
+    "nucleus_outputs": Case(temperature(0.6, top_p=0.95), training_outputs=True),
 }
 
 

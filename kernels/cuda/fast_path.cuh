@@ -32,7 +32,9 @@ __device__ inline void serve_fast_path() {
     run_nucleus_estimate(descriptor.scan, shared_summary());
   } else if (kind == mass || kind == plain_draw) {
     run_weigh_blocks(descriptor.scan, shared_summary(), cta_warps);
-  }
+} else if (kind == plain_race) {
+run_race_blocks(BlockMasses::of_scan, descriptor.input.random.draw);
+}
   sync_cta();
   if (kind < count) return;
   sync_cta();
@@ -100,7 +102,7 @@ __device__ inline void use_first_list(const FastPath& plan, FastPathResult& resu
   const bool fits = is_long(result.count);
   // After a gap, the first `select` may well ask for a shorter list.
   result.gave_up = !fits && plan.kind != FastPath::Kind::gap;
-  result.best = fits ? best_of_long_list() : no_key;
+  result.best = fits ? best_of_warps() : no_key;
   if (!fits || !plan.is_usual) return;
   result.token = draw_from_long_list(list(), plan.stages, space.descriptor.input.program, bits);
 }
@@ -130,6 +132,10 @@ __device__ inline FastPathResult run_fast_path() {
     return result;
   }
   sync_cta();
+  if (plan.kind == plain_race && usable) {
+    ask_for_whole_row(descriptor.scan.weigher(value_of(result.bound)));
+    result.token = token_of(race_in_winning_block(descriptor.input.random.draw));
+  }
   if (plan.kind == best_token && usable) result.token = token_of(exact_best(result.bound));
   return result;
 }
@@ -140,7 +146,7 @@ __device__ inline void note(const FastPathResult& result) {
     state() = {.scan_best = result.bound,
                .best = result.best,
                .token = result.token,
-               .mass_scale = pass().scan.plain.scale,
+               .mass_scale = workspace().descriptor.scan.plain.scale,
                .row_mass = result.row_mass,
                .list_floor = nan_key,
                .first_list_failed = result.gave_up};

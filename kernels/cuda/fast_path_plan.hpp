@@ -13,10 +13,11 @@ TOMBOLA_SHARED bool wants_raw_logprobs(const Program& program) {
   return program.top_logprobs >= 0 && !program.processed_logprobs;
 }
 
-/// Whether a plain draw gives the token. Raw logprobs can be added once that is known.
+/// Whether a draw among the survivors, by either method, is all that the row needs. Raw logprobs can be added once that is known.
 TOMBOLA_SHARED bool draws_plainly(DrawInput input) {
   if (wants_raw_logprobs(input.program)) input.program.top_logprobs = -1;
-  return input.wants_token_only();
+  input.program.gumbel = false;
+return input.wants_token_only();
 }
 
 /// About as many groups as hold the tokens of a nearly full list.
@@ -61,9 +62,11 @@ TOMBOLA_SHARED FastPath for_first_cut(const DrawInput& input, const ScanDescript
   } else if (cuts_by(Stage::top_p)) {
     plan.kind = Kind::nucleus;
     plan.bound = static_cast<float>(~program.top_p) * 0x1p-64F;
-  } else {
-    plan.kind = cut == program.stage_count && draws_plainly(input) ? Kind::plain_draw : Kind::mass;
-  }
+  } else if (cut == program.stage_count && draws_plainly(input)) {
+plan.kind = program.gumbel ? Kind::plain_race : Kind::plain_draw;
+} else {
+plan.kind = Kind::mass;
+}
   return plan;
 }
 

@@ -112,7 +112,8 @@ struct alignas(16) FastPath {
     best_token,  ///< The token of a greedy row.
     mass,        ///< The row's mass.
     plain_draw,  ///< That, and the token, since no stage cuts the row.
-    count,       ///< A list of about `count` of the best tokens.
+    plain_race,  ///< The token of such a row by the gumbel draw.
+count, ///< A list of about `count` of the best tokens.
     gap,         ///< A list of those within `bound` of the best.
     nucleus,     ///< The row's mass, and a list that leaves out at most `bound` of it and has about
                  ///< `count` tokens or more.

@@ -8,6 +8,8 @@
 #include "kernels/cuda/select/dense.cuh"
 #include "kernels/cuda/select/gather.cuh"
 #include "kernels/cuda/select/narrow.cuh"
+#include "kernels/cuda/select/outputs.cuh"
+#include "kernels/cuda/select/race_blocks.cuh"
 #include "kernels/cuda/select/split.cuh"
 #include "kernels/cuda/select/threshold_estimate.cuh"
 
@@ -89,7 +91,10 @@ __device__ __noinline__ inline void take_part(PassKind kind) {
     case PassKind::histogram: run_apart<run_histogram>(); break;
     case PassKind::collect: run_apart<run_collect>(); break;
     case PassKind::count: run_count(pass); break;
-    case PassKind::totals: run_apart<run_totals>(); break;
+    case PassKind::race: run_race_blocks(pass.masses, pass.goal.value); break;
+case PassKind::sum_blocks: run_apart<run_sum_blocks>(); break;
+case PassKind::survivor_mask: run_apart<run_survivor_mask>(); break;
+case PassKind::totals: run_apart<run_totals>(); break;
     default: run_apart<run_probabilities>(); break;
   }
   __syncwarp();

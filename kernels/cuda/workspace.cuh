@@ -84,14 +84,26 @@ enum class PassKind : std::uint8_t {
   count,    ///< Counts the tokens from a floor up.
   totals,
   probabilities,
+  survivor_mask,
+  sum_blocks,  ///< These two are in race_blocks.cuh.
+  race,
   finish,
+};
+
+/// Where a race finds the masses of the blocks.
+enum class BlockMasses : std::uint8_t {
+  of_scan,   ///< The row is uncut, and the scan has weighed it.
+  of_list,   ///< The list has all of the query's tokens.
+  of_split,  ///< A split has summed some of them, and listed the others.
+  summed,    ///< `PassKind::sum_blocks` has summed them all.
 };
 
 struct Pass {
   ScanDescriptor scan;
   PassKind kind;
   bool whole_cluster;   ///< Otherwise only the first CTA's workers take part.
-  bool over_list;       ///< For `totals`.
+  BlockMasses masses;  ///< For `race`, whose random bits are the value of `goal`.
+bool over_list;       ///< For `totals`.
   std::int32_t serial;  ///< Of the passes of the whole cluster.
   std::int32_t list_count;
   /// Only the groups in this range whose maxima reach the floor can hold tokens of the query.
@@ -104,6 +116,7 @@ struct Pass {
   Buckets buckets;
   Query query;
   float* probabilities;
+std::int32_t* mask;
 };
 
 /// The histogram buckets round the end of a nucleus.
@@ -156,8 +169,12 @@ __device__ inline void add_in_halves(std::uint32_t& low, std::uint32_t& high,
   atomicAdd(&high, static_cast<unsigned>(amount >> 32) + carry);
 }
 
-template <int buckets>
-struct alignas(16) Histogram {
+__device__ inline void add_in_halves(std::uint64_t& sum, std::uint64_t amount) {
+  auto* const halves = reinterpret_cast<std::uint32_t*>(&sum);
+  add_in_halves(halves[0], halves[1], amount);
+}
+
+template <int buckets> struct alignas(16) Histogram {
   std::uint32_t low[buckets];
   std::uint32_t high[buckets];
 
@@ -179,8 +196,8 @@ struct Workspace {
   Summary summary;  ///< It follows the first CTA's workspace, unless it is too large.
 
   const RowDescriptor* rows;
-  bool narrows;   ///< In a fast path: the leader has another question for the list.
-  bool all_done;  ///< The launch's first fast path has left nothing to do.
+  PassKind usual_pass;  ///< What the fast path asks of the workers next, on a long list.
+bool all_done;  ///< The launch's first fast path has left nothing to do.
   std::int32_t next_chain;
   std::int32_t chain_count;
   RowState state;

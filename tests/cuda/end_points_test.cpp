@@ -20,7 +20,7 @@ struct Uploaded {
     prepared.history.take_changes(changes);
   }
 
-  DeviceRow row(std::int32_t slot, std::uint64_t bits) const {
+  DeviceRow row(std::int32_t slot, std::uint64_t bits, bool gumbel) const {
     DeviceRow row{.input = prepared.input,
                   .logits = logits.data(),
                   .mask = prepared.row.mask,
@@ -29,6 +29,7 @@ struct Uploaded {
                   .clear_slot = true,
                   .changes = changes};
     row.input.random = {bits, bits, bits, bits};
+row.input.program.gumbel = gumbel;
     row.input.draft_probabilities = draft.data();
     return row;
   }
@@ -40,18 +41,18 @@ struct Uploaded {
   std::vector<kernels::EditChange> changes;
 };
 
-void check_batches(DeviceBackend& backend, const std::deque<Uploaded>& cases, std::size_t batch) {
+void check_batches(DeviceBackend& backend, const std::deque<Uploaded>& cases, std::size_t batch, bool gumbel) {
   for (std::size_t first = 0; first < cases.size(); first += batch) {
     const auto count = static_cast<std::int32_t>(std::min(batch, cases.size() - first));
     for (const std::uint64_t bits : end_point_bits) {
       std::vector<DeviceRow> rows(count);
-      for (std::int32_t i = 0; i < count; ++i) rows[i] = cases[first + i].row(i, bits);
+      for (std::int32_t i = 0; i < count; ++i) rows[i] = cases[first + i].row(i, bits, gumbel);
       const auto ticket = backend.launch({.rows = rows, .dtype = cases[first].prepared.row.dtype});
       REQUIRE(ticket.status().message.empty());
       REQUIRE(backend.wait(*ticket).message.empty());
       for (std::int32_t i = 0; i < count; ++i) {
         const EndPointCase& origin = cases[first + i].origin;
-        INFO(origin.label << ", bits " << bits << ", batch " << batch);
+        INFO(origin.label << ", bits " << bits << ", batch " << batch << ", gumbel " << gumbel);
         REQUIRE(backend.result(*ticket, i).code == Code::ok);
         CHECK_FALSE(origin.banned.at(backend.result(*ticket, i).token));
       }
@@ -76,8 +77,9 @@ TEST_CASE("the GPU draws no banned token with all random bits 0 or all 1", "[end
                                                     .max_rows = most_rows,
                                                     .max_cluster = max_cluster});
         REQUIRE(backend.status().message.empty());
-        for (const std::size_t batch : {1, 12, most_rows})
-          check_batches(**backend, uploaded, batch);
+        for (const std::size_t batch : {1, 12, most_rows}) {
+for (const bool gumbel : {false, true}) check_batches(**backend, uploaded, batch, gumbel);
+}
       }
     }
   }

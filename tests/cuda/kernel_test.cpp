@@ -9,6 +9,7 @@
 
 #include "kernels/cpu/half.hpp"
 #include "kernels/cuda/host/device_backend.hpp"
+#include "tests/cuda/expected.hpp"
 #include "tests/cuda/gpu.hpp"
 #include "tests/support/random_cases.hpp"
 #include "tombola/limits.hpp"
@@ -19,13 +20,6 @@ namespace {
 using kernels::DeviceBackend;
 using kernels::DeviceRow;
 using kernels::DrawResult;
-
-constexpr int draws_per_case = 3;
-
-struct Answer {
-  DrawResult result;
-  std::array<TokenLogprob, limits::max_top_logprobs> top{};
-};
 
 Case with_common_stages_only(Case example) {
   Params& params = example.params;
@@ -41,41 +35,6 @@ Case with_common_stages_only(Case example) {
   example.draft.clear();
   return example;
 }
-
-/// A case and what the CPU makes of it.
-struct Expected {
-  Expected(std::uint64_t seed, Case chosen, kernels::CpuBackend& cpu)
-      : example(std::move(chosen)),
-        misalignment(seed % 3 == 0 ? (1 + seed % 7) * size_in_bytes(example.dtype) : 0),
-        prepared(example, misalignment) {
-    if (example.task == kernels::Task::score) {
-      example.mask.clear();
-      prepared.row.mask = nullptr;
-    } else {
-      prepared.history.take_changes(changes);
-      if (seed % 4 == 0) probabilities.resize(example.logits.size());
-    }
-    for (int draw = 0; draw < draws_per_case; ++draw) {
-      kernels::DrawInput on_cpu = input(draw);
-      if (!probabilities.empty()) on_cpu.probabilities = probabilities.data();
-      answers.at(draw).result = cpu.draw(prepared.row, on_cpu, answers.at(draw).top.data());
-    }
-  }
-
-  /// The later draws take the two ends of the random range.
-  kernels::DrawInput input(int draw) const {
-    kernels::DrawInput result = prepared.input;
-    if (draw > 0) result.random.draw = result.random.redraw = draw == 1 ? 0 : ~std::uint64_t{0};
-    return result;
-  }
-
-  Case example;
-  std::size_t misalignment;
-  Prepared prepared;
-  std::vector<kernels::EditChange> changes;
-  std::vector<float> probabilities;
-  std::array<Answer, draws_per_case> answers;
-};
 
 std::vector<std::unique_ptr<Expected>> expect(std::uint64_t first_seed, int count,
                                               const CaseOptions& options, bool common = false) {
@@ -102,9 +61,9 @@ struct OnDevice {
       : logits(expected.prepared.bytes),
         mask(expected.example.mask),
         draft(expected.example.draft),
-        probabilities(expected.probabilities.size()) {}
+        probabilities(expected.probabilities.size()), outputs(expected.unwritten_outputs), numbers(outputs.logprob_and_entropy), survivors(outputs.mask) {}
 
-  DeviceRow row(const Expected& expected, int slot, int draw, Memory mask_memory) const {
+  DeviceRow row(const Expected& expected, int slot, int draw, Memory mask_memory) {
     DeviceRow row{.input = expected.input(draw),
                   .logits = logits.data() + expected.misalignment,
                   .mask = mask_memory == Memory::device ? mask.data() : expected.prepared.row.mask,
@@ -114,13 +73,22 @@ struct OnDevice {
     if (draw == 0) row.changes = expected.changes;
     row.input.draft_probabilities = draft.data();
     row.input.probabilities = probabilities.data();
-    return row;
-  }
+row.input.outputs = outputs.outputs(numbers.data(), survivors.data());
+return row; }
+
+const OutputArrays& read_outputs() {
+  outputs.logprob_and_entropy = numbers.read();
+  outputs.mask = survivors.read();
+  return outputs;
+}
 
   DeviceArray<std::byte> logits;
   DeviceArray<std::int32_t> mask;
   DeviceArray<float> draft;
   DeviceArray<float> probabilities;
+OutputArrays outputs;
+DeviceArray<float> numbers;
+DeviceArray<std::int32_t> survivors;
 };
 
 std::string text_of(const DrawResult& result, const TokenLogprob* top) {
@@ -171,6 +139,7 @@ void compare(DeviceBackend& backend, DType dtype,
       CHECK(written[i] == (answer.result.code == Code::ok ? answer.result.token : 0));
       if (draw == draws_per_case - 1 && answer.result.code == Code::ok) {
         CHECK((arrays[i].probabilities.read() == cases[i]->probabilities));
+CHECK((arrays[i].read_outputs() == cases[i]->outputs));
       }
     }
     backend.release(ticket);
@@ -218,7 +187,7 @@ TEST_CASE("the GPU's results equal the CPU's, with clusters of any size and with
   }
 }
 
-TEST_CASE("so do those of rows with only common stages, which a head start draws", "[rows]") {
+TEST_CASE("so do those of rows with only common stages, which the fast path draws", "[rows]") {
   need_gpu();
   for (const std::int32_t size : {8, 1000, 9000, 32'000, 128'256, 151'936}) {
     DYNAMIC_SECTION(size) { compare_common_rows(size); }
@@ -235,7 +204,7 @@ TEST_CASE("edits written in place on the GPU equal the CPU's") {
               {.min_vocabulary = size, .max_vocabulary = size, .extremes = false})) {
     if (expected->example.task == kernels::Task::score) continue;
     INFO(describe(expected->example));
-    const OnDevice arrays(*expected);
+    OnDevice arrays(*expected);
     const DeviceRow row = arrays.row(*expected, 0, 0, Memory::host);
     backend->release(run(
         *backend, {.rows = {&row, 1}, .dtype = expected->example.dtype, .edit_in_place = true}));

@@ -150,9 +150,6 @@ TEST_CASE("what a device cannot do is refused by name, and harms no other row") 
   const Toy toy;
   const DeviceLoop device(toy.vocabulary(), 0);
   const std::vector<std::pair<std::string, Params>> refused{
-      {"draw", {.draw = DrawMethod::gumbel}},
-      {"return_sampling_mask", {.return_sampling_mask = true}},
-      {"logprob_token_ids", {.logprob_token_ids = {1}}},
       {"logprobs", {.logprobs = -1}}};
   for (const auto& [name, params] : refused) {
     const std::vector<Row> rows{{open(*device.loop, {.params = params})},

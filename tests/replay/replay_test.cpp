@@ -63,14 +63,6 @@ bool meets(const Json& got, const std::string& key, const Json& wanted) {
   return is_close(got.at(key), wanted);
 }
 
-/// Lines whose features are not built yet.
-bool is_pending(const Json& line, Memory memory) {
-  const std::string name = line["name"];
-  const auto says = [&](const char* words) { return name.find(words) != std::string::npos; };
-  const bool host_only = says("kept set") || says("named logprobs");
-  return memory == Memory::device && host_only;
-}
-
 void check_worked_cases(const ReplayOptions& options) {
   for (const char* file : {"cases.jsonl", "client-cases.jsonl", "dialect-cases.jsonl"}) {
     const std::vector<Json> cases = data(file);
@@ -79,7 +71,6 @@ void check_worked_cases(const ReplayOptions& options) {
     const std::vector<Json> got = answers(lines, options);
     REQUIRE(got.size() == cases.size());
     for (std::size_t i = 0; i < cases.size(); ++i) {
-      if (is_pending(cases[i], options.memory)) continue;
       for (const auto& item : cases[i]["expect"].items()) {
         INFO(cases[i]["name"].dump()
              << " gave " << got[i].dump() << ", checked for " << item.key());

@@ -188,7 +188,7 @@ void choose_extras(Random& random, const std::vector<Token>& notable, const Case
   Params& params = example.params;
   if (random.chance(0.08)) params.top_h = random.real(0.05, 0.99);
   if (params.samplers && random.chance(0.8)) params.samplers->push_back(Stage::top_h);
-  params.return_entropy = random.chance(0.3) && (options.host_only || params.adaptive_target < 0);
+  params.return_entropy = random.chance(0.3);
   if (params.min_tokens > 0) params.hold_back_token_ids = {pick()};
   if (const Token start = pick(), end = pick(); random.chance(0.1) && start != end &&
                                                 example.mask.empty() &&
@@ -201,8 +201,8 @@ void choose_extras(Random& random, const std::vector<Token>& notable, const Case
     example.task = kernels::Task::force;
     example.token = pick();
   }
-  if (!options.host_only) return;
   if (random.chance(0.4)) params.draw = DrawMethod::gumbel;
+if (!options.host_only) return;
   if (params.logprobs && random.chance(0.15)) params.logprobs = random.one_of({-1, 500});
 }
 

@@ -75,7 +75,7 @@ class DeviceBackend {
   /// the ticket is released; with `sleep` it gives up its core and wakes a little later.
   virtual Status wait(Ticket ticket, bool sleep = false) = 0;
 
-  /// After a successful `wait`. A chained row that was not reached has none.
+  /// After a successful `wait`. A chained row that was not reached has none. `result` also fills the row's `Outputs::event_mask` and `named_logprobs`, which must still be valid.
   virtual const DrawResult& result(Ticket ticket, std::int32_t row) const = 0;
   virtual const TokenLogprob* top_logprobs(Ticket ticket, std::int32_t row) const = 0;
 

@@ -53,6 +53,8 @@ Status Staging::reserve(const DeviceOptions& options) {
   const std::size_t changes = options.slots * steady_changes_per_slot +
                               std::min(options.vocabulary_size, changes_of_one_join);
   tops_.resize(options.max_rows);
+outputs_.resize(options.max_rows);
+mask_words_ = mask_words(options.vocabulary_size);
   return grow(options.max_rows * (sizeof(StagedRow) + sizeof(DrawResult)) +
               changes * sizeof(EditChange));
 }
@@ -76,6 +78,13 @@ Status Staging::fill(const DeviceStep& step, const DeviceArrays& arrays) {
   return {};
 }
 
+const DrawResult& Staging::result(std::int32_t row) const {
+  const auto& [staged, event_mask, named_logprobs] = outputs_[row];
+  if (event_mask != nullptr) std::copy_n(staged->event_mask, mask_words_, event_mask);
+  std::copy_n(staged->named_logprobs, staged->named_count, named_logprobs);
+  return results_[row];
+}
+
 std::size_t Staging::lay_out(const DeviceStep& step, const DeviceArrays& arrays,
                              std::byte* memory) {
   const std::int32_t size = arrays.step().vocabulary_size;
@@ -91,6 +100,11 @@ std::size_t Staging::lay_out(const DeviceStep& step, const DeviceArrays& arrays,
     auto* const mask = allocator.take<std::uint32_t>(copy_mask ? mask_words(size) : 0);
     auto* const changes = allocator.take<EditChange>(row.changes.size());
     auto* const top = allocator.take<TokenLogprob>(std::max(row.input.program.top_logprobs, 0));
+    const Outputs& outputs = row.input.outputs;
+    auto* const event_mask =
+        allocator.take<std::int32_t>(outputs.event_mask != nullptr ? mask_words(size) : 0);
+    auto* const named_tokens = allocator.take<Token>(outputs.named_count);
+    auto* const named_logprobs = allocator.take<float>(outputs.named_count);
     if (memory == nullptr) continue;
 
     const std::int32_t place = row.chained ? others++ : firsts++;
@@ -118,6 +132,13 @@ std::size_t Staging::lay_out(const DeviceStep& step, const DeviceArrays& arrays,
                        .changes = {changes, static_cast<std::int32_t>(row.changes.size())}},
         .mask = copy_mask ? mask : nullptr,
         .clear_slot = row.clear_slot && row.slot != DeviceRow::no_slot};
+    // The device cannot reach the event's buffers, which are not pinned.
+    Outputs& staged = rows_[place].descriptor.input.outputs;
+    if (outputs.event_mask != nullptr) staged.event_mask = event_mask;
+    std::copy_n(outputs.named_tokens, outputs.named_count, named_tokens);
+    staged.named_tokens = named_tokens;
+    staged.named_logprobs = named_logprobs;
+    outputs_[i] = {&staged, outputs.event_mask, outputs.named_logprobs};
     plan_opening(source, arrays.step().summaries == nullptr, rows_[place].descriptor);
   }
   return allocator.bytes();

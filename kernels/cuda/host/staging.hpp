@@ -41,13 +41,20 @@ class Staging {
   std::int32_t chain_count() const { return chain_count_; }
 
   /// By the row's place in the `DeviceStep`.
-  const DrawResult& result(std::int32_t row) const { return results_[row]; }
+  const DrawResult& result(std::int32_t row) const;
   const TokenLogprob* top_logprobs(std::int32_t row) const { return tops_[row]; }
 
   /// Whether the device wrote the first result.
   bool was_run() const { return results_[0].code != Code::internal_error; }
 
  private:
+  /// A row's outputs in pinned memory, and the event's buffers that they are for.
+  struct EventOutputs {
+    const Outputs* staged = nullptr;
+    std::int32_t* event_mask = nullptr;
+    float* named_logprobs = nullptr;
+  };
+
   Status grow(std::size_t bytes);
   std::size_t lay_out(const DeviceStep& step, const DeviceArrays& arrays, std::byte* memory);
 
@@ -57,6 +64,8 @@ class Staging {
   StagedRow* rows_ = nullptr;
   DrawResult* results_ = nullptr;
   std::vector<const TokenLogprob*> tops_;
+std::vector<EventOutputs> outputs_;
+std::size_t mask_words_ = 0;
   std::int32_t chain_count_ = 0;
 };
 

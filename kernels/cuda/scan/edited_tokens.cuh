@@ -67,8 +67,7 @@ __device__ inline void weigh_listed(int count) {
     const EditedToken edited = edited_tokens()[place];
     const int block = edited.token / block_size;
     const float top = block_top(from_ordered_bits(summary.block_maxima[block]));
-    auto* const halves = reinterpret_cast<std::uint32_t*>(summary.block_sums + block);
-    add_in_halves(halves[0], halves[1], workspace().pass.scan.weigher(top).weight(edited.logit));
+    add_in_halves(summary.block_sums[block], workspace().pass.scan.weigher(top).weight(edited.logit));
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/cuda/select/leader_opening.cuh"
+#include "kernels/cuda/select/leader_race.cuh"
 #include "kernels/cuda/select/leader_ranks.cuh"
 
 namespace tombola::kernels::cuda {
@@ -21,6 +22,12 @@ __device__ __noinline__ inline Found weigh_blocks(Weigher weigher, Goal goal) {
 __device__ __noinline__ inline Token draw_row(Weigher weigher, std::uint64_t bits) {
   return token_found(workspace().summary, weigher,
                      weigh_blocks(weigher, {Goal::Kind::random, bits}));
+}
+
+__device__ __noinline__ inline Token race_row(Weigher weigher, std::uint64_t bits) {
+  if (pass().scan.plain.scale != weigher.scale) scan_again(weigher.scale, true);
+  ask_for_whole_row(weigher);
+  return token_of(race_blocks(BlockMasses::of_scan, bits));
 }
 
 __device__ __noinline__ inline Key try_sorted(KeyRange survivors, Weigher weigher, Order order,
@@ -65,6 +72,25 @@ class ClusterRow {
 
   __device__ Token draw_row(const Weigher& weigher, std::uint64_t bits) const {
     return leader::draw_row(weigher, bits);
+  }
+
+  __device__ Token race_row(const Weigher& weigher, std::uint64_t bits) const {
+    return leader::race_row(weigher, bits);
+  }
+
+  __device__ Key race(const Query& query, std::uint64_t bits) const {
+    ask(query);
+    return leader::race(bits);
+  }
+
+  __device__ Totals summarize(const Query& query, std::int32_t* mask) const {
+    ask(query);
+    if (mask != nullptr) {
+      leader::bound_row_pass();
+      write_once([&] { leader::pass().mask = mask; });
+      run_pass(PassKind::survivor_mask, leader::state().list_floor > query.survivors.last);
+    }
+    return leader::totals();
   }
 
   __device__ Totals totals(const Query& query) const {

@@ -45,17 +45,20 @@ __device__ inline Totals totals_with_moment(const WorkerPlace& place, const Pass
   return mine;
 }
 
+/// Adds the token with this rank key to the totals, unless the query leaves it out.
+__device__ inline void add_if_in(Totals& totals, const Query& query, Key key) {
+  const Key order_key = order_key_in(query, key);
+  if (order_key == no_key) return;
+  add_to(totals, {amount_in(query, key), query.moment(value_of(key)), order_key, order_key, 1});
+}
+
 __device__ inline void run_totals(const WorkerPlace& place, const Pass& pass) {
   const Query& query = pass.query;
   Totals mine;
-  const auto add = [&](Key key) {
-    const Key order_key = order_key_in(query, key);
-    if (order_key == no_key) return;
-    add_to(mine, {amount_in(query, key), query.moment(value_of(key)), order_key, order_key, 1});
-  };
-  if (pass.over_list) {
+  const auto add = [&](Key key) { add_if_in(mine, query, key); };
+if (pass.over_list) {
     visit_list(pass, add);
-  } else if (asks(query, Order::rank, Measure::entropy)) {
+  } else if (asks(query, Order::rank, Measure::entropy) && !query.reweighting.active()) {
     mine = totals_with_moment<Measure::entropy>(place, pass);
   } else if (asks(query, Order::rank, Measure::spread)) {
     mine = totals_with_moment<Measure::spread>(place, pass);

@@ -149,10 +149,16 @@ __device__ inline bool split_serves() {
          split.doubtful.contains(query.survivors.last);
 }
 
+/// Makes a split that serves the query.
+__device__ inline void split_at_last_survivor() {
+  const Key last = pass().query.survivors.last;
+  split_row({last, last});
+}
+
 /// Answers a query of weights in id order from the block sums of a split.
 __device__ __noinline__ inline Key select_from_split(Goal goal) {
   const Query& query = pass().query;
-  if (!split_serves()) split_row({query.survivors.last - 1, query.survivors.last});
+  if (!split_serves()) split_at_last_survivor();
   write_once([&] { pass().goal = goal; });
   run_pass(PassKind::weigh_split);
   const Found found = workspace().found;

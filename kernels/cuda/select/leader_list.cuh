@@ -109,14 +109,14 @@ __device__ inline bool cover() {
   return state().list_floor <= last || gather(last);
 }
 
-// These two are for just after a gather. They give `no_key` if the list has only holes.
-
-__device__ inline Key best_of_long_list() {
+/// The best of the keys that the worker warps have reported.
+__device__ inline Key best_of_warps() {
   return warp_max(lane() < worker_warps ? workspace().warp_best[lane()] : no_key);
 }
 
+/// The best key of a list that has just been gathered, or `no_key` if it has only holes.
 __device__ inline Key best_in_list() {
-  return state().list_is_sorted ? workspace().by_order[0] : best_of_long_list();
+  return state().list_is_sorted ? workspace().by_order[0] : best_of_warps();
 }
 
 }  // namespace tombola::kernels::cuda::leader

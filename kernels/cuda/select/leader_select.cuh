@@ -198,11 +198,19 @@ __device__ __noinline__ inline Key select(Goal goal) {
 
 __device__ __noinline__ inline Totals totals() {
   const bool listed = cover();
+  if (listed && state().list_is_sorted) {
+    Totals mine;
+#pragma unroll 1
+    for (int i = lane(); i < pass().list_count; i += warp_size) {
+      add_if_in(mine, pass().query, workspace().by_order[i]);
+    }
+    return warp_totals(mine);
+  }
   bound_row_pass();
   write_once([&] { pass().over_list = listed; });
   run_pass(PassKind::totals, !listed);
   const Totals totals = reported_totals(!listed);
-  if (const Query& query = pass().query; query.measure == Measure::entropy && !has_window(query)) {
+  if (const Query& query = pass().query; query.measure == Measure::entropy && !query.reweighting.active() && !has_window(query)) {
     write_once([&] { state().weighed = {query.survivors, query.weigher.scale, totals.amount}; });
   }
   return totals;

@@ -4,6 +4,7 @@
 // which starts over, with the scan and the list in hand, if the list does not do.
 
 #include "kernels/cuda/select/leader_narrow.cuh"
+#include "kernels/cuda/select/leader_race.cuh"
 #include "kernels/stages/stages.hpp"
 
 namespace tombola::kernels::cuda {
@@ -15,6 +16,12 @@ struct FirstList {
   int count;
   std::uint64_t row_mass;
 };
+
+/// Starts the workers, who are in `serve_usual_stages`, on a pass over a long list.
+__device__ inline void begin_usual_pass(PassKind kind) {
+  if (lane() == 0) workspace().usual_pass = kind;
+  sync_cta();
+}
 
 /// Answers from the list, or else notes that it cannot.
 template <bool sorted>
@@ -47,13 +54,23 @@ class ListedRow {
     return key;
   }
 
- private:
-  __device__ Key select_by_narrowing(const Query& query, Goal goal) const {
+ /// The gumbel draw among the survivors of a cut row. Returns the token, or -1.
+  __device__ Token race(const Query& query, std::uint64_t bits) const {
+    if (failed_ || list_.floor > query.survivors.last) return -1;
+    write_once([&] { pass().query = query; });
+    if (sorted) return token_of(race_sorted(list_.count, bits));
+    prepare_race(BlockMasses::of_list, bits);
+    begin_usual_pass(PassKind::race);
+    sync_cta();
+    return token_of(race_in_winning_block(bits));
+  }
+
+ private: __device__ Key select_by_narrowing(const Query& query, Goal goal) const {
     const bool covered = list_.floor <= query.survivors.last;
     if (failed_ || !is_common(query) || !(covered || asks_for_prefix(query, goal))) return nan_key;
     write_once([&] { pass().query = query; });
     const KeyRange extent = likely_extent(query, goal, list_.best, list_.floor);
-    const Key key = narrow_list(goal, extent, sync_cta).key;
+    const Key key = narrow_list(goal, extent, [] { begin_usual_pass(PassKind::narrow); }).key;
     return key != no_key || covered ? key : nan_key;
   }
 
@@ -72,6 +89,9 @@ __device__ inline Token draw_from_list(const FirstList& list, unsigned stages,
   for (std::size_t i = 0; i < order.size(); ++i) {
     if ((stages >> i & 1) != 0) apply_common_stage(survivors, order[i], program);
   }
+  if (__builtin_expect(program.gumbel && !survivors.only_best(), 0)) {
+    return survivors.whole_row() ? -1 : row.race(survivors.query(Measure::weight), bits);
+  }
   const Token token = survivors.draw(bits);
   return row.failed() ? -1 : token;
 }
@@ -79,25 +99,26 @@ __device__ inline Token draw_from_list(const FirstList& list, unsigned stages,
 /// The same for a list that is not sorted, with the help of `serve_usual_stages`.
 __device__ inline Token draw_from_long_list(const FirstList& list, unsigned stages,
                                             const Program& program, std::uint64_t bits) {
-  write_once([&] {
-    pass().list_count = list.count;
-    workspace().narrows = true;
-  });
+  write_once([&] { pass().list_count = list.count; });
   const Token token = draw_from_list<false>(list, stages, program, bits);
-  write_once([] { workspace().narrows = false; });
-  sync_cta();
+  begin_usual_pass(PassKind::finish);
   return token;
 }
 
 }  // namespace leader
 
-/// The workers' side of `leader::draw_from_long_list`. A barrier starts each round of narrowing,
-/// and one more ends them.
+/// The workers' side of `leader::draw_from_long_list`. 
 __device__ inline void serve_usual_stages() {
   while (true) {
     sync_cta();
-    if (!workspace().narrows) return;
-    run_common_narrow(workspace().pass);
+    const PassKind kind = workspace().usual_pass;
+    if (kind == PassKind::finish) return;
+    if (kind == PassKind::narrow) {
+      run_common_narrow(workspace().pass);
+    } else {
+      run_race_blocks(BlockMasses::of_list, workspace().pass.goal.value);
+      sync_cta();
+    }
   }
 }
 

@@ -172,17 +172,4 @@ __device__ inline bool has_window(const Query& query) {
   return query.window.first != nan_key || query.window.last != no_key;
 }
 
-__device__ inline void run_probabilities(const WorkerPlace& place, const Pass& pass) {
-  const int vecs = (pass.scan.row.size + vec_size - 1) / vec_size;
-  for (int index = place.warp * warp_size + lane(); index < vecs;
-       index += place.warps * warp_size) {
-    const Vec8 vec = read_vec(pass.scan.row, index);
-#pragma unroll 1
-    for (int i = 0; i < smaller(vec_size, pass.scan.row.size - index * vec_size); ++i) {
-      const Token token = index * vec_size + i;
-      pass.probabilities[token] = pass.query.probability(vec.at(i), token, pass.goal.value);
-    }
-  }
-}
-
 }  // namespace tombola::kernels::cuda
