@@ -3,28 +3,31 @@ find_package(CAF REQUIRED)
 find_package(Threads REQUIRED)
 
 add_library(tombola_actors STATIC
+  forward.cpp
+  preprocessor.cpp
+  sampler.cpp
   batching/batch_former.cpp
   batching/draw_starter.cpp
-  batching/forward_actor.cpp
-  batching/forward_loop.cpp
+  batching/event_router.cpp
   batching/request_table.cpp
-  step/beam_group.cpp
-  step/cpu_rows.cpp
   step/device_rows.cpp
   step/device_steps.cpp
   step/device_watcher.cpp
   step/dispatcher.cpp
   step/event_buffer.cpp
-  step/roll_call.cpp
+  step/inbox.cpp
+  step/plans.cpp
+  step/rows.cpp
+  step/score.cpp
   step/sequence_table.cpp
   step/sequences.cpp
   step/step_entries.cpp
   step/step_loop.cpp
+  step/steps.cpp
   step/task.cpp
-  step/waiter.cpp
-  step/work_board.cpp
-  system/actor_pool.cpp
+  step/waits.cpp
   system/actor_threads.cpp
+  system/executor.cpp
   system/observer.cpp
   system/processor_threads.cpp
   system/trace_json.cpp
@@ -33,6 +36,10 @@ add_library(tombola_actors STATIC
 target_link_libraries(tombola_actors
   PUBLIC tombola_sequence tombola_cuda Boost::headers Threads::Threads
   PRIVATE CAF::core)
+if(TOMBOLA_TESTS)
+  # The assertions on every change of state are cheap, and are what the simulation trips over.
+  target_compile_options(tombola_actors PRIVATE -UNDEBUG)
+endif()
 
 # NVTX is only headers, and is of use to a build without CUDA too.
 find_path(TOMBOLA_NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h

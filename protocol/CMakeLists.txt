@@ -11,6 +11,7 @@ add_library(tombola_protocol STATIC
   json.cpp
   parameters.cpp
   parser.cpp
+  per_thread.cpp
   reading.cpp
   request_checks.cpp
   stage_names.cpp

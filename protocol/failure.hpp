@@ -69,4 +69,13 @@ auto guarded(Function&& function) noexcept -> decltype(function()) {
   }
 }
 
+/// The same for a function that returns nothing.
+template <class Function>
+Status attempt(Function&& function) noexcept {
+  return guarded([&] {
+    std::forward<Function>(function)();
+    return Status{};
+  });
+}
+
 }  // namespace tombola

@@ -3,15 +3,13 @@
 #include <string>
 #include <utility>
 
-#include "protocol/request_checks.hpp"
-
 namespace tombola {
 
 EventQueue::EventQueue(std::int32_t max_sequences, std::int32_t max_unread_events)
     : max_sequences_(max_sequences),
       max_unread_events_(max_unread_events),
       queue_(static_cast<std::size_t>(max_sequences) + max_unread_events) {
-  places_.reserve(max_sequences);
+  cancelled_.reserve(max_sequences);
 }
 
 // Boost's destructor would copy the unread events, and end the process if it had no memory to.
@@ -19,39 +17,32 @@ EventQueue::~EventQueue() {
   while (queue_.pop()) continue;
 }
 
-Status EventQueue::reserve(std::span<const SequenceId> sequences, std::int64_t state_bytes_each) {
+Status EventQueue::reserve(std::span<const SequenceId> sequences) {
   const std::lock_guard lock(mutex_);
-  if (std::ssize(places_) + std::ssize(sequences) > max_sequences_) {
-    return {Code::busy, "max_sequences: " + std::to_string(places_.size()) + " of " +
+  if (std::ssize(cancelled_) + std::ssize(sequences) > max_sequences_) {
+    return {Code::busy, "max_sequences: " + std::to_string(cancelled_.size()) + " of " +
                             std::to_string(max_sequences_) + " are running or unread"};
   }
-  Status room = room_for_state(state_bytes_ + state_bytes_each * std::ssize(sequences));
-  if (!room.ok()) return room;
-  for (const SequenceId sequence : sequences) {
-    places_.emplace(sequence, Place{state_bytes_each});
-    state_bytes_ += state_bytes_each;
-  }
+  for (const SequenceId sequence : sequences) cancelled_.emplace(sequence, false);
   return {};
 }
 
 void EventQueue::unreserve(std::span<const SequenceId> sequences) {
   const std::lock_guard lock(mutex_);
-  for (const SequenceId sequence : sequences) {
-    if (const auto place = places_.extract(sequence)) state_bytes_ -= place.mapped().state_bytes;
-  }
+  for (const SequenceId sequence : sequences) cancelled_.erase(sequence);
 }
 
 Result<bool> EventQueue::note_cancel(SequenceId sequence) {
   const std::lock_guard lock(mutex_);
-  const auto found = places_.find(sequence);
-  if (found == places_.end()) return Status{Code::not_found, "sequence: unknown, or ended"};
-  return !std::exchange(found->second.cancelled, true);
+  const auto found = cancelled_.find(sequence);
+  if (found == cancelled_.end()) return Status{Code::not_found, "sequence: unknown, or ended"};
+  return !std::exchange(found->second, true);
 }
 
 void EventQueue::forget_cancel(SequenceId sequence) {
   const std::lock_guard lock(mutex_);
-  if (const auto found = places_.find(sequence); found != places_.end()) {
-    found->second.cancelled = false;
+  if (const auto found = cancelled_.find(sequence); found != cancelled_.end()) {
+    found->second = false;
   }
 }
 

@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "actors/batching/forward_loop.hpp"
+#include "actors/batching/event_router.hpp"
 #include "actors/system/wakeup.hpp"
 
 namespace tombola {
@@ -20,8 +20,8 @@ class EventQueue final : public actors::EventSink {
   EventQueue(std::int32_t max_sequences, std::int32_t max_unread_events);
   ~EventQueue() override;
 
-  /// Any thread. `reserve` takes all or none, and counts their state.
-  Status reserve(std::span<const SequenceId> sequences, std::int64_t state_bytes_each);
+  /// Any thread. `reserve` takes all or none.
+  Status reserve(std::span<const SequenceId> sequences);
   void unreserve(std::span<const SequenceId> sequences);
 
   /// Any thread. Whether this is the first cancel of a sequence: the others need not be sent.
@@ -38,11 +38,6 @@ class EventQueue final : public actors::EventSink {
   actors::Wakeup& wakeup() { return wakeup_; }
 
  private:
-  struct Place {
-    std::int64_t state_bytes = 0;
-    bool cancelled = false;
-  };
-
   std::int32_t max_sequences_;
   std::int32_t max_unread_events_;
   boost::lockfree::spsc_queue<Event> queue_;
@@ -51,8 +46,8 @@ class EventQueue final : public actors::EventSink {
   actors::Wakeup wakeup_;
 
   std::mutex mutex_;
-  std::unordered_map<SequenceId, Place> places_;
-  std::int64_t state_bytes_ = 0;
+  /// The ids that the host may still cancel, and whether it has. Their slots are on another thread.
+  std::unordered_map<SequenceId, bool> cancelled_;
 };
 
 }  // namespace tombola

@@ -1,9 +1,9 @@
 #include "tombola/runtime.hpp"
 
-#include "actors/system/actor_pool.hpp"
 #include "actors/system/actor_threads.hpp"
 #include "actors/system/callback_scope.hpp"
 #include "protocol/failure.hpp"
+#include "protocol/per_thread.hpp"
 #include "protocol/request_checks.hpp"
 #include "runtime/cores.hpp"
 #include "runtime/log.hpp"
@@ -13,6 +13,7 @@
 namespace tombola {
 
 Result<Runtime> Runtime::create(RuntimeOptions options) {
+  prepare_thread_storage();
   return guarded([&]() -> Result<Runtime> {
     const std::int32_t workers =
         options.workers ? *options.workers : default_workers(usable_cores());

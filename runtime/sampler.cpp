@@ -3,6 +3,7 @@
 #include "actors/step/step_loop.hpp"
 #include "actors/system/callback_scope.hpp"
 #include "protocol/failure.hpp"
+#include "protocol/per_thread.hpp"
 #include "protocol/step_path.hpp"
 #include "runtime/runtime_state.hpp"
 
@@ -16,6 +17,7 @@ using actors::StepLoop;
 template <class State, class Call>
 // NOLINTNEXTLINE(performance-unnecessary-value-param)
 std::invoke_result_t<Call, StepLoop&> serve(std::shared_ptr<State> state, Call call) {
+  prepare_thread_storage();
   if (state->lineage.fork_guard.forked()) return ForkGuard::refusal();
   return call(*state->loop);
 }

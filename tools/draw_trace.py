@@ -23,7 +23,7 @@ STYLES = {
     FORWARD: ("#c9d7ea", "forward pass"),
     "draw": ("#e08a1e", "draw"),
     "launch": ("#e08a1e", "draw"),
-    "land": ("#e08a1e", "draw"),
+    "complete": ("#e08a1e", "draw"),
     "plan": ("#1a8f6e", "plan for the next draw"),
     "late plan": ("#cf222e", "late plan"),
     "admission": ("#8250df", "admission of a new request"),

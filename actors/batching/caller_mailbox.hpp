@@ -5,59 +5,61 @@
 #include <variant>
 #include <vector>
 
-#include "actors/batching/forward_actor.hpp"
+#include "actors/forward.hpp"
 
 namespace tombola::actors {
 
-/// Stands in for the forward actor where the host lends its own thread, and there may be no actor
+/// A forward actor's mailbox for a host that lends its own thread, where there may be no actor
 /// system at all.
 class CallerMailbox final : public ForwardMailbox {
  public:
-  explicit CallerMailbox(ForwardLoop& loop) : ForwardMailbox(loop.steps()), loop_(loop) {}
+  explicit CallerMailbox(ForwardActor& actor) : actor_(actor) {}
   ~CallerMailbox() override { shut_down(); }
 
-  void submit(Submission submission) override { send(std::move(submission)); }
-  void cancel(SequenceId sequence) override { send(sequence); }
+  void send(Submit message) override { add(std::move(message)); }
+  void send(Cancel message) override { add(message); }
 
-  /// Reads the mail, then does as `ForwardLoop::advance`.
-  bool advance() {
-    if (stopping()) {
+  /// Hands the actor the messages that are waiting.
+  void deliver() {
+    std::vector<Message> messages;
+    {
+      const std::lock_guard lock(mutex_);
+      messages.swap(messages_);
+    }
+    for (const Message& message : messages) {
+      if (const auto* submit = std::get_if<Submit>(&message)) actor_.on_submit(*submit);
+      if (const auto* cancel = std::get_if<Cancel>(&message)) actor_.on_cancel(*cancel);
+    }
+  }
+
+  /// Delivers the mail, then does as `ForwardActor::run_step`.
+  bool run_step() {
+    if (actor_.stopping()) {
       shut_down();
       return false;
     }
-    std::vector<Letter> letters;
-    {
-      const std::lock_guard lock(mutex_);
-      letters.swap(letters_);
-    }
-    for (Letter& letter : letters) {
-      if (auto* submission = std::get_if<Submission>(&letter)) {
-        loop_.admit(std::move(*submission));
-      } else {
-        loop_.cancel(*std::get_if<SequenceId>(&letter));
-      }
-    }
-    const bool progressed = loop_.advance();
+    deliver();
+    const bool progressed = actor_.run_step();
     const std::lock_guard lock(mutex_);
-    return progressed || !letters_.empty();
+    return progressed || !messages_.empty();
   }
 
  private:
-  using Letter = std::variant<Submission, SequenceId>;
+  using Message = std::variant<Submit, Cancel>;
 
-  void shut_down() noexcept { loop_.end_all({Code::cancelled, "shut down"}); }
+  void shut_down() noexcept { actor_.end_all({Code::cancelled, "shut down"}); }
 
-  void send(Letter letter) {
+  void add(Message message) {
     {
       const std::lock_guard lock(mutex_);
-      letters_.push_back(std::move(letter));
+      messages_.push_back(std::move(message));
     }
-    wake();
+    actor_.steps().wake();
   }
 
-  ForwardLoop& loop_;
+  ForwardActor& actor_;
   std::mutex mutex_;
-  std::vector<Letter> letters_;
+  std::vector<Message> messages_;
 };
 
 }  // namespace tombola::actors

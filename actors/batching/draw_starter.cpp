@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string>
 
+#include "actors/step/slot.hpp"
 #include "protocol/failure.hpp"
 
 namespace tombola::actors {
@@ -25,10 +26,11 @@ void fail(const RowSet& set, const Status& status, std::vector<Event>& events) {
 
 }  // namespace
 
-DrawStarter::DrawStarter(StepLoop& steps, RequestTable& requests, StarterOptions options)
-    : steps_(steps), requests_(requests), options_(options), parked_(steps) {
+DrawStarter::DrawStarter(StepLoop& steps, StarterOptions options)
+    : steps_(steps), options_(options), copies_(steps) {
   for (RowSet* set : {&held_, &late_rows_, &beams_}) set->reserve(options.max_rows);
   late_.reserve(options.max_rows);
+  drawing_.reserve(options.max_rows);
 }
 
 Status DrawStarter::hold(const Logits& logits, std::span<const SequenceId> rows) {
@@ -57,82 +59,73 @@ Status DrawStarter::hold(const Logits& logits, std::span<const SequenceId> rows)
   return {};
 }
 
-void DrawStarter::draw(std::vector<Event>& events) {
-  holds_rows_ = false;
-  events.clear();
+bool DrawStarter::can_start() {
+  if (!awaits_plans()) return false;
   // A sequence that has ended since its chunk was queued has wasted its row.
-  std::erase_if(held_.rows,
-                [&](const Row& row) { return requests_.find(row.sequence) == nullptr; });
-  if (held_.rows.empty()) return;
-  if (held_.format.memory == Memory::host) {
-    draw_on_host(events);
-  } else {
-    draw_on_device(events);
-  }
-  park_late_rows(events);
-}
-
-void DrawStarter::landed(SequenceId sequence) {
-  if (borrowing_.erase(sequence) == 0) return parked_.free(sequence);
-  if (borrowing_.empty()) device_busy_since_ = Clock::now();
-}
-
-/// Leaves in `late_` the sequences that it gave up on.
-void DrawStarter::await_plans(Clock::time_point deadline, Clock::duration patience_per_row) {
+  std::erase_if(held_.rows, [&](const Row& row) { return steps_.find(row.sequence) == nullptr; });
   late_.clear();
-  if (!options_.has_workers) return;
-  for (const Row& row : held_.rows) late_.push_back(row.sequence);
-  for (;;) {
-    std::erase_if(late_, [&](SequenceId sequence) { return steps_.ready(sequence); });
-    const auto left = deadline + patience_per_row * std::ssize(late_) - Clock::now();
-    if (late_.empty() || left < microseconds(1)) return;
-    steps_.wait(std::chrono::duration_cast<microseconds>(left));
+  if (held_.rows.empty() || !options_.has_workers) return true;
+  if (!plans_deadline_) plans_deadline_ = deadline_for_plans();
+  for (const Row& row : held_.rows) {
+    if (!steps_.ready(row.sequence)) late_.push_back(row.sequence);
   }
+  if (late_.empty()) return true;
+  const auto copied_bytes = static_cast<std::int64_t>(late_.size() * steps_.vocabulary().size *
+                                                      size_in_bytes(held_.format.dtype));
+  const std::chrono::nanoseconds time_to_copy(
+      held_.format.memory == Memory::host ? copied_bytes / copied_bytes_per_ns : 0);
+  return Clock::now() >= *plans_deadline_ + time_to_copy;
 }
 
-void DrawStarter::draw_on_host(std::vector<Event>& events) {
-  const std::int64_t bytes =
-      steps_.vocabulary().size * static_cast<std::int64_t>(size_in_bytes(held_.format.dtype));
-  await_plans(Clock::now(), std::chrono::nanoseconds(bytes / copied_bytes_per_ns));
-  split_off_late();
-  if (options_.overlap) {
-    post(held_, nullptr, events);
-  } else {
-    sample(held_, events);
-  }
-}
-
-void DrawStarter::draw_on_device(std::vector<Event>& events) {
-  // One pause between requests must not make a pass look long.
+/// Until when waiting for a plan costs nothing.
+DrawStarter::Clock::time_point DrawStarter::deadline_for_plans() {
   const Clock::time_point now = Clock::now();
+  if (held_.format.memory == Memory::host) return now;
+  // One pause between requests must not make a pass look long.
   const Clock::duration longest =
       2 * std::max<Clock::duration>(device_period_, least_device_patience);
   device_period_ = std::min(now - std::exchange(last_device_draw_, now), longest);
   // The launch would only queue up behind the pass, so during its first half waiting is free.
-  await_plans(
-      device_busy_since_ + std::max<Clock::duration>(device_period_ / 2, least_device_patience),
-      {});
-  split_off_late();
-  if (device_tokens_ == nullptr && !options_.overlap) return sample(held_, events);
-  // Beams are chosen on the host, so they have no token to run ahead with.
-  split_off(beams_, [](const Member& member) { return member.group->beams; });
-  post(held_, device_tokens_, events);
-  post(beams_, nullptr, events);
+  return device_busy_since_ + std::max<Clock::duration>(device_period_ / 2, least_device_patience);
 }
 
-void DrawStarter::park_late_rows(std::vector<Event>& events) {
+void DrawStarter::start(std::vector<Event>& events) {
+  holds_rows_ = false;
+  plans_deadline_.reset();
+  drawing_.clear();
+  events.clear();
+  split_off_late();
+  Token* const device_tokens = held_.format.memory == Memory::device ? device_tokens_ : nullptr;
+  beside_next_pass_ = options_.overlap || device_tokens != nullptr;
+  // Beams are chosen on the host, so they have no token to run ahead with.
+  split_off(beams_, [&](const Slot& slot) { return device_tokens != nullptr && slot.beams; });
+  post(held_, device_tokens, events);
+  post(beams_, nullptr, events);
+  std::ranges::sort(drawing_);
+  rows_in_flight_ = drawing_.size();
+  post_copies_of_late_rows(events);
+}
+
+void DrawStarter::note_event(SequenceId sequence) {
+  if (rows_in_flight_ == 0 || !std::ranges::binary_search(drawing_, sequence)) {
+    return copies_.free(sequence);
+  }
+  if (--rows_in_flight_ == 0) device_busy_since_ = Clock::now();
+}
+
+void DrawStarter::post_copies_of_late_rows(std::vector<Event>& events) {
   if (late_rows_.rows.empty()) return;
   const Status status = guarded([&] {
     for (const Row& row : late_rows_.rows) {
       const void*& logits = late_rows_.logits[row.index];
-      const Result<const void*> copy = parked_.park(row.sequence, logits, late_rows_.format);
+      const Result<const void*> copy = copies_.add(row.sequence, logits, late_rows_.format);
       if (!copy.ok()) return copy.status();
       logits = *copy;
     }
     return steps_.post(late_rows_.step());
   });
   if (status.ok()) return;
-  for (const Row& row : late_rows_.rows) parked_.free(row.sequence);
+  for (const Row& row : late_rows_.rows) copies_.free(row.sequence);
   fail(late_rows_, status, events);
 }
 
@@ -141,7 +134,7 @@ template <class Test>
 void DrawStarter::split_off(RowSet& aside, Test test) {
   aside.reset(held_.format);
   std::erase_if(held_.rows, [&](const Row& row) {
-    if (!test(*requests_.find(row.sequence))) return false;
+    if (!test(*steps_.find(row.sequence))) return false;
     aside.add(row.sequence, held_.logits_of(row));
     return true;
   });
@@ -150,38 +143,24 @@ void DrawStarter::split_off(RowSet& aside, Test test) {
 /// The beams of a search are drawn together, so one late beam takes the others with it. A search
 /// with a processor always counts as late, since its choice calls the processor.
 void DrawStarter::split_off_late() {
-  split_off(late_rows_, [&](const Member& member) {
-    const bool beams = member.group->beams;
-    if (beams && member.has_processor && options_.has_workers) return true;
+  split_off(late_rows_, [&](const Slot& slot) {
+    if (slot.beams && slot.has_processor && options_.has_workers) return true;
     return std::ranges::any_of(late_, [&](SequenceId late) {
-      return late == member.id || (beams && requests_.find(late)->group == member.group);
+      return late == slot.id || (slot.beams && steps_.find(late)->beams == slot.beams);
     });
   });
-}
-
-void DrawStarter::sample(const RowSet& set, std::vector<Event>& events) {
-  if (set.rows.empty()) return;
-  if (const Status status = steps_.sample(set.step(), events); !status.ok()) {
-    events.clear();
-    fail(set, status, events);
-  }
 }
 
 void DrawStarter::post(const RowSet& set, Token* device_tokens, std::vector<Event>& events) {
   if (set.rows.empty()) return;
   Step step = set.step();
   step.device_tokens = device_tokens;
-  const Status status = guarded([&] {
-    // Once the rows are posted it is too late to fail.
-    for (const Row& row : set.rows) borrowing_.insert(row.sequence);
-    return steps_.post(step);
-  });
-  if (!status.ok()) {
-    for (const Row& row : set.rows) borrowing_.erase(row.sequence);
-    return fail(set, status, events);
+  const Status status = steps_.post(step, beside_next_pass_ ? StepKind::posted : StepKind::helped);
+  if (!status.ok()) return fail(set, status, events);
+  for (const Row& row : set.rows) {
+    drawing_.push_back(row.sequence);
+    if (device_tokens != nullptr) steps_.find(row.sequence)->model.device_token = device_tokens++;
   }
-  if (device_tokens == nullptr) return;
-  for (const Row& row : set.rows) requests_.find(row.sequence)->device_token = device_tokens++;
 }
 
 }  // namespace tombola::actors

@@ -1,12 +1,11 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 #include <span>
-#include <unordered_set>
 #include <vector>
 
-#include "actors/batching/batch_former.hpp"
-#include "actors/batching/parked_rows.hpp"
+#include "actors/batching/row_copies.hpp"
 #include "actors/batching/row_set.hpp"
 #include "actors/step/step_loop.hpp"
 
@@ -23,41 +22,42 @@ struct StarterOptions {
 /// A late row is copied, in the memory that it is in, and drawn when its plan comes.
 class DrawStarter {
  public:
-  DrawStarter(StepLoop& steps, RequestTable& requests, StarterOptions options);
+  DrawStarter(StepLoop& steps, StarterOptions options);
 
   void run_ahead_through(Token* device_tokens) { device_tokens_ = device_tokens; }
 
   void pass_begins() { device_busy_since_ = Clock::now(); }
 
-  /// Keeps a pass's rows for `draw`, or says why the model's answer is no use.
+  /// Keeps a pass's rows for `start`, or says why the model's answer is no use.
   Status hold(const Logits& logits, std::span<const SequenceId> rows);
   bool holds_rows() const { return holds_rows_; }
 
-  /// Whether a draw still reads the model's memory. `draw` must wait for it.
-  bool borrows_logits() const { return !borrowing_.empty(); }
+  /// Whether the held rows can be drawn now: no earlier draw is in flight, and each plan is ready
+  /// or has been waited for long enough. It does not wait itself.
+  bool can_start();
+  bool awaits_plans() const { return holds_rows_ && rows_in_flight_ == 0; }
 
-  /// Starts drawing the held rows, and replaces `events` with the results that are there at once.
-  /// With room there for `max_rows`, it does not throw.
-  void draw(std::vector<Event>& events);
+  /// Starts drawing the held rows, and replaces `events` with the errors of those that it cannot
+  /// start. With room there for `max_rows`, it does not throw.
+  void start(std::vector<Event>& events);
+
+  /// Whether a draw is reading logits that the next pass would overwrite.
+  bool holds_up_the_model() const { return rows_in_flight_ > 0 && !beside_next_pass_; }
 
   /// To be told of every event that the step loop's `receive` gives.
-  void landed(SequenceId sequence);
+  void note_event(SequenceId sequence);
 
  private:
   using Clock = std::chrono::steady_clock;
 
-  void await_plans(Clock::time_point deadline, Clock::duration patience_per_row);
-  void draw_on_host(std::vector<Event>& events);
-  void draw_on_device(std::vector<Event>& events);
-  void park_late_rows(std::vector<Event>& events);
-  void sample(const RowSet& set, std::vector<Event>& events);
+  Clock::time_point deadline_for_plans();
+  void post_copies_of_late_rows(std::vector<Event>& events);
   void post(const RowSet& set, Token* device_tokens, std::vector<Event>& events);
   template <class Test>
   void split_off(RowSet& aside, Test test);
   void split_off_late();
 
   StepLoop& steps_;
-  RequestTable& requests_;
   StarterOptions options_;
   Token* device_tokens_ = nullptr;
 
@@ -66,8 +66,12 @@ class DrawStarter {
   RowSet late_rows_;
   RowSet beams_;
   std::vector<SequenceId> late_;
-  std::unordered_set<SequenceId> borrowing_;
-  ParkedRows parked_;
+  std::optional<Clock::time_point> plans_deadline_;
+  /// The sequences of the latest draw, in order of their ids, and how many have no event yet.
+  std::vector<SequenceId> drawing_;
+  std::size_t rows_in_flight_ = 0;
+  bool beside_next_pass_ = false;
+  RowCopies copies_;
 
   Clock::time_point device_busy_since_;  ///< With the held rows' pass, as far as the host can tell.
   Clock::time_point last_device_draw_;

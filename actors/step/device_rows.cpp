@@ -29,22 +29,22 @@ void DeviceRows::add(Slot& slot, Token* tokens_out) {
   }
 }
 
-/// Each link must see the drafts before it, so they are committed, and then taken back.
+/// Each position must see the drafts before it, so they are committed, and then taken back.
 void DeviceRows::add_chain(Slot& slot, Token* tokens_out) {
-  kernels::Sequence& sequence = slot.task->sequence;
-  const kernels::RowInput& order = slot.task->input;
+  kernels::Sequence& sequence = slot.sequence;
+  const kernels::RowInput& input = slot.input;
   add_position(slot, 0, tokens_out);
-  if (order.row.draft.empty()) return;
+  if (input.row.draft.empty()) return;
 
   const std::size_t first_change = changes_.size();
   std::size_t drafted = 0;
-  while (drafted < order.row.draft.size()) {
+  while (drafted < input.row.draft.size()) {
     Event unused;
-    sequence.commit(order.row.draft[drafted++], unused);
+    sequence.commit(input.row.draft[drafted++], unused);
     if (!sequence.live()) {
-      for (std::size_t link = drafted; tokens_out != nullptr && link < order.logits.size();
-           ++link) {
-        add_failing(order.logits[link], tokens_out + link);
+      for (std::size_t position = drafted; tokens_out != nullptr && position < input.logits.size();
+           ++position) {
+        add_failing(input.logits[position], tokens_out + position);
       }
       break;
     }
@@ -56,34 +56,34 @@ void DeviceRows::add_chain(Slot& slot, Token* tokens_out) {
   sequence.history().mark_changed(std::span(changes_).subspan(first_change));
 }
 
-void DeviceRows::add_position(Slot& slot, std::size_t link, Token* token_out) {
-  Task& task = *slot.task;
-  kernels::History& history = task.sequence.history();
+void DeviceRows::add_position(Slot& slot, std::size_t position, Token* token_out) {
+  kernels::History& history = slot.sequence.history();
   history.plan();
-  kernels::DeviceRow row{.input = draw_input_at(task, link),
-                         .logits = task.input.logits[link],
-                         .mask = mask_at(task, link),
+  kernels::DeviceRow row{.input = draw_input_at(slot, position),
+                         .logits = slot.input.logits[position],
+                         .mask = mask_at(slot, position),
                          .token_out = token_out,
                          .rule = history.rule(),
-                         .chained = link > 0};
+                         .chained = position > 0};
   Extent extent{.first_change = changes_.size()};
-  if (!history.edits().empty() || !task.input.row.draft.empty()) {
+  if (!history.edits().empty() || !slot.input.row.draft.empty()) {
     row.slot = slot.device_slot;
     row.clear_slot = history.take_changes(changes_);
     if (row.chained && std::exchange(row.clear_slot, false)) add_lapsed_edits(history);
     extent.change_count = changes_.size() - extent.first_change;
   }
-  if (const kernels::Constraint* constraint = task.sequence.constraint(); constraint != nullptr) {
+  if (const kernels::Constraint* constraint = slot.sequence.constraint(); constraint != nullptr) {
     extent.mask = std::ssize(masks_);
     masks_.resize(masks_.size() + mask_words(vocabulary_size_));
-    constraint->intersect(link, row.mask, std::span(masks_).last(mask_words(vocabulary_size_)));
+    constraint->intersect(position, row.mask, std::span(masks_).last(mask_words(vocabulary_size_)));
   }
   rows_.push_back(row);
   extents_.push_back(extent);
 }
 
 /// A draft token changed so much that the whole table was listed, but a chained row cannot clear
-/// its slot. So the edits that the link before had, and this one has not, are undone one by one.
+/// its slot. So the edits that the position before had, and this one has not, are undone one by
+/// one.
 void DeviceRows::add_lapsed_edits(const kernels::History& history) {
   kernels::History before = history;
   before.roll_back(1);

@@ -17,7 +17,7 @@ class DeviceRows {
   void clear();
   std::size_t size() const { return rows_.size(); }
 
-  /// Adds a chain with a row for each link of the task's order. The sequence is live, and its
+  /// Adds a chain with a row for each position of the slot's row. The sequence is live, and its
   /// processor has made the masks. It is left with the tokens that it had. If this throws, nothing
   /// is added.
   void add(Slot& slot, Token* tokens_out);
@@ -39,7 +39,7 @@ class DeviceRows {
   };
 
   void add_chain(Slot& slot, Token* tokens_out);
-  void add_position(Slot& slot, std::size_t link, Token* token_out);
+  void add_position(Slot& slot, std::size_t position, Token* token_out);
   void add_lapsed_edits(const kernels::History& history);
 
   std::int32_t vocabulary_size_;

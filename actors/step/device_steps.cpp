@@ -1,6 +1,7 @@
 #include "actors/step/device_steps.hpp"
 
 #include <algorithm>
+#include <cassert>
 
 #include "actors/step/device_watcher.hpp"
 #include "actors/system/stopwatch.hpp"
@@ -49,108 +50,111 @@ void fail_on_device(Task& task, const Status& status) noexcept {
 }  // namespace
 
 DeviceSteps::DeviceSteps(std::unique_ptr<kernels::DeviceBackend> backend,
-                         const kernels::DeviceOptions& options, Dispatcher& dispatcher)
+                         const kernels::DeviceOptions& options, Dispatcher& dispatcher,
+                         SequenceTable& table, Rows& rows, bool may_watch)
     : backend_(std::move(backend)),
       options_(options),
       dispatcher_(dispatcher),
-      rows_(options.vocabulary_size) {
+      table_(table),
+      rows_(rows),
+      may_watch_(may_watch && dispatcher.workers() > 0),
+      device_rows_(options.vocabulary_size) {
   chains_.reserve(static_cast<std::size_t>(options.slots));
-  for (PendingStep& flight : pending_) flight.chains.reserve(chains_.capacity());
+  for (PendingStep& pending : pending_) pending.chains.reserve(chains_.capacity());
 }
 
 DeviceSteps::~DeviceSteps() = default;
 
-Status DeviceSteps::launch(const Step& step, StepEntries& entries, bool posted) {
+Status DeviceSteps::launch(const Step& step, std::span<Entry> entries, StepKind kind) {
   if (Status status = check_size(step); !status.ok()) return status;
   begin_step();
   const kernels::DeviceStep format = device_step(step);
   const Result<Ticket> ticket = guarded([&] {
     Token* tokens_out = step.device_tokens;
-    for (Entry& entry : entries.entries()) {
+    for (Entry& entry : entries) {
       add_entry(step, format.mask_memory, entry, tokens_out);
       if (tokens_out != nullptr) tokens_out += entry.row->draft.size() + 1;
     }
     // A graph may hold the host's forward pass too, so it is launched even with nothing to draw.
-    if (rows_.size() == 0 && !step.launch_graph) return Result<Ticket>(Status{});
-    if (rows_.size() == 0 && !step.rows.empty()) {
-      rows_.add_failing(first_logits(step, step.rows.front()), nullptr);
+    if (device_rows_.size() == 0 && !step.launch_graph) return Result<Ticket>(Status{});
+    if (device_rows_.size() == 0 && !step.rows.empty()) {
+      device_rows_.add_failing(first_logits(step, step.rows.front()), nullptr);
     }
     return launch_rows(format);
   });
 
   if (is_refusal(ticket.status().code)) {
-    for (const Chain& chain : chains_) chain.slot->task->sequence.history().forget_device_copy();
-    for (const Entry& entry : entries.entries()) {
-      if (entry.slot != nullptr && entry.slot->task) entry.slot->task->events.clear();
+    for (const Chain& chain : chains_) chain.slot->sequence.history().forget_device_copy();
+    for (const Entry& entry : entries) {
+      if (entry.slot != nullptr && entry.slot->at_home()) entry.slot->events.clear();
     }
     return ticket.status();
   }
 
-  entries.book(dispatcher_.outbox(), posted);
-  note_submitted(ticket, posted);
-  for (const Entry& entry : entries.entries()) {
-    if (entry.slot != nullptr && entry.slot->row_state == RowState::parked && entry.slot->task) {
+  rows_.book(entries, kind);
+  note_submitted(ticket, kind);
+  for (const Entry& entry : entries) {
+    if (entry.slot != nullptr && entry.slot->row_state() == RowState::parked &&
+        entry.slot->at_home()) {
       finish_unlaunched(*entry.slot, ticket.status());
     }
   }
   return {};
 }
 
-void DeviceSteps::launch_parked() noexcept {
-  while (!dispatcher_.queued_for_device().empty()) launch_first_parked();
+void DeviceSteps::launch_queued() noexcept {
+  while (!rows_.queued_for_device().empty()) launch_first_queued();
 }
 
 /// With as many of the others as can go with it.
-void DeviceSteps::launch_first_parked() noexcept {
+void DeviceSteps::launch_first_queued() noexcept {
   begin_step();
-  std::vector<Slot*>& queued = dispatcher_.queued_for_device();
-  const kernels::RowInput& first = queued.front()->order;
+  SlotList& queued = rows_.queued_for_device();
+  const kernels::RowInput& first = queued.front().input;
   const kernels::DeviceStep format{
       .dtype = first.dtype, .mask_memory = first.mask_memory, .stream = first.stream};
-  std::size_t count = 0;
-  for (std::size_t links = 0; count < queued.size(); ++count) {
-    links += queued[count]->order.logits.size();
-    if (!can_share_a_launch(first, queued[count]->order)) break;
-    if (std::cmp_greater(links, options_.max_rows)) break;
+  SlotList slots;
+  for (std::size_t positions = 0; !queued.empty();) {
+    positions += queued.front().input.logits.size();
+    if (!can_share_a_launch(first, queued.front().input)) break;
+    if (std::cmp_greater(positions, options_.max_rows)) break;
+    slots.splice(slots.end(), queued, queued.begin());
   }
-  const std::span slots = std::span(queued).first(count);
   const Result<Ticket> ticket = guarded([&] {
-    for (Slot* slot : slots) {
-      if (slot->open) add_row(*slot, format.mask_memory, nullptr);
+    for (Slot& slot : slots) {
+      if (slot.open) add_row(slot, format.mask_memory, nullptr);
     }
-    return rows_.size() == 0 ? Result<Ticket>(Status{}) : launch_rows(format);
+    return device_rows_.size() == 0 ? Result<Ticket>(Status{}) : launch_rows(format);
   });
-  note_submitted(ticket, true);
-  for (Slot* slot : slots) {
-    if (slot->row_state == RowState::queued) finish_unlaunched(*slot, ticket.status());
-  }
-  queued.erase(queued.begin(), queued.begin() + std::ssize(slots));
+  note_submitted(ticket, StepKind::posted);
+  // A row leaves the list when its state changes, so those that are left were not launched.
+  while (!slots.empty()) finish_unlaunched(slots.front(), ticket.status());
 }
 
 void DeviceSteps::begin_step() {
   if (pending_count_ == max_pending) complete_oldest();
-  rows_.clear();
+  device_rows_.clear();
   chains_.clear();
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): the ticket is read only if it is there.
-void DeviceSteps::note_submitted(const Result<Ticket>& ticket, bool posted) noexcept {
+void DeviceSteps::note_submitted(const Result<Ticket>& ticket, StepKind kind) noexcept {
   if (!ticket.ok()) {
-    for (const Chain& chain : chains_) fail_on_device(*chain.slot->task, ticket.status());
+    for (const Chain& chain : chains_) fail_on_device(*chain.slot, ticket.status());
     return;
   }
-  for (const Chain& chain : chains_) chain.slot->row_state = RowState::on_device;
-  PendingStep& flight = pending_[(oldest_ + pending_count_++) % max_pending];
-  flight.ticket = *ticket;
-  flight.launched_ns = now_ns();
-  flight.chains.swap(chains_);
-  if (posted && watcher_) watcher_->watch(flight.ticket);
+  for (const Chain& chain : chains_) rows_.note_launched(*chain.slot);
+  PendingStep& pending = pending_[(oldest_ + pending_count_++) % max_pending];
+  pending.ticket = *ticket;
+  pending.launched_ns = now_ns();
+  pending.chains.swap(chains_);
+  if (kind != StepKind::sampled && watcher_) watcher_->watch(pending.ticket);
 }
 
 void DeviceSteps::finish_unlaunched(Slot& slot, const Status& status) noexcept {
   // Only an exception that cut the step short leaves an open row with no event.
-  if (slot.open && slot.task->events.empty()) fail_row(*slot.task, copy_of(status));
-  dispatcher_.finish_row(slot);
+  if (slot.open && slot.events.empty()) fail_row(slot, copy_of(status));
+  rows_.finish(slot);
 }
 
 Status DeviceSteps::edit_in_place(const Step& step, std::span<Entry> entries) {
@@ -158,37 +162,37 @@ Status DeviceSteps::edit_in_place(const Step& step, std::span<Entry> entries) {
   kernels::DeviceStep edits = device_step(step);
   edits.edit_in_place = true;
   for (const Entry& entry : entries) {
-    Status status = check_processor(*entry.slot->task, edits.mask_memory);
+    Status status = check_processor(*entry.slot, edits.mask_memory);
     if (!status.ok()) return status;
   }
-  rows_.clear();
+  device_rows_.clear();
   const Result<Ticket> ticket = guarded([&] {
     for (const Entry& entry : entries) {
       reserve_table(*entry.slot);
-      rows_.add(*entry.slot, nullptr);
+      device_rows_.add(*entry.slot, nullptr);
     }
     return launch_rows(edits);
   });
   if (ticket.ok()) {
     backend_->release(*ticket);
   } else {
-    for (const Entry& entry : entries) entry.slot->task->sequence.history().forget_device_copy();
+    for (const Entry& entry : entries) entry.slot->sequence.history().forget_device_copy();
   }
   return ticket.status();
 }
 
-Status DeviceSteps::score(const kernels::ScoreInput& order, std::span<Event> events) {
+Status DeviceSteps::score(const kernels::ScoreInput& input, std::span<Event> events) {
   const auto max_rows = static_cast<std::size_t>(options_.max_rows);
   for (std::size_t first = 0; first < events.size(); first += max_rows) {
     const std::size_t count = std::min(max_rows, events.size() - first);
-    rows_.clear();
+    device_rows_.clear();
     for (std::size_t row = first; row < first + count; ++row) {
-      rows_.add_plain(
-          {.input = kernels::score_input(order.vocabulary_size, order.tokens[row], order.top),
-           .logits = row_address(order.logits, row, order.vocabulary_size)});
+      device_rows_.add_plain(
+          {.input = kernels::score_input(input.vocabulary_size, input.tokens[row], input.top),
+           .logits = row_address(input.logits, row, input.vocabulary_size)});
     }
     const Result<Ticket> ticket =
-        launch_rows({.dtype = order.logits.dtype, .stream = order.logits.stream});
+        launch_rows({.dtype = input.logits.dtype, .stream = input.logits.stream});
     if (!ticket.ok()) return ticket.status();
     Status status = guarded([&] {
       Status outcome = backend_->wait(*ticket);
@@ -210,31 +214,32 @@ bool DeviceSteps::oldest_finished() {
 }
 
 void DeviceSteps::complete_oldest() noexcept {
-  const PendingStep& flight = pending_[oldest_];
+  assert(in_flight());
+  const PendingStep& pending = pending_[oldest_];
   const Span span(dispatcher_.executor().tracer(),
-                  {"land", "rows", static_cast<std::int32_t>(flight.chains.size())});
-  const Status outcome = guarded([&] { return backend_->wait(flight.ticket); });
-  dispatcher_.meter().draw.add(now_ns() - flight.launched_ns);
-  for (const Chain& chain : flight.chains) {
+                  {"complete", "rows", static_cast<std::int32_t>(pending.chains.size())});
+  const Status outcome = guarded([&] { return backend_->wait(pending.ticket); });
+  dispatcher_.meter().draw.add(now_ns() - pending.launched_ns);
+  for (const Chain& chain : pending.chains) {
     const auto take = [&] {
-      if (outcome.ok()) take_results(chain, flight.ticket);
+      if (outcome.ok()) take_results(chain, pending.ticket);
       return copy_of(outcome);
     };
     if (const Status status = guarded(take); !status.ok()) {
-      fail_on_device(*chain.slot->task, status);
+      fail_on_device(*chain.slot, status);
     }
-    dispatcher_.finish_row(*chain.slot);
+    rows_.finish(*chain.slot);
   }
-  if (watcher_) watcher_->forget(flight.ticket);
-  backend_->release(flight.ticket);
+  if (watcher_) watcher_->forget(pending.ticket);
+  backend_->release(pending.ticket);
   oldest_ = (oldest_ + 1) % max_pending;
   --pending_count_;
 }
 
 bool DeviceSteps::watch() noexcept {
-  if (watcher_ || dispatcher_.executor().workers() == 0) return watching();
+  if (watcher_ || !may_watch_) return watching();
   try {
-    watcher_ = std::make_unique<DeviceWatcher>(*backend_, dispatcher_.wakeup());
+    watcher_ = std::make_unique<DeviceWatcher>(*backend_, dispatcher_.inbox().wakeup());
   } catch (const std::exception& error) {
     dispatcher_.executor().log(LogLevel::warning, error.what());
     return false;
@@ -258,55 +263,52 @@ const void* DeviceSteps::first_logits(const Step& step, const Row& row) const {
 }
 
 void DeviceSteps::reserve_table(Slot& slot) {
-  if (slot.device_slot != Slot::none) return;
-  // There is one for each open sequence, but a closed one keeps its own until its step lands.
-  while (!dispatcher_.table().take_device_slot(slot)) complete_oldest();
-  slot.task->sequence.history().forget_device_copy();
+  if (slot.device_slot != Slot::no_device_slot) return;
+  // There is one for each open sequence, but a closed one keeps its own until its step completes.
+  while (!table_.take_device_slot(slot)) complete_oldest();
+  slot.sequence.history().forget_device_copy();
 }
 
 /// A row that cannot go to the device is given its event here.
 bool DeviceSteps::add_row(Slot& slot, Memory mask_memory, Token* tokens_out) {
-  Task& task = *slot.task;
-  std::swap(slot.order, task.input);
-  if (!task.sequence.live()) {
-    task.events.push_back(task.sequence.refusal());
+  if (!slot.sequence.live()) {
+    slot.events.push_back(slot.sequence.refusal());
     return false;
   }
-  if (Status refusal = check_processor(task, mask_memory); !refusal.ok()) {
-    refuse_row(task, std::move(refusal));
+  if (Status refusal = check_processor(slot, mask_memory); !refusal.ok()) {
+    refuse_row(slot, std::move(refusal));
     return false;
   }
-  const auto first_row = static_cast<std::int32_t>(rows_.size());
-  const Status status = guarded([&] {
-    task.events.reserve(task.input.logits.size());
+  const auto first_row = static_cast<std::int32_t>(device_rows_.size());
+  const Status status = attempt([&] {
+    slot.events.reserve(slot.input.logits.size());
     reserve_table(slot);
-    rows_.add(slot, tokens_out);
-    return Status{};
+    device_rows_.add(slot, tokens_out);
   });
   if (status.ok()) {
     chains_.push_back({&slot, first_row});
   } else {
-    fail_on_device(task, status);
+    fail_on_device(slot, status);
   }
   return status.ok();
 }
 
 void DeviceSteps::add_entry(const Step& step, Memory mask_memory, Entry& entry, Token* tokens_out) {
   if (entry.slot != nullptr) {
-    entry.slot->order.mask_memory = mask_memory;
-    if (!entry.slot->task || add_row(*entry.slot, mask_memory, tokens_out)) return;
+    entry.slot->input.mask_memory = mask_memory;
+    if (!entry.slot->at_home() || add_row(*entry.slot, mask_memory, tokens_out)) return;
   }
   if (tokens_out == nullptr) return;
-  for (std::size_t link = 0; link <= entry.row->draft.size(); ++link) {
-    rows_.add_failing(first_logits(step, *entry.row), tokens_out + link);
+  for (std::size_t position = 0; position <= entry.row->draft.size(); ++position) {
+    device_rows_.add_failing(first_logits(step, *entry.row), tokens_out + position);
   }
 }
 
 Result<DeviceSteps::Ticket> DeviceSteps::launch_rows(const kernels::DeviceStep& step) {
   const Span span(dispatcher_.executor().tracer(),
-                  {"launch", "rows", static_cast<std::int32_t>(rows_.size())});
+                  {"launch", "rows", static_cast<std::int32_t>(device_rows_.size())});
   kernels::DeviceStep filled = step;
-  filled.rows = rows_.finish();
+  filled.rows = device_rows_.finish();
   for (;;) {
     Result<Ticket> ticket = backend_->launch(filled);
     if (ticket.status().code != Code::busy || !in_flight()) return ticket;
@@ -316,7 +318,7 @@ Result<DeviceSteps::Ticket> DeviceSteps::launch_rows(const kernels::DeviceStep& 
 
 void DeviceSteps::take_results(const Chain& chain, Ticket ticket) {
   std::int32_t row = chain.first_row;
-  while (take_result(*chain.slot->task, backend_->result(ticket, row),
+  while (take_result(*chain.slot, backend_->result(ticket, row),
                      backend_->top_logprobs(ticket, row))) {
     ++row;
   }

@@ -6,34 +6,33 @@
 #include <span>
 #include <vector>
 
-#include "actors/step/cpu_rows.hpp"
 #include "actors/step/device_rows.hpp"
-#include "actors/step/dispatcher.hpp"
-#include "actors/step/step_entries.hpp"
+#include "actors/step/rows.hpp"
 
 namespace tombola::actors {
 
 class DeviceWatcher;
 
 /// The steps that a loop has on the device. Their sequences stay with the loop, which commits the
-/// tokens when a step lands. Steps land in the order of their launch.
+/// tokens when a step completes. Steps complete in the order of their launch.
 class DeviceSteps {
  public:
   DeviceSteps(std::unique_ptr<kernels::DeviceBackend> backend,
-              const kernels::DeviceOptions& options, Dispatcher& dispatcher);
+              const kernels::DeviceOptions& options, Dispatcher& dispatcher, SequenceTable& table,
+              Rows& rows, bool may_watch);
   DeviceSteps(const DeviceSteps&) = delete;
   DeviceSteps& operator=(const DeviceSteps&) = delete;
   ~DeviceSteps();
 
   /// An entry whose sequence is away is parked. After a failure, no row is booked.
-  Status launch(const Step& step, StepEntries& entries, bool posted);
+  Status launch(const Step& step, std::span<Entry> entries, StepKind kind);
 
   /// Launches the parked rows whose sequences have come back, each on its step's stream.
-  void launch_parked() noexcept;
+  void launch_queued() noexcept;
 
   Status edit_in_place(const Step& step, std::span<Entry> entries);
 
-  Status score(const kernels::ScoreInput& order, std::span<Event> events);
+  Status score(const kernels::ScoreInput& input, std::span<Event> events);
   Status record(std::int32_t rows, void* stream) { return backend_->record(rows, stream); }
   kernels::DeviceBackend& backend() { return *backend_; }
 
@@ -68,8 +67,8 @@ class DeviceSteps {
   void begin_step();
   void add_entry(const Step& step, Memory mask_memory, Entry& entry, Token* tokens_out);
   bool add_row(Slot& slot, Memory mask_memory, Token* tokens_out);
-  void launch_first_parked() noexcept;
-  void note_submitted(const Result<Ticket>& ticket, bool posted) noexcept;
+  void launch_first_queued() noexcept;
+  void note_submitted(const Result<Ticket>& ticket, StepKind kind) noexcept;
   void finish_unlaunched(Slot& slot, const Status& status) noexcept;
   Result<Ticket> launch_rows(const kernels::DeviceStep& step);
   void take_results(const Chain& chain, Ticket ticket);
@@ -77,7 +76,10 @@ class DeviceSteps {
   std::unique_ptr<kernels::DeviceBackend> backend_;
   kernels::DeviceOptions options_;
   Dispatcher& dispatcher_;
-  DeviceRows rows_;
+  SequenceTable& table_;
+  Rows& rows_;
+  bool may_watch_;
+  DeviceRows device_rows_;
   std::vector<Chain> chains_;  ///< Of the step being built.
   std::array<PendingStep, max_pending> pending_;
   std::size_t oldest_ = 0;

@@ -1,7 +1,6 @@
 #include "actors/step/device_watcher.hpp"
 
-#include <pthread.h>
-
+#include "actors/system/actor_threads.hpp"
 #include "protocol/failure.hpp"
 
 namespace tombola::actors {
@@ -36,7 +35,7 @@ void DeviceWatcher::forget(Ticket ticket) noexcept {
 }
 
 void DeviceWatcher::run() {
-  pthread_setname_np(pthread_self(), "tombola-device");
+  begin_pool_thread("tombola-device");
   std::unique_lock lock(mutex_);
   for (;;) {
     changed_.wait(lock, [&] { return stopping_ || !waiting_.empty(); });

@@ -1,126 +1,73 @@
 #pragma once
 
-#include <chrono>
+#include <array>
 #include <cstdint>
+#include <list>
 #include <memory>
-#include <span>
-#include <vector>
+#include <optional>
 
-#include "actors/step/event_buffer.hpp"
-#include "actors/step/sequence_table.hpp"
-#include "actors/system/executor.hpp"
+#include "actors/step/batch.hpp"
+#include "actors/step/slot.hpp"
 
 namespace tombola::actors {
 
-class Wakeup;
-class WorkBoard;
-
-/// Decides where each chore runs, sends tasks away, and takes them in again. It is used on the
-/// loop's thread. Its lists have room for every slot, so it does not throw.
-///
-/// If there are workers, a chore that calls a host's processor goes to the processor threads. This
-/// thread runs one only through `claim`, `plan_here` and `draw_alone`, for a call that has to wait
-/// for that sequence in any case.
+/// Sends a loop's sequences to the actors, and takes them in again. It is the only place where a
+/// sequence changes hands. It is used on the loop's thread.
 class Dispatcher {
  public:
-  Dispatcher(std::shared_ptr<Executor> executor, std::int32_t max_sequences);
+  explicit Dispatcher(std::shared_ptr<Executor> executor);
   Dispatcher(const Dispatcher&) = delete;
   Dispatcher& operator=(const Dispatcher&) = delete;
 
-  /// Takes back what nobody has begun, and waits for the rest.
-  ~Dispatcher();
-
   Executor& executor() { return *executor_; }
+  std::int32_t workers() const { return workers_; }
   LoopMeter& meter() { return meter_; }
-  SequenceTable& table() { return table_; }
-  EventBuffer& outbox() { return outbox_; }
-  Wakeup& wakeup();
+  Inbox& inbox() { return *inbox_; }
 
-  /// The task has its admittance and its siblings.
-  void admit(Slot& slot, bool here) noexcept;
-  void close(Slot& slot) noexcept;
+  /// Whether a task that calls the sequence's processor must go to the processor threads. The loop
+  /// runs one itself only for a call that has to wait for that sequence in any case.
+  bool keeps_apart(const Slot& slot) const { return slot.has_processor && workers_ > 0; }
 
-  /// Whether a row could be drawn with no wait worth the name.
-  bool ready(const Slot& slot) const noexcept;
+  /// Sends the listed sequences as one batch, to that many actors, and empties the list. The first
+  /// is claimed first. Without memory for a message, the tasks are done here and still reply.
+  void send(SlotList& slots, TaskKind kind, Queue queue, std::int32_t actors) noexcept;
 
-  /// The slot has its order and its receipt. The row is parked if its sequence is away.
-  void add_row(Slot& slot) noexcept;
+  /// Sends one sequence to the processor threads if it has a processor, or else to a preprocessor.
+  void send(Slot& slot, TaskKind kind) noexcept;
 
-  /// Whether the task is at home, with the masks that the slot's order needs of its processor.
-  /// Those that are missing are sent for.
-  bool seek_masks(Slot& slot) noexcept;
+  /// Does a task on this thread, for a sequence that is at home.
+  void run_here(Slot& slot, TaskKind kind) noexcept;
 
-  /// Draws the rows whose sequences are at hand, or offers them to the samplers.
-  void start_rows() noexcept;
-  bool has_rows_to_start() const { return !queued_.empty() || !queued_for_device_.empty(); }
+  bool has_sequences_away() const { return tasks_away_ > 0; }
 
-  /// Parked device rows whose sequences have come back. Whoever launches one takes it out.
-  std::vector<Slot*>& queued_for_device() { return queued_for_device_; }
+  /// These bring a sequence home, with its companions. The first takes a reply, if there is one.
+  /// The others claim a task that no actor has begun, and leave it undone.
+  std::optional<Reply> take_reply() noexcept;
+  bool take_back(Slot& carrier) noexcept;
+  Slot* take_back_any_row() noexcept;
 
-  /// Draws the row that is ordered in the slot's task, with none of a step's bookkeeping. The
-  /// slot has no group and no other row, the row has no draft, and `events` is empty, with room for
-  /// one.
-  void draw_alone(Slot& slot, std::vector<Event>& events) noexcept;
-
-  /// Draws one row that no sampler has taken, if there is one.
-  bool help() noexcept;
-
-  /// The row's events are in its task, which is at home.
-  void finish_row(Slot& slot) noexcept;
-
-  /// The sequence has changed. `start_plans` will see to its plan.
-  void want_plan(Slot& slot) noexcept;
-  void start_plans() noexcept;
-
-  /// Makes the plan of a task that is at home.
-  void plan_here(Task& task) noexcept;
-
-  /// Takes in the tasks that have come back, and says whether there were any.
-  bool collect() noexcept;
-
-  /// Does the chore that the slot's task is away for, unless an actor has begun it.
-  bool claim(Slot& slot) noexcept;
-
-  bool has_tasks_away() const { return tasks_away_ > 0; }
-
-  /// Whether any task has come back since the last call.
-  bool take_arrivals() noexcept { return std::exchange(arrivals_, false); }
-
-  /// Waits for the wake-up to be raised, spinning at first if the host is waiting for an actor.
-  void pause(std::chrono::nanoseconds timeout, bool spin) noexcept;
+  /// Before the slots are freed: stops what the actors have begun, and waits for them.
+  void recall_all(std::list<Slot>& slots) noexcept;
 
  private:
-  bool keeps_apart(const Slot& slot) const { return slot.has_processor && workers_ > 0; }
-  bool recall(Slot& slot) noexcept;
-  void send(Slot& slot, TaskKind chore, Queue queue) noexcept;
-  void send_to_prepare(Slot& slot, TaskKind chore) noexcept;
-  void send_to_processor(Slot& slot, TaskKind chore) noexcept;
-  std::unique_ptr<Task> take_back(const Slot& slot) noexcept;
-  void run_here(Slot& slot, TaskKind chore) noexcept;
-  std::unique_ptr<Task> note_return(std::unique_ptr<Task> task) noexcept;
-  void note_times(Task& task) noexcept;
-  void take_in(std::unique_ptr<Task> task) noexcept;
-  void queue_row(Slot& slot) noexcept;
-  void queue_draw(Slot& slot) noexcept;
-  void gather(Slot& beam) noexcept;
-  void deliver_group(Slot& first) noexcept;
-  void deliver(Slot& slot) noexcept;
-  void log_if_unexpected(const Status& status) noexcept;
-  void retire(Slot& slot) noexcept;
+  struct BatchPool {
+    std::list<PooledBatch> in_use;
+    std::list<PooledBatch> spare;
+  };
+
+  BatchPool& pool_of(Queue queue) { return pools_[static_cast<std::size_t>(queue)]; }
+  bool take_batch(BatchPool& pool, std::size_t sequences) noexcept;
+  bool send_message(Queue queue, const std::shared_ptr<TaskBatch>& batch,
+                    std::int32_t actors) noexcept;
+  void bring_home(Slot& carrier) noexcept;
+  void note_times(Slot& slot) noexcept;
 
   std::shared_ptr<Executor> executor_;
   std::int32_t workers_;
-  bool scalar_;
+  std::size_t tasks_away_ = 0;  ///< Companions do not count.
+  std::shared_ptr<Inbox> inbox_;
   LoopMeter meter_;
-  std::shared_ptr<WorkBoard> board_;
-  SequenceTable table_;
-  EventBuffer outbox_;
-  std::vector<Slot*> queued_;
-  std::vector<Slot*> queued_for_device_;
-  std::vector<Slot*> plans_wanted_;
-  std::int32_t tasks_away_ = 0;  ///< On the board or with an actor; siblings do not count.
-  std::int32_t rows_away_ = 0;
-  bool arrivals_ = false;
+  std::array<BatchPool, static_cast<std::size_t>(Queue::processors) + 1> pools_;
 };
 
 }  // namespace tombola::actors

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <iterator>
 
 #include "protocol/failure.hpp"
 
@@ -20,12 +19,12 @@ void EventBuffer::make_room(std::size_t events) {
 
 void EventBuffer::promise(const Receipt& receipt) noexcept {
   promised_ += static_cast<std::size_t>(receipt.events);
-  if (receipt.position != Receipt::posted) ++sampled_rows_left_;
+  if (receipt.step == StepKind::sampled) ++sampled_rows_left_;
 }
 
 void EventBuffer::deliver(const Receipt& receipt, SequenceId sequence,
                           std::span<Event> events) noexcept {
-  const bool posted = receipt.position == Receipt::posted;
+  const bool posted = receipt.step != StepKind::sampled;
   for (Event& event : events) {
     event.sequence = sequence;
     if (!posted) places_.push_back({receipt.position, static_cast<std::int32_t>(sampled_.size())});
@@ -35,19 +34,19 @@ void EventBuffer::deliver(const Receipt& receipt, SequenceId sequence,
   if (!posted) --sampled_rows_left_;
 }
 
-void EventBuffer::cancel(SequenceId sequence) noexcept {
-  std::erase_if(posted_, [&](const Event& e) { return e.sequence == sequence && !e.last; });
-  for (Event& event : posted_) {
-    if (event.sequence != sequence) continue;
-    event = cancelled_event();
-    event.sequence = sequence;
-  }
-}
-
-void EventBuffer::take_posted(std::vector<Event>& events) {
+void EventBuffer::take_posted(std::vector<Event>& events,
+                              const std::function<bool(SequenceId)>& is_open) {
   events.reserve(events.size() + posted_.size());
-  std::ranges::move(posted_, std::back_inserter(events));
+  for (Event& event : posted_) {
+    // A row that named a sequence which was closed before keeps its `not_found`.
+    if (!has_closed_ || event.status.code == Code::not_found || is_open(event.sequence)) {
+      events.push_back(std::move(event));
+    } else if (event.last) {
+      events.emplace_back(cancelled_event()).sequence = event.sequence;
+    }
+  }
   posted_.clear();
+  has_closed_ = false;
 }
 
 void EventBuffer::take_sampled(std::vector<Event>& events) {

@@ -1,71 +1,97 @@
 #include "actors/step/sequence_table.hpp"
 
+#include <cassert>
 #include <numeric>
 #include <utility>
 
+#include "protocol/request_checks.hpp"
 #include "protocol/step_path.hpp"
+#include "tombola/limits.hpp"
 
 namespace tombola::actors {
 namespace {
 
-/// In a small table too, preprocessors and processor threads may be at work on closed sequences.
-constexpr std::size_t spare_slots = 16;
+/// How often a growing sequence is counted again. Each count writes a total that threads share.
+constexpr std::int32_t tokens_per_count = 64;
 
 }  // namespace
 
 SequenceTable::SequenceTable(std::int32_t max_sequences)
-    : max_sequences_(static_cast<std::size_t>(max_sequences)),
-      slots_(2 * max_sequences_ + spare_slots),
-      free_(slots_.size()),
-      free_on_device_(static_cast<std::size_t>(max_sequences)) {
-  for (std::size_t i = 0; i < slots_.size(); ++i) slots_[i].index = static_cast<std::int32_t>(i);
-  std::iota(free_.rbegin(), free_.rend(), 0);
+    : max_sequences_(static_cast<std::size_t>(max_sequences)), free_on_device_(max_sequences_) {
   std::iota(free_on_device_.rbegin(), free_on_device_.rend(), 0);
-  by_id_.reserve(static_cast<std::size_t>(max_sequences));
+  by_id_.reserve(max_sequences_);
 }
 
 TOMBOLA_STEP_PATH Slot* SequenceTable::find(SequenceId id) {
+  if (last_found_ != nullptr && last_found_->id == id) return last_found_;
   const auto found = by_id_.find(id);
-  return found == by_id_.end() ? nullptr : found->second;
+  return found == by_id_.end() ? nullptr : last_found_ = found->second;
+}
+
+Status SequenceTable::reserve(std::int64_t state_bytes, bool has_processor) {
+  // A processor that never returns keeps its slot and a thread, and nothing else bounds those.
+  if (has_processor && closed_with_processor_ >= most_closed()) {
+    return {Code::busy, "processor: too many of closed sequences have yet to return"};
+  }
+  std::int64_t total = state_bytes_.load();
+  do {
+    if (Status status = room_for_state(total + state_bytes); !status.ok()) return status;
+  } while (!state_bytes_.compare_exchange_weak(total, total + state_bytes));
+  return {};
 }
 
 std::vector<Slot*> SequenceTable::open(std::span<const SequenceId> ids,
-                                       std::int64_t state_bytes_each) {
+                                       std::int64_t state_bytes_each, bool has_processor) {
+  std::list<Slot> added(ids.size());
   std::vector<Slot*> opened;
   opened.reserve(ids.size());
   try {
-    for (const SequenceId id : ids) {
-      Slot& slot = slots_[free_.back()];
-      free_.pop_back();
-      opened.push_back(&slot);
-      slot.id = id;
-      slot.open = true;
-      slot.state_bytes = state_bytes_each;
-      state_bytes_ += state_bytes_each;
-      slot.task = std::make_unique<Task>();
-      slot.task->slot = slot.index;
-      by_id_.emplace(id, &slot);
+    for (auto slot = added.begin(); slot != added.end(); ++slot) {
+      slot->id = ids[opened.size()];
+      slot->open = true;
+      slot->has_processor = has_processor;
+      slot->place = slot;
+      slot->state_bytes = state_bytes_each;
+      opened.push_back(&*slot);
+      by_id_.emplace(slot->id, &*slot);
     }
   } catch (...) {
-    for (Slot* slot : opened) {
-      close(*slot);
-      recycle(*slot);
-    }
+    for (const SequenceId id : ids) by_id_.erase(id);
     throw;
   }
+  slots_.splice(slots_.end(), added);
   return opened;
+}
+
+TOMBOLA_STEP_PATH void SequenceTable::note_tokens(Slot& slot, std::size_t tokens) noexcept {
+  slot.uncounted_tokens += static_cast<std::int32_t>(tokens);
+  if (slot.uncounted_tokens < tokens_per_count || !slot.sequence.live()) return;
+  slot.uncounted_tokens = 0;
+  const std::int64_t growth = slot.sequence.state_bytes() - slot.state_bytes;
+  slot.state_bytes += growth;
+  slot.outgrew_limit = (state_bytes_ += growth) > limits::max_state_bytes && growth > 0;
+}
+
+Status SequenceTable::room_to_grow(Slot& slot) const {
+  if (!slot.outgrew_limit) return {};
+  Status status = room_for_state(state_bytes_.load());
+  slot.outgrew_limit = !status.ok();
+  return status;
 }
 
 void SequenceTable::close(Slot& slot) noexcept {
   by_id_.erase(slot.id);
+  last_found_ = nullptr;
   slot.open = false;
-  state_bytes_ -= std::exchange(slot.state_bytes, 0);
+  release(std::exchange(slot.state_bytes, 0));
+  if (slot.has_processor) ++closed_with_processor_;
 }
 
-void SequenceTable::recycle(Slot& slot) noexcept {
+void SequenceTable::erase(Slot& slot) noexcept {
+  assert(!slot.open && slot.at_home() && slot.row_state() == RowState::none);
   release_device_slot(slot);
-  slot = {.index = slot.index};
-  free_.push_back(slot.index);
+  if (slot.has_processor) --closed_with_processor_;
+  slots_.erase(slot.place);
 }
 
 bool SequenceTable::take_device_slot(Slot& slot) noexcept {
@@ -76,8 +102,8 @@ bool SequenceTable::take_device_slot(Slot& slot) noexcept {
 }
 
 void SequenceTable::release_device_slot(Slot& slot) noexcept {
-  if (slot.device_slot != Slot::none) free_on_device_.push_back(slot.device_slot);
-  slot.device_slot = Slot::none;
+  if (slot.device_slot != Slot::no_device_slot) free_on_device_.push_back(slot.device_slot);
+  slot.device_slot = Slot::no_device_slot;
 }
 
 }  // namespace tombola::actors

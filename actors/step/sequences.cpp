@@ -1,6 +1,5 @@
 #include "actors/step/sequences.hpp"
 
-#include "actors/step/beam_group.hpp"
 #include "actors/step/costs.hpp"
 #include "kernels/sequence/admission.hpp"
 #include "protocol/effects.hpp"
@@ -12,57 +11,85 @@ namespace tombola::actors {
 namespace {
 
 /// DRY may have to look for its breakers in the whole vocabulary, however short the prompt is.
-bool is_quick_to_admit(const Request& request) {
+bool is_quick_to_admit(const Submission& submission) {
+  const Request& request = submission.request;
   const Params& params = request.params;
   if (request.processor || uses_dry(params) || params.n > 1) return false;
-  const std::size_t items =
-      request.prompt.size() + request.output.size() + params.logit_bias.size() +
-      params.bad_words_ids.size() + params.stop_token_ids.size() + params.stop_sequences.size() +
-      params.stop.size() + (params.allowed_token_ids ? params.allowed_token_ids->size() : 0);
+  const std::size_t items = (submission.tokens ? submission.tokens->size()
+                                               : request.prompt.size() + request.output.size()) +
+                            params.logit_bias.size() + params.bad_words_ids.size() +
+                            params.stop_token_ids.size() + params.stop_sequences.size() +
+                            params.stop.size() +
+                            (params.allowed_token_ids ? params.allowed_token_ids->size() : 0);
   return items <= costs::inline_admission_items;
 }
 
 }  // namespace
 
-Status Sequences::admit(Request&& request, const Admission& admission, kernels::Progress progress) {
-  const std::int64_t bytes_each = state_bytes(request, lexicon_->vocabulary().size);
-  if (Status status = make_room(admission.sequences.size(), bytes_each); !status.ok())
-    return status;
-  const bool here = is_quick_to_admit(request);
-  const bool beams = request.params.beam_width > 1;
-  const bool has_processor = request.processor != nullptr;
-  const std::vector<Slot*> slots = dispatcher_.table().open(admission.sequences, bytes_each);
-  Task& first = *slots.front()->task;
-  std::shared_ptr<BeamGroup> group;
-  try {
-    if (beams) group = std::make_shared<BeamGroup>(request.params, slots);
-    first.siblings.reserve(slots.size() - 1);
-    if (beams) {
-      for (Slot* slot : slots) first.beams.push_back(slot->task.get());
-    }
-    // Built in place, since a request is slow to move.
-    // NOLINTNEXTLINE(modernize-make-unique): older Clang cannot make an aggregate that way.
-    first.admittance = std::unique_ptr<Task::Admittance>(
-        new Task::Admittance{lexicon_, std::move(request), admission.seed, std::move(progress)});
-  } catch (...) {
-    for (Slot* slot : slots) dispatcher_.close(*slot);
-    throw;
-  }
-  for (Slot* slot : slots) {
-    slot->group = group;
-    slot->has_processor = has_processor;
-    // The other beams stay empty until the search forks into them.
-    if (!beams && slot != slots.front()) first.siblings.push_back(std::move(slot->task));
-  }
-  dispatcher_.admit(*slots.front(), here);
+Status Sequences::open(Request&& request, const Admission& admission, kernels::Progress progress) {
+  if (Status status = check_count(admission.sequences.size()); !status.ok()) return status;
+  rows_.collect();  // Closed sequences that have come back no longer count.
+  Submission submission{std::move(request),
+                        {.sequences = admission.sequences, .seed = admission.seed}};
+  const Result<std::int64_t> bytes_each = reserve(submission.request, admission.sequences.size());
+  if (!bytes_each.ok()) return bytes_each.status();
+  submission.state_bytes_each = *bytes_each;
+  admit(std::move(submission), std::move(progress));
   return {};
 }
 
+Result<std::int64_t> Sequences::reserve(const Request& request, std::size_t count) {
+  const std::int64_t bytes_each = state_bytes(request, lexicon_->vocabulary().size);
+  Status status =
+      table_.reserve(bytes_each * static_cast<std::int64_t>(count), request.processor != nullptr);
+  if (!status.ok()) return status;
+  return bytes_each;
+}
+
+void Sequences::admit(Submission&& submission, kernels::Progress progress) {
+  Request& request = submission.request;
+  const bool here = dispatcher_.workers() == 0 || is_quick_to_admit(submission);
+  const std::vector<Slot*> slots = add_slots(
+      submission.admission.sequences, submission.state_bytes_each, request.processor != nullptr);
+  Slot& first = *slots.front();
+  try {
+    // Further beams stay empty until the search forks into them.
+    if (request.params.beam_width > 1) {
+      const auto group =
+          std::make_shared<BeamGroup>(BeamGroup{kernels::BeamSearch(request.params), slots});
+      for (Slot* slot : slots) slot->beams = group;
+      first.search = &group->search;
+    }
+    first.siblings.assign(slots.begin() + 1, slots.end());
+    // Built in place, since a request is slow to move.
+    // NOLINTNEXTLINE(modernize-make-unique): older Clang cannot make an aggregate that way.
+    first.request = std::unique_ptr<NewRequest>(
+        new NewRequest{lexicon_, std::move(request), submission.admission.seed, std::move(progress),
+                       submission.tokens});
+  } catch (...) {
+    for (Slot* slot : slots) rows_.close(*slot);
+    throw;
+  }
+  here ? rows_.run_here(first, TaskKind::admit) : dispatcher_.send(first, TaskKind::admit);
+}
+
+/// If it throws, the state that was reserved for them is given back.
+std::vector<Slot*> Sequences::add_slots(std::span<const SequenceId> ids,
+                                        std::int64_t state_bytes_each, bool has_processor) {
+  try {
+    dispatcher_.inbox().make_room(table_.slots().size() + ids.size());
+    return table_.open(ids, state_bytes_each, has_processor);
+  } catch (...) {
+    table_.release(state_bytes_each * std::ssize(ids));
+    throw;
+  }
+}
+
 Status Sequences::close(SequenceId id) {
-  dispatcher_.collect();
-  Slot* slot = dispatcher_.table().find(id);
+  rows_.collect();
+  Slot* slot = table_.find(id);
   if (slot == nullptr) return unknown_sequence();
-  dispatcher_.close(*slot);
+  rows_.close(*slot);
   return {};
 }
 
@@ -73,18 +100,17 @@ Result<Event> Sequences::commit(SequenceId id, Token token) {
   }
   const Result<Slot*> slot = fetch(id);
   if (!slot.ok()) return slot.status();
-  kernels::Sequence& sequence = (*slot)->task->sequence;
+  kernels::Sequence& sequence = (*slot)->sequence;
   if (!sequence.live()) return sequence.why_not_live();
+  if (Status status = table_.room_to_grow(**slot); !status.ok()) return status;
   Event event{.sequence = id};
-  Status status = guarded([&] {
-    sequence.commit(token, event);
-    return Status{};
-  });
+  Status status = attempt([&] { sequence.commit(token, event); });
   if (!status.ok()) {
     sequence.fail(std::move(status));
     return sequence.failure();
   }
-  dispatcher_.want_plan(**slot);
+  table_.note_tokens(**slot, 1);
+  plans_.want(**slot);
   return event;
 }
 
@@ -92,35 +118,36 @@ Result<SequenceId> Sequences::fork(SequenceId id, std::optional<std::int32_t> sa
   if (sample.value_or(0) < 0) return invalid("sample: is negative");
   const Result<Slot*> parent = fetch(id);
   if (!parent.ok()) return parent.status();
-  const kernels::Sequence& original = (*parent)->task->sequence;
+  const kernels::Sequence& original = (*parent)->sequence;
   if (!original.failure().ok()) return original.failure();
-  const std::int64_t bytes = original.state_bytes();
-  if (Status status = make_room(1, bytes); !status.ok()) return status;
+  if (Status status = check_count(1); !status.ok()) return status;
 
   kernels::Sequence copy = original.fork(sample.value_or(original.sample()));
+  const std::int64_t bytes = original.state_bytes();
+  const bool has_processor = (*parent)->has_processor;
+  if (Status status = table_.reserve(bytes, has_processor); !status.ok()) return status;
   const SequenceId child_id = kernels::fresh_ids(1);
-  Slot& child = *dispatcher_.table().open({&child_id, 1}, bytes).front();
-  child.task->sequence = std::move(copy);
-  child.has_processor = (*parent)->has_processor;
-  dispatcher_.want_plan(child);
+  Slot& child = *add_slots({&child_id, 1}, bytes, has_processor).front();
+  child.sequence = std::move(copy);
+  plans_.want(child);
   return child_id;
 }
 
 Status Sequences::roll_back(SequenceId id, std::int32_t count) {
   const Result<Slot*> slot = fetch(id);
   if (!slot.ok()) return slot.status();
-  Status status = (*slot)->task->sequence.roll_back(count);
-  dispatcher_.want_plan(**slot);
+  Status status = (*slot)->sequence.roll_back(count);
+  plans_.want(**slot);
   return status;
 }
 
 Result<std::vector<std::byte>> Sequences::snapshot(SequenceId id) {
-  if (const Slot* slot = dispatcher_.table().find(id); slot != nullptr && slot->group) {
+  if (const Slot* slot = table_.find(id); slot != nullptr && slot->beams) {
     return invalid("sequence: a beam has no snapshot, since it cannot go on without its search");
   }
   const Result<Slot*> slot = fetch(id);
   if (!slot.ok()) return slot.status();
-  const kernels::Sequence& sequence = (*slot)->task->sequence;
+  const kernels::Sequence& sequence = (*slot)->sequence;
   if (!sequence.failure().ok()) return sequence.failure();
   kernels::Snapshot snapshot = sequence.snapshot();
   snapshot.vocabulary = vocabulary_print();
@@ -138,7 +165,7 @@ Result<Admission> Sequences::restore(std::span<const std::byte> bytes,
   if (!admission.ok()) {
     return Status{admission.status().code, "snapshot: " + admission.status().message};
   }
-  Status status = admit(std::move(snapshot->request), *admission, std::move(snapshot->progress));
+  Status status = open(std::move(snapshot->request), *admission, std::move(snapshot->progress));
   if (!status.ok()) return status;
   return admission;
 }
@@ -149,46 +176,24 @@ const kernels::VocabularyPrint& Sequences::vocabulary_print() {
 }
 
 Result<Slot*> Sequences::fetch(SequenceId id) {
-  Slot* slot = dispatcher_.table().find(id);
+  Slot* slot = table_.find(id);
   if (slot == nullptr) return unknown_sequence();
-  if (slot->group) return invalid("sequence: a beam is changed only by its search");
-  waiter_.for_task(*slot);
+  if (slot->beams) return invalid("sequence: a beam is changed only by its search");
+  waits_.await_sequence(*slot);
   return slot;
 }
 
-Status Sequences::make_room(std::size_t count, std::int64_t state_bytes_each) {
-  SequenceTable& table = dispatcher_.table();
-  if (count > table.max_sequences()) {
+Status Sequences::check_count(std::size_t count) const {
+  if (count > table_.max_sequences()) {
     return invalid("n or beam_width: " + std::to_string(count) +
                    " sequences can never fit, since max_sequences is " +
-                   std::to_string(table.max_sequences()));
+                   std::to_string(table_.max_sequences()));
   }
-  if (table.open_count() + count > table.max_sequences()) {
-    return {Code::busy, "max_sequences: " + std::to_string(table.open_count()) + " of " +
-                            std::to_string(table.max_sequences()) + " are open"};
+  if (table_.open_count() + count > table_.max_sequences()) {
+    return {Code::busy, "max_sequences: " + std::to_string(table_.open_count()) + " of " +
+                            std::to_string(table_.max_sequences()) + " are open"};
   }
-  const std::int64_t bytes =
-      table.state_bytes() + static_cast<std::int64_t>(count) * state_bytes_each;
-  if (Status status = room_for_state(bytes); !status.ok()) return status;
-  if (free_up_slots(count)) return {};
-  return {Code::busy, "too many closed sequences still have work in flight"};
-}
-
-bool Sequences::free_up_slots(std::size_t count) noexcept {
-  SequenceTable& table = dispatcher_.table();
-  // The actors go on meanwhile, and what they finish must be collected.
-  for (bool progressed = true; progressed && table.free_slots() < count;) {
-    progressed = dispatcher_.collect();
-    // A closed sample keeps its slot until its request's prompt has been read.
-    for (const TaskKind chore : {TaskKind::dispose, TaskKind::admit}) {
-      for (Slot& slot : table.slots()) {
-        if (table.free_slots() >= count) return true;
-        if (slot.open || slot.away_for != chore || slot.has_processor) continue;
-        progressed = dispatcher_.claim(slot) || progressed;
-      }
-    }
-  }
-  return table.free_slots() >= count;
+  return {};
 }
 
 }  // namespace tombola::actors

@@ -3,18 +3,30 @@
 #include <memory>
 #include <optional>
 
-#include "actors/step/dispatcher.hpp"
-#include "actors/step/waiter.hpp"
+#include "actors/step/waits.hpp"
 
 namespace tombola::actors {
 
 /// The operations of a loop that are about one request or sequence, not a step. See `Sampler`.
 class Sequences {
  public:
-  Sequences(std::shared_ptr<const kernels::Lexicon> lexicon, Dispatcher& dispatcher, Waiter& waiter)
-      : lexicon_(std::move(lexicon)), dispatcher_(dispatcher), waiter_(waiter) {}
+  Sequences(std::shared_ptr<const kernels::Lexicon> lexicon, Dispatcher& dispatcher,
+            SequenceTable& table, Plans& plans, Rows& rows, Waits& waits)
+      : lexicon_(std::move(lexicon)),
+        dispatcher_(dispatcher),
+        table_(table),
+        plans_(plans),
+        rows_(rows),
+        waits_(waits) {}
 
-  Status admit(Request&& request, const Admission& admission, kernels::Progress progress = {});
+  /// Opens a request that has passed `make_admission`, if there is room for it.
+  Status open(Request&& request, const Admission& admission, kernels::Progress progress = {});
+
+  /// See `StepLoop::reserve`. `admit` sends the request to a preprocessor, which reads its prompt
+  /// once for all of its samples.
+  Result<std::int64_t> reserve(const Request& request, std::size_t count);
+  void admit(Submission&& submission, kernels::Progress progress = {});
+
   Status close(SequenceId id);
   Result<Event> commit(SequenceId id, Token token);
   Result<SequenceId> fork(SequenceId id, std::optional<std::int32_t> sample);
@@ -22,19 +34,21 @@ class Sequences {
   Result<std::vector<std::byte>> snapshot(SequenceId id);
   Result<Admission> restore(std::span<const std::byte> bytes, std::shared_ptr<Processor> processor);
 
-  /// The slot with its task at home, unless it is unknown or a beam.
+  /// Waits until the sequence is at home and has no row. Refuses one that is unknown or a beam.
   Result<Slot*> fetch(SequenceId id);
 
-  /// Does what closed sequences are waiting for, until so many slots are free or nothing is left.
-  bool free_up_slots(std::size_t count) noexcept;
-
  private:
-  Status make_room(std::size_t count, std::int64_t state_bytes_each);
+  Status check_count(std::size_t count) const;
+  std::vector<Slot*> add_slots(std::span<const SequenceId> ids, std::int64_t state_bytes_each,
+                               bool has_processor);
   const kernels::VocabularyPrint& vocabulary_print();
 
   std::shared_ptr<const kernels::Lexicon> lexicon_;
   Dispatcher& dispatcher_;
-  Waiter& waiter_;
+  SequenceTable& table_;
+  Plans& plans_;
+  Rows& rows_;
+  Waits& waits_;
   std::optional<kernels::VocabularyPrint> vocabulary_print_;  ///< Made when it is first needed.
 };
 

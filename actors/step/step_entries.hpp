@@ -29,11 +29,8 @@ class StepEntries {
   /// The most events that the step can give.
   std::size_t max_events() const { return max_events_; }
 
-  /// The step is under way: books its rows with the outbox, and answers those that are refused.
-  void book(EventBuffer& outbox, bool posted) noexcept;
-
-  void write_order(const Step& step, const Row& row, const Slot& slot,
-                   kernels::RowInput& order) const;
+  /// Copies into the slot what its row needs of the step.
+  void write_input(const Step& step, const Row& row, Slot& slot) const;
 
  private:
   Status match_beams(const Step& step, Entry& entry);

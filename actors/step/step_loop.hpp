@@ -8,7 +8,9 @@
 #include <span>
 #include <vector>
 
+#include "actors/step/event_buffer.hpp"
 #include "actors/system/executor.hpp"
+#include "actors/system/wakeup.hpp"
 #include "tombola/event.hpp"
 #include "tombola/request.hpp"
 #include "tombola/step.hpp"
@@ -20,6 +22,8 @@ struct DeviceOptions;
 
 namespace tombola::actors {
 
+struct Slot;
+
 struct LoopOptions {
   Vocabulary vocabulary;
   std::int32_t max_sequences = 256;
@@ -30,6 +34,24 @@ struct LoopOptions {
   /// Stands in for `DeviceBackend::create`.
   std::function<Result<std::unique_ptr<kernels::DeviceBackend>>(const kernels::DeviceOptions&)>
       make_device;
+  /// Whether a thread may be started to wait for the device. A simulation could not control one.
+  bool may_watch_device = true;
+};
+
+/// A request that has passed `make_admission`, and for which `StepLoop::reserve` has made room.
+struct Submission {
+  Request request;
+  Admission admission;
+  std::int64_t state_bytes_each = 0;
+  /// If set, it holds the prompt, which the request then lacks, and the request's output after it.
+  std::shared_ptr<const std::vector<Token>> tokens;
+};
+
+/// What a loop that has nothing to do, and may not block, should do next.
+enum class Pause : std::uint8_t {
+  none,   ///< There is news, so it can go on.
+  poll,   ///< A reply is due sooner than a thread could be woken, so it should ask again.
+  sleep,  ///< The wake-up will be raised when there is news.
 };
 
 /// The sequences of one decode loop, and its steps. `Sampler` wraps it and documents the operations
@@ -46,16 +68,20 @@ class StepLoop {
 
   Result<Admission> open(Request request);
 
-  /// The second half of `open`, for a request that `make_admission` has passed.
-  Status admit(Request request, const Admission& admission);
+  /// `open` in two halves, for a loop that takes requests from other threads. `reserve` is safe on
+  /// any thread, and returns the state that it has counted for each sequence. `admit` takes that
+  /// over, even if it fails; `release` gives it back for a request that is never admitted.
+  Result<std::int64_t> reserve(const Request& request, std::size_t sequences);
+  void release(std::int64_t state_bytes);
+  Status admit(Submission& submission);
 
-  /// False while closed sequences with work in flight keep so many from being opened.
-  bool has_slots_for(std::size_t sequences);
+  /// The record of an open sequence, or null. It lasts until the sequence is closed.
+  Slot* find(SequenceId sequence);
 
   Status close(SequenceId sequence);
   bool ready(SequenceId sequence);
   Status sample(const Step& step, std::vector<Event>& events);
-  Status post(const Step& step);
+  Status post(const Step& step, StepKind kind = StepKind::posted);
   void receive(std::vector<Event>& events, std::chrono::microseconds timeout = {});
   int descriptor();
 
@@ -64,8 +90,12 @@ class StepLoop {
   /// makes it return at once.
   void wait(std::chrono::microseconds timeout);
 
-  /// Ends a `wait` and makes the descriptor readable. Safe on any thread.
+  /// In place of `wait`, for a caller that has just called `receive` and may not block.
+  Pause pause();
+
+  /// Ends a `wait` or a pause, and makes the descriptor readable. Safe on any thread.
   void wake();
+  Wakeup& wakeup();
 
   Result<Event> commit(SequenceId sequence, Token token);
   Result<SequenceId> fork(SequenceId sequence, std::optional<std::int32_t> sample = {});

@@ -3,102 +3,109 @@
 #include <array>
 
 #include "actors/step/costs.hpp"
-#include "actors/step/cpu_rows.hpp"
 #include "actors/system/stopwatch.hpp"
 #include "kernels/sequence/beam_choice.hpp"
 #include "protocol/failure.hpp"
 #include "protocol/step_path.hpp"
+#include "tombola/limits.hpp"
 
 namespace tombola::actors {
 namespace {
 
+using kernels::Sequence;
+
+SpanLabel label_of(const char* name, const Task& task) {
+  return {name, "sequence", static_cast<std::int32_t>(task.id)};
+}
+
 template <class Function>
-void or_fail(kernels::Sequence& sequence, Function function) noexcept {
-  Status status = guarded([&] {
-    function();
-    return Status{};
-  });
-  if (!status.ok()) sequence.fail(std::move(status));
+void or_fail(Sequence& sequence, Function function) noexcept {
+  if (Status status = attempt(function); !status.ok()) sequence.fail(std::move(status));
 }
 
 [[gnu::noinline]] void admit(Task& task) noexcept {
-  kernels::Sequence& first = task.sequence;
-  const std::unique_ptr<Task::Admittance> order = std::move(task.admittance);
+  Sequence& first = task.sequence;
+  const std::unique_ptr<NewRequest> accepted = std::move(task.request);
   or_fail(first, [&] {
-    first =
-        kernels::Sequence(order->lexicon, std::move(order->request), order->seed, order->progress);
+    first = Sequence(accepted->lexicon, std::move(accepted->request), accepted->seed,
+                     accepted->progress, &task.cancelled, std::move(accepted->shared_tokens));
   });
   std::int32_t sample = first.sample();
-  for (const std::unique_ptr<Task>& sibling : task.siblings) {
+  for (Task* sibling : task.companions()) {
+    ++sample;
+    if (sibling->cancelled) continue;
     or_fail(sibling->sequence, [&] {
       if (!first.failure().ok()) throw Failure(first.failure());
-      sibling->sequence = first.fork(++sample);
+      sibling->sequence = first.fork(sample);
     });
   }
 }
 
-[[gnu::noinline]] void dispose(Task& task) noexcept {
-  task.sequence = {};
-  task.admittance.reset();
-}
-
-TOMBOLA_STEP_PATH [[gnu::flatten]] void plan(kernels::Sequence& sequence) noexcept {
+TOMBOLA_STEP_PATH [[gnu::flatten]] void plan(Sequence& sequence) noexcept {
   or_fail(sequence, [&] { sequence.plan(); });
 }
 
-TOMBOLA_STEP_PATH void plan_if_trivial(kernels::Sequence& sequence) noexcept {
+TOMBOLA_STEP_PATH void plan_if_trivial(Sequence& sequence) noexcept {
   if (sequence.constraint() == nullptr && sequence.plan_cost_ns() <= costs::trivial_plan_ns) {
     plan(sequence);
   }
 }
 
-TOMBOLA_STEP_PATH void draw(Task& task, bool scalar, Tracer& tracer) noexcept {
-  kernels::Sequence& sequence = task.sequence;
+TOMBOLA_STEP_PATH void draw(Task& task, Executor& executor) noexcept {
+  Sequence& sequence = task.sequence;
   if (!sequence.planned()) {
-    const Span span(tracer, {"late plan", "slot", task.slot});
+    const Span span(executor.tracer(), label_of("late plan", task));
     plan(sequence);
     task.times.planned_ns = now_ns();
   }
-  if (!sequence.live()) {
-    task.events.push_back(sequence.refusal());
-    return;
-  }
-  Status status = guarded([&] {
-    draw_on_cpu(task, scalar);
-    return Status{};
-  });
+  if (!sequence.live()) return task.events.push_back(sequence.refusal());
+  Status status = attempt([&] { draw_on_cpu(task, executor.scalar()); });
   if (!status.ok()) return fail_row(task, std::move(status));
   plan_if_trivial(sequence);
 }
 
-Task& beam_of(Task& first, std::size_t beam) {
-  return beam == 0 ? first : *first.siblings[beam - 1];
+/// Takes a whole search through a step: draws each live beam, chooses, forks and commits.
+[[gnu::noinline]] void draw_beams(Task& first, Executor& executor) noexcept {
+  std::array<kernels::SequenceRow*, limits::max_beam_width> rows{};
+  const std::span beams = std::span(rows).first(first.siblings.size() + 1);
+  for (std::size_t index = 0; index < beams.size(); ++index) {
+    if (first.cancelled) return;
+    Task& beam = index == 0 ? first : *first.siblings[index - 1];
+    beams[index] = &beam;
+    // A beam that has its event already was drawn on a device.
+    if (first.search->live(index) && beam.events.empty()) draw(beam, executor);
+    if (index > 0) beam.times = {};
+  }
+  choose_beams(*first.search, beams);
+  if (first.events.front().finish != Finish::none) return;
+  for (kernels::SequenceRow* beam : beams) plan_if_trivial(beam->sequence);
 }
 
-/// A row that has its event already was drawn on a device.
-[[gnu::noinline]] void step_beams(Task& first, bool scalar, Tracer& tracer) noexcept {
-  const std::size_t width = first.siblings.size() + 1;
-  for (std::size_t beam = 0; beam < width; ++beam) {
-    Task& task = beam_of(first, beam);
-    if (first.search->live(beam) && task.events.empty()) draw(task, scalar, tracer);
-    if (beam > 0) task.times = {};
+[[gnu::noinline]] void score(const ScoreRows& rows, bool scalar) noexcept {
+  std::size_t row = rows.first;
+  for (Event& event : rows.events) {
+    Status status = attempt([&] { event = score_on_cpu(*rows.input, row, scalar); });
+    if (!status.ok()) event = {.finish = Finish::error, .status = std::move(status)};
+    ++row;
   }
-  choose_beams(*first.search, first.beams);
-  if (first.events.front().finish != Finish::none) return;
-  for (std::size_t beam = 0; beam < width; ++beam) plan_if_trivial(beam_of(first, beam).sequence);
+}
+
+[[gnu::noinline]] void dispose(Task& task) noexcept {
+  task.sequence = {};
+  task.request.reset();
 }
 
 }  // namespace
 
-TOMBOLA_STEP_PATH void run_task(Task& task, bool scalar, Tracer& tracer) noexcept {
-  static constexpr std::array names = {"none", "admission", "plan", "draw", "disposal"};
-  const Span span(tracer, {names[static_cast<std::size_t>(task.chore)], "slot", task.slot});
+TOMBOLA_STEP_PATH void run_task(Task& task, Executor& executor) noexcept {
+  static constexpr std::array names = {"admission", "plan", "draw", "score", "disposal"};
+  const Span span(executor.tracer(), label_of(names[static_cast<std::size_t>(task.kind)], task));
   task.times.begun_ns = now_ns();
-  switch (task.chore) {
-    case TaskKind::none: break;
+  switch (task.kind) {
     case TaskKind::admit: admit(task); break;
     case TaskKind::plan: plan(task.sequence); break;
-    case TaskKind::draw: (task.search ? step_beams : draw)(task, scalar, tracer); break;
+    case TaskKind::draw: (task.search != nullptr ? draw_beams : draw)(task, executor); break;
+    case TaskKind::score: score(task.score, executor.scalar()); break;
     case TaskKind::dispose: dispose(task); break;
   }
   task.times.ended_ns = now_ns();

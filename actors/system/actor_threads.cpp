@@ -11,7 +11,8 @@
 #include <thread>
 #include <vector>
 
-#include "actors/messages.hpp"
+#include "actors/system/caf_types.hpp"
+#include "protocol/per_thread.hpp"
 
 namespace tombola::actors {
 namespace {
@@ -48,6 +49,7 @@ thread_local bool is_actor_thread = false;
 bool on_actor_thread() noexcept { return is_actor_thread; }
 
 void begin_pool_thread(const char* name) noexcept {
+  prepare_thread_storage();
   is_actor_thread = true;
   pthread_setname_np(pthread_self(), name);
 }
@@ -66,7 +68,7 @@ GentleWaking::~GentleWaking() {
   if (changed_) set_policy(0, SCHED_OTHER);
 }
 
-ActorThreads::ActorThreads(const ThreadOptions& options) : options_(options) {
+ActorThreads::ActorThreads(const ThreadOptions& options) {
   static std::once_flag registered;
   std::call_once(registered, register_messages);
 
@@ -74,7 +76,7 @@ ActorThreads::ActorThreads(const ThreadOptions& options) : options_(options) {
 
   // `parse` is never called, so CAF reads neither a file nor the command line.
   config_ = std::make_unique<caf::actor_system_config>();
-  set_scheduler(*config_, static_cast<std::size_t>(options.count), options.sharing);
+  set_scheduler(*config_, static_cast<std::size_t>(options.count));
   thread_ids_.reserve(static_cast<std::size_t>(options.count) + 2 * std::size_t{of_cafs_own});
   config_->add_thread_hook<ThreadStartHook>([this, options] {
     begin_pool_thread(options.name);
@@ -100,11 +102,7 @@ ActorThreads::~ActorThreads() {
 
 ActorThreads::Access::~Access() { unpin_logger(); }
 
-ThreadOptions ActorThreads::effective_options() {
-  ThreadOptions effective = options_;
-  effective.count = static_cast<std::int32_t>(scheduler_threads(*system_));
-  effective.sharing = scheduler_shares(*system_);
-  return effective;
-}
+std::size_t ActorThreads::thread_count() { return scheduler_threads(*system_); }
+bool ActorThreads::shares_work() { return scheduler_shares(*system_); }
 
 }  // namespace tombola::actors

@@ -20,13 +20,12 @@ struct ThreadOptions {
   const char* name = "tombola";  ///< A literal of at most 15 characters.
   std::int32_t count = 1;
   bool background = false;  ///< The threads give way to the host's.
-  /// CAF's other policy, work stealing, polls while idle and wakes no thread for a message between
-  /// actors. It is kept for measuring.
-  bool sharing = true;
 };
 
 /// Whether this thread belongs to any `ActorThreads`, or has called `begin_pool_thread`.
 bool on_actor_thread() noexcept;
+
+/// Names this thread, and gives it the storage that it would otherwise allocate at first use.
 void begin_pool_thread(const char* name) noexcept;
 
 /// Lowers a thread's priority for good. A sandbox may refuse, and it then competes as an equal.
@@ -70,10 +69,10 @@ class ActorThreads {
 
   /// What the scheduler is really running with. CAF does not refuse a setting that it does not
   /// know.
-  ThreadOptions effective_options();
+  std::size_t thread_count();
+  bool shares_work();
 
  private:
-  ThreadOptions options_;
   std::mutex thread_ids_mutex_;
   std::vector<pid_t> thread_ids_;
   std::unique_ptr<caf::actor_system_config> config_;

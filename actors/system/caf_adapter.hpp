@@ -27,7 +27,7 @@
 #include <caf/scheduler/coordinator.hpp>
 #endif
 
-// Messages never leave the process, so they need no serialisation. See messages.hpp for the use.
+// Messages never leave the process, so they need no serialisation. See caf_types.hpp for the use.
 #if CAF_MAJOR_VERSION >= 1
 // Far above the ids that a host with CAF types of its own would start from.
 #define TOMBOLA_BEGIN_MESSAGES CAF_BEGIN_TYPE_ID_BLOCK(tombola, caf::first_custom_type_id + 9000)
@@ -49,8 +49,17 @@ namespace tombola::actors {
 
 inline void register_messages();
 
-/// How often to try again where a failed allocation would cost an actor.
-inline constexpr std::chrono::milliseconds memory_retry_interval{1};
+/// Tries again and again, where giving up after a failed allocation would lose an actor for good.
+template <class Function>
+void until_there_is_memory(Function function) {
+  for (;;) {
+    try {
+      return function();
+    } catch (const std::bad_alloc&) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+  }
+}
 
 /// Calls a function on each thread that an actor system starts.
 class ThreadStartHook final : public caf::thread_hook {
@@ -69,6 +78,8 @@ class ThreadStartHook final : public caf::thread_hook {
   std::function<void()> on_start_;
 };
 
+// The scheduler is the one that shares work. The other, work stealing, polls while it is idle, and
+// wakes no thread for a message between actors.
 #if CAF_MAJOR_VERSION >= 1
 
 inline void unpin_logger() {}
@@ -82,9 +93,9 @@ void tell(const Actor& actor, Message&& message) {
   caf::anon_mail(std::forward<Message>(message)).send(actor);
 }
 
-inline void set_scheduler(caf::actor_system_config& config, std::size_t threads, bool sharing) {
+inline void set_scheduler(caf::actor_system_config& config, std::size_t threads) {
   config.set("caf.scheduler.max-threads", threads);
-  config.set("caf.scheduler.policy", sharing ? "sharing" : "stealing");
+  config.set("caf.scheduler.policy", "sharing");
 }
 
 // This version keeps its scheduler to itself, so the settings that it read must stand in.
@@ -112,13 +123,7 @@ class PersistentScheduler final : public caf::execution_unit {
   using caf::execution_unit::execution_unit;
 
   void exec_later(caf::resumable* actor) override {
-    for (;;) {
-      try {
-        return system().scheduler().enqueue(actor);
-      } catch (const std::bad_alloc&) {
-        std::this_thread::sleep_for(memory_retry_interval);
-      }
-    }
+    until_there_is_memory([&] { system().scheduler().enqueue(actor); });
   }
 };
 
@@ -130,9 +135,9 @@ void tell(const Actor& actor, Message&& message) {
   actor->eq_impl(caf::make_message_id(), nullptr, &scheduler, std::forward<Message>(message));
 }
 
-inline void set_scheduler(caf::actor_system_config& config, std::size_t threads, bool sharing) {
+inline void set_scheduler(caf::actor_system_config& config, std::size_t threads) {
   config.set("scheduler.max-threads", threads);
-  config.set("scheduler.policy", sharing ? caf::atom("sharing") : caf::atom("stealing"));
+  config.set("scheduler.policy", caf::atom("sharing"));
   // A CAF built with logging would otherwise leave a file in the host's directory.
   config.set("logger.file-verbosity", caf::atom("quiet"));
   config.set("logger.console-verbosity", caf::atom("quiet"));

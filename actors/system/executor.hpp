@@ -1,54 +1,81 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string_view>
 
+#include "actors/messages.hpp"
 #include "actors/system/observer.hpp"
 #include "tombola/log_level.hpp"
 
 namespace tombola::actors {
 
-/// Work that any number of threads may visit at once. A visit ends when nothing is left to take.
-class Job {
+/// Where to send the messages for a pool of actors or threads. Safe on any thread.
+template <class Message>
+class Address {
  public:
-  virtual ~Job() = default;
+  virtual ~Address() = default;
 
-  /// A preprocessor's visit.
-  virtual void prepare() noexcept = 0;
+  /// The message will be handled once. If this throws, it will not be.
+  virtual void send(Message message) = 0;
 
-  /// A sampler's visit.
-  virtual void sample() noexcept = 0;
+  /// Whether a `Draw` is waiting because every member of the pool is busy.
+  virtual bool draws_are_waiting() const { return false; }
 
-  /// A visit that may call a host's processor, and so take any time. It takes one piece of work.
-  virtual void process() noexcept {}
+  /// Returns once every message has been handled, those that the handlers send included.
+  virtual void drain() {}
 };
 
-/// How a step loop reaches the actors. Safe to use from any thread.
+struct ExecutorOptions {
+  std::int32_t workers = 1;  ///< Sampler threads. With 0 there are no actors, and nothing is sent.
+  bool scalar = false;       ///< Use the plain twins of the vector kernels.
+  std::function<void(LogLevel, std::string_view)> log;  ///< Called from any thread.
+  std::size_t trace_spans = 0;
+};
+
+/// The actors of a runtime, with its stats, trace and log. Safe on any thread.
 class Executor {
  public:
-  explicit Executor(std::size_t trace_spans = 0) : observer_(trace_spans) {}
-  virtual ~Executor() = default;
+  struct Pools {
+    std::unique_ptr<Address<PreprocessorMessage>> preprocessors;
+    std::unique_ptr<Address<SamplerMessage>> samplers;
+    std::unique_ptr<Address<Process>> processors;
+  };
 
-  /// These outlive every visit.
+  /// `spawn` starts the pools, unless there are no workers. Tests give pools of their own.
+  Executor(ExecutorOptions options, const std::function<Pools(Executor&)>& spawn);
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
+
+  /// Waits for every message to be handled, so it may not run on a thread of the pools.
+  ~Executor();
+
+  std::int32_t workers() const { return options_.workers; }
+  bool scalar() const { return options_.scalar; }
   Observer& observer() { return observer_; }
   Tracer& tracer() { return observer_.tracer(); }
 
-  /// Threads that run samplers. With 0, a visit is over when the call that asks for it returns.
-  virtual std::int32_t workers() const = 0;
+  /// These return false if there is no memory for the message, or no thread to take it.
+  bool send(Admit message) noexcept;
+  bool send(Dispose message) noexcept;
+  bool send(Plan message) noexcept;
+  bool send(Draw message) noexcept;
+  bool send(Process message) noexcept;
 
-  /// Whether to use the plain twins of the vector kernels.
-  virtual bool scalar() const = 0;
+  bool draws_are_waiting() const { return pools_.samplers->draws_are_waiting(); }
 
-  /// These promise the visits at some time, in any order. If they throw, none will be made.
-  virtual void send_preprocessor(const std::shared_ptr<Job>& job) = 0;
-  virtual void send_samplers(const std::shared_ptr<Job>& job, std::int32_t visits) = 0;
-  virtual void send_processor(const std::shared_ptr<Job>& job) = 0;
-
-  virtual void log(LogLevel /*level*/, std::string_view /*message*/) noexcept {}
+  void log(LogLevel level, std::string_view message) const noexcept {
+    if (options_.log) options_.log(level, message);
+  }
 
  private:
+  ExecutorOptions options_;
   Observer observer_;
+  Pools pools_;
 };
+
+/// An executor with the real actors.
+std::shared_ptr<Executor> make_executor(ExecutorOptions options);
 
 }  // namespace tombola::actors

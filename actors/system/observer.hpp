@@ -58,7 +58,7 @@ class Durations {
 };
 
 /// One loop's share of `Stats`, written only on the loop's thread. What an actor measures comes
-/// home in the task, so the actors share no counter.
+/// back with the task, so the actors share no counter.
 class LoopMeter {
  public:
   /// The observer must outlive it.

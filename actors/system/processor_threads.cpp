@@ -5,20 +5,30 @@
 
 #include <algorithm>
 
+#include "actors/step/batch.hpp"
 #include "actors/system/actor_threads.hpp"
 #include "actors/system/callback_scope.hpp"
 
 namespace tombola::actors {
 namespace {
 
-/// It halves with each visit that loses its place in a row, so any number of stalled processors
+/// It halves with each task that loses its place in a row, so any number of stalled processors
 /// hold up another for twice this, and the time to start their threads.
 constexpr std::chrono::milliseconds full_patience{1};
 
 }  // namespace
 
-ProcessorThreads::ProcessorThreads(std::int32_t places, Tracer& tracer)
-    : places_(static_cast<std::size_t>(places)), tracer_(tracer), patience_(full_patience) {
+void on_process(const Process& message, Executor& executor) noexcept {
+  const Span span(executor.tracer(), {"Process"}, message.flow);
+  TaskBatch& batch = *message.batch;
+  batch.note_read();
+  if (Task* sequence = batch.claim_next()) run_and_reply(*sequence, batch.reply_to(), executor);
+}
+
+ProcessorThreads::ProcessorThreads(Executor& executor)
+    : places_(static_cast<std::size_t>(executor.workers())),
+      executor_(executor),
+      patience_(full_patience) {
   placed_.reserve(places_);
 }
 
@@ -36,12 +46,11 @@ ProcessorThreads::~ProcessorThreads() {
   }
 }
 
-void ProcessorThreads::send(const std::shared_ptr<Job>& job) {
-  Span span(tracer_, {"send"});
+void ProcessorThreads::send(Process message) {
   Lock lock(mutex_);
   if (workers_.empty()) start_worker();
-  visits_.push_back({job, span.send()});
-  const bool is_first = visits_.size() == 1;
+  waiting_.push_back(std::move(message));
+  const bool is_first = waiting_.size() == 1;
   lock.unlock();
   if (is_first) changed_.notify_one();  // That worker wakes the next.
 }
@@ -65,15 +74,14 @@ void ProcessorThreads::work(Worker& self) noexcept {
   enter_track({Track::Kind::processor, self.id});
   while (await_turn(lock)) {
     --idle_;
-    self.visit_begun = Clock::now();
+    self.task_begun = Clock::now();
     placed_.push_back(&self);
     {
-      const Visit visit = std::move(visits_.front());
-      visits_.pop_front();
+      const Process message = std::move(waiting_.front());
+      waiting_.pop_front();
       call_relief();
       lock.unlock();
-      const Span span(tracer_, {"visit"}, visit.flow);
-      visit.job->process();
+      on_process(message, executor_);
     }
     lock.lock();
     if (std::erase(placed_, &self) > 0) {
@@ -89,15 +97,15 @@ void ProcessorThreads::work(Worker& self) noexcept {
 /// False if it is time to stop.
 bool ProcessorThreads::await_turn(Lock& lock) {
   for (;;) {
-    if (visits_.empty() && stopping_) {
+    if (waiting_.empty() && stopping_) {
       --idle_;
       changed_.notify_all();
       return false;
     }
-    if (!visits_.empty() && placed_.size() < places_) return true;
-    if (visits_.empty() || watched_) {
+    if (!waiting_.empty() && placed_.size() < places_) return true;
+    if (waiting_.empty() || watched_) {
       changed_.wait(lock);
-    } else if (const auto due = placed_.front()->visit_begun + patience_; Clock::now() < due) {
+    } else if (const auto due = placed_.front()->task_begun + patience_; Clock::now() < due) {
       watched_ = true;
       changed_.wait_until(lock, due);
       watched_ = false;
@@ -109,16 +117,16 @@ bool ProcessorThreads::await_turn(Lock& lock) {
   }
 }
 
-/// Sees to it that a worker is there for the next visit, in case this one never ends.
+/// Sees to it that a worker is there for the next task, in case this one never ends.
 void ProcessorThreads::call_relief() noexcept {
   if (idle_ > 0) {
-    if (!visits_.empty() && (placed_.size() < places_ || !watched_)) changed_.notify_one();
+    if (!waiting_.empty() && (placed_.size() < places_ || !watched_)) changed_.notify_one();
     return;
   }
   try {
     start_worker();
   } catch (const std::exception&) {
-    return;  // The next visit waits for a worker that there is.
+    return;  // The next task waits for a worker that there is.
   }
 }
 

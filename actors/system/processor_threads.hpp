@@ -15,22 +15,21 @@
 
 namespace tombola::actors {
 
-/// Runs the visits that call the host's processors, on threads that start when first needed.
+/// Runs the tasks that call the host's processors, on threads that start when first needed.
 ///
-/// `places` visits run at once. One that keeps others waiting for long loses its place: its thread
-/// goes on at a lower priority, and a new one takes over. These are plain threads, since an actor
-/// system cannot grow.
-class ProcessorThreads {
+/// As many tasks run at once as there are workers. One that keeps others waiting for long loses its
+/// place: its thread goes on at a lower priority, and a new one takes over. These are plain
+/// threads, since an actor system cannot grow.
+class ProcessorThreads final : public Address<Process> {
  public:
-  ProcessorThreads(std::int32_t places, Tracer& tracer);
+  explicit ProcessorThreads(Executor& executor);
   ProcessorThreads(const ProcessorThreads&) = delete;
   ProcessorThreads& operator=(const ProcessorThreads&) = delete;
 
-  /// Waits for every visit.
-  ~ProcessorThreads();
+  /// Waits for every task.
+  ~ProcessorThreads() override;
 
-  /// Promises one call of `Job::process`, or throws.
-  void send(const std::shared_ptr<Job>& job);
+  void send(Process message) override;
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -39,13 +38,8 @@ class ProcessorThreads {
   struct Worker {
     std::thread thread;
     pid_t id = 0;
-    Clock::time_point visit_begun;
+    Clock::time_point task_begun;
     bool done = false;
-  };
-
-  struct Visit {
-    std::shared_ptr<Job> job;
-    FlowId flow = FlowId::none;
   };
 
   void start_worker();
@@ -54,16 +48,19 @@ class ProcessorThreads {
   void call_relief() noexcept;
 
   std::size_t places_;
-  Tracer& tracer_;
+  Executor& executor_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<Visit> visits_;
+  std::deque<Process> waiting_;
   std::list<Worker> workers_;
-  std::vector<Worker*> placed_;  ///< In the order in which their visits began.
+  std::vector<Worker*> placed_;  ///< In the order in which their tasks began.
   std::int32_t idle_ = 0;
   Clock::duration patience_;
-  bool watched_ = false;  ///< An idle worker is timing the oldest visit.
+  bool watched_ = false;  ///< An idle worker is timing the oldest task.
   bool stopping_ = false;
 };
+
+/// The handler of `Process`.
+void on_process(const Process& message, Executor& executor) noexcept;
 
 }  // namespace tombola::actors

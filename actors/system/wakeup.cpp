@@ -6,6 +6,7 @@
 
 #include <cerrno>
 #include <system_error>
+#include <thread>
 
 namespace tombola::actors {
 namespace {
@@ -24,7 +25,22 @@ Wakeup::Wakeup() : descriptor_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
 Wakeup::~Wakeup() { close(descriptor_); }
 
 void Wakeup::raise() noexcept {
-  if (!raised_.exchange(true) && (asleep_.load() || watched_.load())) eventfd_write(descriptor_, 1);
+  if (raised_.exchange(true)) return;
+  if (asleep_.load() || watched_.load()) eventfd_write(descriptor_, 1);
+  if (!armed_.load()) return;
+  ++in_listener_;
+  if (armed_.exchange(false)) listener_();
+  --in_listener_;
+}
+
+bool Wakeup::arm() noexcept {
+  armed_.store(true);
+  // If a raise has come meanwhile, whichever side disarms the flag sees to it that the waiter runs.
+  return !raised_.load() || !armed_.exchange(false);
+}
+
+void Wakeup::await_listener() const noexcept {
+  while (in_listener_.load() > 0) std::this_thread::yield();
 }
 
 void Wakeup::lower() noexcept {

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <functional>
 
 namespace tombola::actors {
 
@@ -28,11 +29,22 @@ class Wakeup {
   int descriptor() noexcept;
   bool watched() const noexcept { return watched_.load(); }
 
+  /// For a waiter that is an actor, and so may not sleep. After `arm` has returned true, the next
+  /// `raise` calls the listener, once. False means that the flag is raised already.
+  void set_listener(std::function<void()> listener) { listener_ = std::move(listener); }
+  bool arm() noexcept;
+
+  /// Returns once no thread is in the listener. The flag is not armed, and will not be again.
+  void await_listener() const noexcept;
+
  private:
   int descriptor_;
   std::atomic<bool> raised_ = false;
   std::atomic<bool> asleep_ = false;
   std::atomic<bool> watched_ = false;
+  std::atomic<bool> armed_ = false;
+  std::atomic<int> in_listener_ = 0;
+  std::function<void()> listener_;
 };
 
 }  // namespace tombola::actors

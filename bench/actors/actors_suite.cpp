@@ -4,9 +4,8 @@ namespace tombola::bench {
 namespace {
 
 void run_actors(Run& run) {
-  for (const Suite cells :
-       {batch_one_cells, scaling_cells, overlap_cell, isolation_cell, admission_cells, idle_cell,
-        memory_cells, half_batch_cells, policy_cells}) {
+  for (const Suite cells : {batch_one_cells, scaling_cells, overlap_cell, isolation_cell,
+                            admission_cells, idle_cell, memory_cells, half_batch_cells}) {
     cells(run);
   }
 }

@@ -11,7 +11,6 @@ namespace tombola::bench {
 // In the host's loop.
 void batch_one_cells(Run& run);
 void scaling_cells(Run& run);
-void policy_cells(Run& run);
 
 // In our loop.
 void overlap_cell(Run& run);

@@ -5,8 +5,6 @@
 #include <string>
 #include <thread>
 
-#include "actors/step/step_loop.hpp"
-#include "actors/system/actor_pool.hpp"
 #include "bench/actors/cases.hpp"
 #include "bench/timing.hpp"
 #include "kernels/cpu/cpu_draw.hpp"
@@ -111,28 +109,6 @@ void scaling_cell(Cell& cell, std::string_view case_name, bool quick) {
   }
 }
 
-Stepper under_policy(bool sharing, std::int32_t batch) {
-  const auto executor =
-      actors::make_executor({.workers = threads_for_scaling() - 1, .sharing = sharing});
-  const std::shared_ptr<actors::StepLoop> loop =
-      value_of(actors::StepLoop::create(executor, {{.size = standard_vocabulary}, batch}));
-  return Stepper::through(loop, "top_p", batch);
-}
-
-/// The policies cannot take turns, since stealing workers poll while the others would be timed.
-void policy_cell(Cell& cell) {
-  std::vector<Token> shared_tokens;
-  for (const bool sharing : {true, false}) {
-    Stepper stepper = under_policy(sharing, cell.key.batch);
-    (sharing ? cell.ours_us : cell.peer_us) =
-        interleaved_medians({after(milliseconds(5), stepper)}, {.warm_up = 2, .timed = 40})[0];
-    if (sharing) shared_tokens = stepper.tokens();
-    require(stepper.tokens() == shared_tokens, "the tokens differ");
-  }
-  cell.peer = "CAF's work stealing";
-  cell.note = "top_p on " + std::to_string(threads_for_scaling()) + " threads, after a 5 ms pause";
-}
-
 }  // namespace
 
 void batch_one_cells(Run& run) {
@@ -163,22 +139,6 @@ void scaling_cells(Run& run) {
     Stepper ours = on_threads(threads_for_scaling(), "top_p", cell.key.batch);
     compare_with_llama_pool(cell, ours, threads_for_scaling());
     cell.note = std::to_string(threads_for_scaling()) + " threads each";
-  });
-}
-
-void policy_cells(Run& run) {
-  if (run.quick()) return;
-  for (const std::int32_t batch : {8, 64, 256}) {
-    run.cell({.case_name = "policy", .batch = batch}, policy_cell);
-  }
-  run.cell({.case_name = "policy_idle", .batch = 64}, [](Cell& cell) {
-    for (const bool sharing : {true, false}) {
-      Stepper stepper = under_policy(sharing, cell.key.batch);
-      stepper.step();
-      (sharing ? cell.ours_us : cell.peer_us) = idle_percent(milliseconds(500));
-    }
-    cell.peer = "CAF's work stealing";
-    cell.unit = "% of a core";
   });
 }
 

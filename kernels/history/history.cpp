@@ -27,11 +27,11 @@ EditRule rule_of(const Params& params) {
 }  // namespace
 
 History::History(std::shared_ptr<const Lexicon> lexicon, std::shared_ptr<const Params> params,
-                 std::vector<Token> prompt, std::span<const Token> output, WorkMeter* meter)
+                 Tokens prompt, std::span<const Token> output, WorkMeter* meter)
     : lexicon_(std::move(lexicon)),
       params_(std::move(params)),
       stops_(std::make_shared<const Stops>(lexicon_->vocabulary(), *params_)),
-      tokens_(std::move(prompt), lexicon_->vocabulary().size),
+      tokens_(std::move(prompt)),
       text_(params_->host_decides_end ? std::span<const std::string>() : params_->stop,
             params_->include_stop_str_in_output, rules_of(*params_).first_stop_string_to_end),
       edits_{EditTable(lexicon_->vocabulary().size), {}},

@@ -32,8 +32,12 @@ class History {
   /// Reads the prompt and plans the first pick, which is the slow part of admission. The
   /// parameters and the tokens have been validated. If `output` already ends the sequence,
   /// `finish` says so.
+  History(const std::shared_ptr<const Lexicon>& lexicon, std::shared_ptr<const Params> params,
+          std::vector<Token> prompt, std::span<const Token> output, WorkMeter* meter = nullptr)
+      : History(lexicon, std::move(params), Tokens(std::move(prompt), lexicon->vocabulary().size),
+                output, meter) {}
   History(std::shared_ptr<const Lexicon> lexicon, std::shared_ptr<const Params> params,
-          std::vector<Token> prompt, std::span<const Token> output, WorkMeter* meter = nullptr);
+          Tokens prompt, std::span<const Token> output, WorkMeter* meter);
 
   std::span<const Token> prompt() const { return tokens_.prompt(); }
   std::span<const Token> output() const { return tokens_.output(); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <span>
 #include <string>
@@ -26,6 +27,17 @@ class Tokens {
     prompt.shrink_to_fit();
     owner_ = std::make_shared<const std::vector<Token>>(std::move(prompt));
     prompt_ = *owner_;
+  }
+
+  /// Takes the first `size` of tokens that the caller goes on reading. They are copied only if
+  /// there are placeholders among them to number.
+  Tokens(std::shared_ptr<const std::vector<Token>> shared, std::size_t size,
+         std::int32_t vocabulary_size)
+      : owner_(std::move(shared)), prompt_(owner_->data(), size) {
+    const auto is_known = [&](Token token) { return token >= 0 && token < vocabulary_size; };
+    if (!std::ranges::all_of(prompt_, is_known)) {
+      *this = Tokens({prompt_.begin(), prompt_.end()}, vocabulary_size);
+    }
   }
 
   std::span<const Token> prompt() const { return prompt_; }

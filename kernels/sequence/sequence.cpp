@@ -38,7 +38,8 @@ void find_forced_picks(const History& history, std::span<const Token> draft,
 }  // namespace
 
 Sequence::Sequence(std::shared_ptr<const Lexicon> lexicon, Request request, std::uint64_t seed,
-                   const Progress& progress, const std::atomic<bool>* cancelled)
+                   const Progress& progress, const std::atomic<bool>* cancelled,
+                   std::shared_ptr<const std::vector<Token>> shared_tokens)
     : params_(std::make_shared<const Params>(std::move(request.params))),
       program_(program_for(*params_, lexicon->vocabulary())),
       fixed_bytes_(tombola::state_bytes(*params_, 0, program_.vocabulary_size)),
@@ -55,7 +56,11 @@ Sequence::Sequence(std::shared_ptr<const Lexicon> lexicon, Request request, std:
   if (progress.drawn) drawn_ = {progress.drawn->token, progress.drawn->steering};
   if (request.processor)
     constraint_.emplace(std::move(request.processor), program_.vocabulary_size);
-  history_.emplace(std::move(lexicon), params_, std::move(request.prompt), request.output, &work);
+  const std::size_t shared_size = shared_tokens ? shared_tokens->size() - request.output.size() : 0;
+  Tokens prompt = shared_tokens
+                      ? Tokens(std::move(shared_tokens), shared_size, program_.vocabulary_size)
+                      : Tokens(std::move(request.prompt), program_.vocabulary_size);
+  history_.emplace(std::move(lexicon), params_, std::move(prompt), request.output, &work);
   longest_history_ = history_->size();
   work.check();
   plan();

@@ -22,9 +22,11 @@ class Sequence {
   Sequence() = default;
 
   /// Reads the prompt and plans the first pick. The request has been validated. If another thread
-  /// sets `cancelled` meanwhile, it throws a `Failure` with `Code::cancelled`.
+  /// sets `cancelled` meanwhile, it throws a `Failure` with `Code::cancelled`. `shared_tokens`,
+  /// if given, holds the prompt in place of the request, followed by the output.
   Sequence(std::shared_ptr<const Lexicon> lexicon, Request request, std::uint64_t seed,
-           const Progress& progress, const std::atomic<bool>* cancelled = nullptr);
+           const Progress& progress, const std::atomic<bool>* cancelled = nullptr,
+           std::shared_ptr<const std::vector<Token>> shared_tokens = nullptr);
 
   Sequence(Sequence&&) = default;
   Sequence& operator=(Sequence&&) = default;

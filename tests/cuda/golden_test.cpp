@@ -1,4 +1,4 @@
-#include "actors/system/actor_pool.hpp"
+#include "actors/system/executor.hpp"
 #include "tests/cuda/gpu.hpp"
 #include "tests/golden/decode.hpp"
 #include "tests/runtime/toy.hpp"

@@ -195,13 +195,13 @@ TEST_CASE("cancelled long prompts do not pile up for preprocessors that never co
   std::vector<Event> events;
   must(generator.submit({.prompt = {1}}));
   generator.receive(events, {});
-  for (int i = 0; i < 200; ++i) {
+  for (int i = 0; i < 600; ++i) {
     must(generator.cancel(must(generator.submit(endless_request(1, 10'000))).sequence));
     generator.receive(events, {});
     REQUIRE(events.at(0).status.code == Code::cancelled);
   }
   CHECK(executor->waiting() > 8);
-  CHECK(executor->waiting() < 50);
+  CHECK(executor->waiting() < 256 + 50);  // Closed sequences are bounded by `max_sequences`.
 }
 
 TEST_CASE("sequences take turns when the reader leaves room for one token") {

@@ -5,8 +5,8 @@
 #include <random>
 #include <thread>
 
-#include "actors/batching/forward_loop.hpp"
-#include "actors/system/actor_pool.hpp"
+#include "actors/forward.hpp"
+#include "actors/system/executor.hpp"
 #include "kernels/sequence/admission.hpp"
 #include "tests/generator/support.hpp"
 #include "tests/runtime/fake_device.hpp"
@@ -54,7 +54,7 @@ class Rig final : public actors::EventSink {
         executor,
         {.vocabulary = model.inner->vocabulary(), .cuda_device = 0, .make_device = make_device});
     loop.emplace(*executor, value_of(std::move(steps)), model, *this,
-                 actors::ForwardOptions{limits, limits::max_history, /*device=*/true});
+                 actors::ForwardOptions{limits, /*device=*/true});
   }
 
   std::int64_t room() const override { return 1000; }
@@ -68,7 +68,13 @@ class Rig final : public actors::EventSink {
   SequenceId submit(const Request& request) {
     const Admission admission =
         value_of(kernels::make_admission(request, loop->steps().vocabulary()));
-    loop->admit({request, admission});
+    actors::Submission submission{
+        request, admission, value_of(loop->steps().reserve(request, admission.sequences.size())),
+        std::make_shared<std::vector<Token>>(request.prompt)};
+    submission.request.prompt.clear();
+    submission.request.params.max_tokens =
+        request.params.max_tokens.value_or(limits::max_history / 2);
+    loop->on_submit({std::make_shared<actors::Submission>(std::move(submission))});
     return admission.sequence;
   }
 
@@ -90,7 +96,7 @@ class Rig final : public actors::EventSink {
   AheadModel model;
   Outcomes outcomes;
   std::shared_ptr<actors::Executor> executor;
-  std::optional<actors::ForwardLoop> loop;
+  std::optional<actors::ForwardActor> loop;
 
  private:
   std::chrono::steady_clock::time_point deadline_ =
@@ -137,7 +143,7 @@ TEST_CASE("on a device, sequences join, stop and are cancelled at any moment") {
   while (sequences.size() < 60) {
     if (random() % 2 == 0) sequences.push_back(rig.submit(varied_request(sequences.size())));
     if (random() % 8 == 0 && sequences.size() > 8) {
-      rig.loop->cancel(sequences[sequences.size() - 1 - random() % 8]);
+      rig.loop->on_cancel({sequences[sequences.size() - 1 - random() % 8]});
     }
     rig.step(random() % 4 != 0);
   }
@@ -196,7 +202,7 @@ TEST_CASE("on a device, rows whose plans are late are left out, and drawn later 
   CHECK(rig.finish(rig.submit(other)).same_as(run_alone(short_request(9, 50))));
   for (int i = 0; i < 4; ++i) CHECK(std::ssize(rig.outcomes[stalled[i]].tokens) == i);
 
-  rig.loop->cancel(stalled[1]);
+  rig.loop->on_cancel({stalled[1]});
   go.set_value();
   CHECK(rig.finish(stalled[1]).status.code == Code::cancelled);
   for (const int i : {0, 2, 3})

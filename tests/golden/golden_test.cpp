@@ -4,7 +4,7 @@
 #include <iostream>
 #include <map>
 
-#include "actors/system/actor_pool.hpp"
+#include "actors/system/executor.hpp"
 #include "tests/golden/decode.hpp"
 #include "tests/runtime/fake_device.hpp"
 #include "tests/runtime/toy.hpp"

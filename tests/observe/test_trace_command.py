@@ -62,6 +62,16 @@ class TraceTest(unittest.TestCase):
         self.assertEqual(routes.count(("host", "forward")), 32)
         self.assertLessEqual({("forward", "processor"), ("forward", "sampler")}, set(routes))
 
+        # A Draw goes to a sampler, and that sampler's Tokens come back.
+        names = {(span["tid"], span["ts"]): span["name"] for span in spans}
+        messages = {
+            (*route, names[ends[arrow]["tid"], ends[arrow]["ts"]])
+            for route, arrow in zip(routes, starts, strict=True)
+        }
+        self.assertLessEqual(
+            {("forward", "sampler", "Draw"), ("sampler", "forward", "Tokens")}, messages
+        )
+
         subprocess.run([sys.executable, DRAW_TRACE, trace, svg], check=True)
         self.assertIn("forward 1", list(ElementTree.parse(svg).getroot().itertext()))
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <thread>
 
-#include "actors/system/actor_pool.hpp"
+#include "actors/step/batch.hpp"
 #include "tests/reliability/scenario/allocator.hpp"
 #include "tests/reliability/scenario/catalogue.hpp"
 #include "tests/reliability/scenario/verdict.hpp"
@@ -40,8 +40,8 @@ class RealWorld final : public World {
 
   bool simulated() const override { return false; }
   std::shared_ptr<actors::Executor> executor() override { return executor_; }
-  std::unique_ptr<actors::ForwardMailbox> spawn_forward(actors::ForwardLoop& loop) override {
-    return actors::spawn_forward_actor(loop);
+  std::unique_ptr<actors::ForwardMailbox> spawn_forward(actors::ForwardActor& actor) override {
+    return actors::spawn_forward_actor(actor);
   }
   std::unique_ptr<Thread> start(std::function<void()> function) override {
     return std::make_unique<RealThread>(std::move(function));
@@ -51,36 +51,51 @@ class RealWorld final : public World {
   std::shared_ptr<actors::Executor> executor_;
 };
 
-/// Its visits end only if all of them are under way at once.
-class Meeting final : public actors::Job {
+/// Being freed ends only if all of the meeting's members are being freed at once.
+class Attendee final : public Processor {
  public:
-  explicit Meeting(std::int32_t size) : size_(size) {}
-
-  void prepare() noexcept override { attend(); }
-  void sample() noexcept override { attend(); }
-
-  void await_all() const {
+  Attendee(std::atomic<std::int32_t>& arrived, std::int32_t size)
+      : arrived_(arrived), size_(size) {}
+  Attendee(const Attendee&) = delete;
+  Attendee& operator=(const Attendee&) = delete;
+  ~Attendee() override {
+    ++arrived_;
     require(comes_true([this] { return arrived_ == size_; }), "the pool keeps its size");
   }
 
- private:
-  void attend() {
-    ++arrived_;
-    await_all();
-  }
+  void accept(Token /*token*/) override {}
+  void fill_mask(std::span<std::int32_t> /*mask*/) override {}
 
+ private:
+  std::atomic<std::int32_t>& arrived_;
   std::int32_t size_;
-  std::atomic<std::int32_t> arrived_ = 0;
 };
+
+/// Sends that many messages, with tasks that end only if as many threads run them at once.
+template <class Message>
+void hold_meeting(actors::Executor& executor, std::int32_t size) {
+  std::atomic<std::int32_t> arrived = 0;
+  const auto inbox = std::make_shared<actors::Inbox>(executor.tracer());
+  inbox->make_room(size);
+  std::vector<actors::Task> tasks(size);
+  for (actors::Task& task : tasks) {
+    task.kind = actors::TaskKind::dispose;
+    task.request = std::make_unique<actors::NewRequest>();
+    task.request->request.processor = std::make_shared<Attendee>(arrived, size);
+    const auto batch = std::make_shared<actors::TaskBatch>(1, inbox);
+    batch->put(0, task);
+    batch->offer(1);
+    require(executor.send(Message{batch}), "a message can be sent");
+  }
+  for (std::int32_t replies = 0; replies < size; std::this_thread::yield()) {
+    if (inbox->take()) ++replies;
+  }
+}
 
 void check_pool(actors::Executor& executor) {
   if (executor.workers() == 0) return;
-  const auto samplers = std::make_shared<Meeting>(executor.workers());
-  executor.send_samplers(samplers, executor.workers());
-  samplers->await_all();
-  const auto preprocessors = std::make_shared<Meeting>(2);
-  for (int i = 0; i < 2; ++i) executor.send_preprocessor(preprocessors);
-  preprocessors->await_all();
+  hold_meeting<actors::Plan>(executor, executor.workers());
+  hold_meeting<actors::Dispose>(executor, 2);
 }
 
 void run_hosts(std::int32_t workers, std::int32_t allocation_odds, std::uint64_t scenarios) {

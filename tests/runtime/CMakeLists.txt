@@ -6,6 +6,7 @@ tombola_test(runtime
     actors_test.cpp
     beams_test.cpp
     device_test.cpp
+    isolation_test.cpp
     modes_test.cpp
     stalls_test.cpp
     steps_test.cpp

@@ -28,16 +28,9 @@ struct ManualLoop {
 };
 
 TEST_CASE("the scheduler runs with the settings that it was given") {
-#ifdef __SANITIZE_THREAD__
-  const bool sharing =
-      true;  // Stealing, which only a benchmark uses, has queues that it cannot see.
-#else
-  const bool sharing = GENERATE(true, false);
-#endif
-  const actors::ThreadOptions effective =
-      actors::ActorThreads({.count = 3, .sharing = sharing}).effective_options();
-  CHECK(effective.count == 3);
-  CHECK(effective.sharing == sharing);
+  actors::ActorThreads threads({.count = 3});
+  CHECK(threads.thread_count() == 3);
+  CHECK(threads.shares_work());
 }
 
 TEST_CASE("workers have named threads, and no workers means no threads") {
@@ -97,9 +90,8 @@ TEST_CASE("a small step sends no message, and a large one sends one") {
   CHECK(rig.executor->waiting() == 0);
 
   must(rig.loop->post({logits_of(toy.logits({})), rows}));
-  CHECK(rig.executor->sampler_messages == 1);
-  CHECK(rig.executor->waiting() == 4);
-  rig.executor->run_all();
+  CHECK(rig.executor->waiting() == 1);
+  CHECK(rig.executor->run_all() == 4);  // The first sampler passes it on to the others.
   std::vector<Event> events;
   rig.loop->receive(events);
   CHECK(events.size() == rows.size());
@@ -110,9 +102,10 @@ TEST_CASE("sample never waits for an actor that has not begun, and mailboxes sta
   const std::vector<Request> requests = mixed_requests(36, 8);
   const ManualLoop rig(toy.vocabulary());
   CHECK(decode(*rig.loop, toy, requests) == decode_alone(toy, requests));
-  const auto processors = std::ranges::count_if(
-      requests, [](const Request& each) { return each.processor != nullptr; });
-  CHECK(std::cmp_less_equal(rig.executor->waiting(), 12 + processors));
+  CHECK(rig.executor->waiting() <= 2 * requests.size());
+  // The messages that are still unread serve the next sequences too.
+  for (int round = 0; round < 3; ++round) decode(*rig.loop, toy, requests);
+  CHECK(rig.executor->waiting() <= 2 * requests.size());
 }
 
 TEST_CASE("a row that comes before its admission or its plan is parked, and holds up no other") {

@@ -230,12 +230,12 @@ TEST_CASE("a group's rows and its choice are one piece of work, which an actor t
       rows.push_back({id});
   }
   must(loop->post({logits_of(toy.logits({})), rows}));
-  CHECK(executor->waiting() == 2);  // The caller would take the third group.
+  CHECK(executor->waiting() == 1);
 
   // A group that is closed before any actor has begun it is not drawn at all.
   const bool closes = GENERATE(false, true);
   if (closes) must(loop->close(rows[0].sequence));
-  executor->run_all();
+  CHECK(executor->run_all() == 3);
   std::vector<Event> events;
   loop->receive(events);
   REQUIRE(events.size() == rows.size());

@@ -4,7 +4,7 @@
 #include <set>
 #include <stdexcept>
 
-#include "actors/system/actor_pool.hpp"
+#include "actors/system/executor.hpp"
 #include "tests/runtime/toy.hpp"
 #include "tombola/limits.hpp"
 

@@ -238,21 +238,4 @@ void Ascending::fill_mask(std::span<std::int32_t> mask) {
   for (Token token = 0; token <= accepted_.back(); ++token) mask[token / 32] &= ~(1 << token % 32);
 }
 
-void ManualExecutor::send_preprocessor(const std::shared_ptr<actors::Job>& job) {
-  visits_.emplace_back([job] { job->prepare(); });
-}
-
-void ManualExecutor::send_samplers(const std::shared_ptr<actors::Job>& job, std::int32_t visits) {
-  ++sampler_messages;
-  visits_.insert(visits_.end(), visits, [job] { job->sample(); });
-}
-
-void ManualExecutor::send_processor(const std::shared_ptr<actors::Job>& job) {
-  visits_.emplace_back([job] { job->process(); });
-}
-
-void ManualExecutor::run_all() {
-  for (; !visits_.empty(); visits_.pop_front()) visits_.front()();
-}
-
 }  // namespace tombola::testing

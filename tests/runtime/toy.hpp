@@ -2,7 +2,6 @@
 
 // A toy model, mixed requests, and a host that decodes them in many ways.
 
-#include <deque>
 #include <functional>
 #include <memory>
 #include <random>
@@ -10,6 +9,7 @@
 #include <vector>
 
 #include "actors/step/step_loop.hpp"
+#include "tests/runtime/manual_executor.hpp"
 #include "tombola/sampler.hpp"
 
 namespace tombola::testing {
@@ -117,24 +117,6 @@ class Ascending : public Processor {
  private:
   Token period_;
   Tokens accepted_;
-};
-
-/// Makes no visit until it is told to, on the test's own thread.
-class ManualExecutor final : public actors::Executor {
- public:
-  std::int32_t workers() const override { return 4; }
-  bool scalar() const override { return false; }
-  void send_preprocessor(const std::shared_ptr<actors::Job>& job) override;
-  void send_samplers(const std::shared_ptr<actors::Job>& job, std::int32_t visits) override;
-  void send_processor(const std::shared_ptr<actors::Job>& job) override;
-
-  std::size_t waiting() const { return visits_.size(); }
-  void run_all();
-
-  std::int32_t sampler_messages = 0;
-
- private:
-  std::deque<std::function<void()>> visits_;
 };
 
 }  // namespace tombola::testing

@@ -48,7 +48,7 @@ class GeneratorHost {
                random_.split()),
         generator_(std::make_unique<GeneratorCore>(
             setting_.executor, setting_.make_loop(options_.max_sequences, random_), model_,
-            options_, [&](actors::ForwardLoop& loop) { return world.spawn_forward(loop); })) {}
+            options_, [&](actors::ForwardActor& actor) { return world.spawn_forward(actor); })) {}
 
   void run() {
     for (std::int32_t rounds = 1 + random_.below(3); rounds > 0; --rounds) {

@@ -10,8 +10,7 @@ Setting::Setting(World& where, Random& random)
       executor(world.executor()),
       has_device(random.one_in(3)),
       long_prompts(random.one_in(10)),
-      // With a device, the descriptor starts a thread that a simulation would not control.
-      uses_descriptor_(random.one_in(3) && !(has_device && world.simulated())),
+      uses_descriptor_(random.one_in(3)),
       many_processors_(random.one_in(6)),
       device_log_{.fault_odds = random.pick({0, 0, 25})} {}
 
@@ -47,7 +46,8 @@ std::unique_ptr<actors::StepLoop> Setting::make_loop(std::int32_t max_sequences,
                                         .cuda_device = has_device ? std::optional(0) : std::nullopt,
                                         .max_device_rows = 8 * max_sequences,
                                         .processor_timeout = std::chrono::milliseconds(2),
-                                        .make_device = make_device}));
+                                        .make_device = make_device,
+                                        .may_watch_device = !world.simulated()}));
 }
 
 bool Setting::explains_refusal(const Order* order, const Status& status) const {

@@ -4,7 +4,7 @@
 #include <functional>
 #include <memory>
 
-#include "actors/batching/forward_actor.hpp"
+#include "actors/forward.hpp"
 
 namespace tombola::testing {
 
@@ -21,7 +21,7 @@ class World {
 
   virtual bool simulated() const = 0;
   virtual std::shared_ptr<actors::Executor> executor() = 0;
-  virtual std::unique_ptr<actors::ForwardMailbox> spawn_forward(actors::ForwardLoop& loop) = 0;
+  virtual std::unique_ptr<actors::ForwardMailbox> spawn_forward(actors::ForwardActor& actor) = 0;
   virtual std::unique_ptr<Thread> start(std::function<void()> function) = 0;
 
   std::chrono::nanoseconds longest_stall() const {

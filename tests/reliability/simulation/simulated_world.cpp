@@ -1,46 +1,56 @@
 #include "tests/reliability/simulation/simulated_world.hpp"
 
+#include <deque>
 #include <thread>
 #include <vector>
 
-#include "actors/batching/caller_mailbox.hpp"
-#include "actors/system/actor_pool.hpp"
 #include "tests/reliability/scenario/allocator.hpp"
 #include "tests/reliability/scenario/verdict.hpp"
+#include "tests/runtime/manual_executor.hpp"
 
 namespace tombola::testing {
 namespace {
 
-using actors::Job;
+/// A message for each sequence that the largest loop can hold, open or closed, however long the
+/// actors take.
+constexpr std::size_t longest_mailbox = 24 + (24 + 16) + 24;
 
-/// A visit for each slot of the largest loop, however long the actors take.
-constexpr std::size_t longest_mailbox = 64;
+/// Fails as the allocation of a real message can.
+void allocate_message() { operator delete(operator new(1)); }
 
-class Team {
+template <class Message>
+class Pool final : public actors::Address<Message> {
  public:
-  Team(Scheduler& scheduler, Random random, std::size_t max_threads, void (Job::*visit)())
-      : scheduler_(scheduler),
+  Pool(actors::Executor& executor, Scheduler& scheduler, Random random, std::size_t max_threads)
+      : executor_(executor),
+        scheduler_(scheduler),
         random_(random),
         max_threads_(max_threads),
-        visit_(visit),
         starving_odds_(random_.pick({0, 0, 20, 2})) {}
 
-  ~Team() {
-    scheduler_.wait([this] { return mail_.empty() && idle_ == threads_.size(); });
+  ~Pool() override {
+    Pool::drain();
     stopping_ = true;
     threads_.clear();
   }
 
-  void send(const std::shared_ptr<Job>& job, std::int32_t visits) {
-    operator delete(operator new(1));  // A real message takes memory, so sending it can fail.
+  void send(Message message) override {
+    allocate_message();
     const Running running(Running::test);
-    mail_.insert(mail_.end(), visits, job);
+    mail_.push_back(std::move(message));
     require(mail_.size() <= longest_mailbox, "mailboxes stay short");
     while (idle_ < mail_.size() && threads_.size() < max_threads_) {
       ++idle_;
       threads_.push_back(scheduler_.start([this] { work(); }));
     }
     scheduler_.tick();
+  }
+
+  /// Any answer must be harmless.
+  bool draws_are_waiting() const override { return mail_.size() % 2 == 1; }
+
+  void drain() override {
+    scheduler_.wait([this] { return mail_.empty() && idle_ == threads_.size(); });
   }
 
  private:
@@ -50,88 +60,110 @@ class Team {
       if (mail_.empty()) return;
       --idle_;
       std::swap(mail_[random_.below(mail_.size())], mail_.back());
-      std::shared_ptr<Job> job = std::move(mail_.back());
+      Message message = std::move(mail_.back());
       mail_.pop_back();
       const bool starved = random_.one_in(starving_odds_);
       std::this_thread::sleep_for(
           random_.up_to(std::chrono::microseconds(starved ? 900'000 : 150)));
-      in_library([&] { (*job.*visit_)(); });
-      job.reset();
+      in_library([&] { handle(executor_, message); });
+      message = {};
       ++idle_;
     }
   }
 
+  actors::Executor& executor_;
   Scheduler& scheduler_;
   Random random_;
   std::size_t max_threads_;
-  void (Job::*visit_)();
   std::int32_t starving_odds_;
-  std::vector<std::shared_ptr<Job>> mail_;
+  std::vector<Message> mail_;
   std::size_t idle_ = 0;
   bool stopping_ = false;
   std::vector<std::unique_ptr<Thread>> threads_;
 };
 
-class SimulatedExecutor final : public actors::Executor {
+/// The forward actor's mailbox, read in order by a thread that sleeps while it is empty. So a
+/// `Resume` that is never sent leaves the actor asleep, as it would in CAF.
+class SimulatedMailbox final : public actors::ForwardMailbox {
  public:
-  SimulatedExecutor(Scheduler& scheduler, Random& random, std::int32_t workers,
-                    std::int32_t processor_threads)
-      : workers_(workers),
-        preprocessors_(scheduler, random.split(), 2, &Job::prepare),
-        samplers_(scheduler, random.split(), workers, &Job::sample),
-        processors_(scheduler, random.split(), processor_threads, &Job::process) {}
-
-  std::int32_t workers() const override { return workers_; }
-  bool scalar() const override { return false; }
-  void send_preprocessor(const std::shared_ptr<Job>& job) override { preprocessors_.send(job, 1); }
-  void send_samplers(const std::shared_ptr<Job>& job, std::int32_t visits) override {
-    samplers_.send(job, visits);
+  SimulatedMailbox(Scheduler& scheduler, actors::ForwardActor& actor)
+      : scheduler_(scheduler), actor_(actor), thread_(scheduler.start([this] { work(); })) {
+    actor.steps().wakeup().set_listener([this] { add(actors::Resume{}); });
+    add(actors::Resume{});
   }
-  void send_processor(const std::shared_ptr<Job>& job) override { processors_.send(job, 1); }
 
- private:
-  std::int32_t workers_;
-  Team preprocessors_;
-  Team samplers_;
-  Team processors_;
-};
-
-/// The forward actor reads its mail between any two steps, and so does this.
-class SimulatedForwardActor final : public actors::ForwardMailbox {
- public:
-  SimulatedForwardActor(Scheduler& scheduler, actors::ForwardLoop& loop)
-      : ForwardMailbox(loop.steps()), mail_(loop), thread_(scheduler.start([this, &loop] {
-          const Running running(Running::library);
-          while (!stopping()) {
-            if (!mail_.advance() && !stopping()) loop.steps().wait(std::chrono::hours(1));
-          }
-        })) {}
-
-  ~SimulatedForwardActor() override {
-    stop();
+  ~SimulatedMailbox() override {
+    actor_.stop();
     const Running running(Running::test);
     thread_.reset();
+    actor_.steps().wakeup().await_listener();
   }
 
-  void submit(actors::Submission submission) override { mail_.submit(std::move(submission)); }
-  void cancel(SequenceId sequence) override { mail_.cancel(sequence); }
+  void send(actors::Submit message) override {
+    allocate_message();
+    add(std::move(message));
+  }
+
+  void send(actors::Cancel message) override {
+    allocate_message();
+    add(message);
+  }
 
  private:
-  actors::CallerMailbox mail_;
+  using Message = std::variant<actors::Submit, actors::Cancel, actors::Resume>;
+  using Next = actors::ForwardActor::Next;
+
+  void add(Message message) {
+    const Running running(Running::test);
+    if (std::holds_alternative<actors::Resume>(message)) {
+      require(!std::exchange(has_resume_, true), "one Resume is on its way at most");
+    }
+    mail_.push_back(std::move(message));
+    scheduler_.tick();
+  }
+
+  void work() {
+    for (Next next = Next::idle; next != Next::stop;) {
+      if (mail_.empty()) scheduler_.wait([this] { return !mail_.empty(); });
+      const Message message = std::move(mail_.front());
+      mail_.pop_front();
+      const Running running(Running::library);
+      if (const auto* submit = std::get_if<actors::Submit>(&message)) {
+        actor_.on_submit(*submit);
+      } else if (const auto* cancel = std::get_if<actors::Cancel>(&message)) {
+        actor_.on_cancel(*cancel);
+      } else {
+        has_resume_ = false;
+        next = actor_.on_resume();
+        if (next == Next::resume) add(actors::Resume{});
+      }
+    }
+  }
+
+  Scheduler& scheduler_;
+  actors::ForwardActor& actor_;
+  std::deque<Message> mail_;
+  bool has_resume_ = false;
   std::unique_ptr<Thread> thread_;
 };
 
 }  // namespace
 
 std::shared_ptr<actors::Executor> SimulatedWorld::executor() {
-  const std::int32_t workers = random_.pick({0, 1, 1, 2, 2, 4});
-  if (workers == 0) return actors::make_executor({.workers = 0});
-  return std::make_shared<SimulatedExecutor>(scheduler_, random_, workers,
-                                             random_.pick({1, 3, 64}));
+  const auto spawn = [this](actors::Executor& executor) -> actors::Executor::Pools {
+    return {std::make_unique<Pool<actors::PreprocessorMessage>>(executor, scheduler_,
+                                                                random_.split(), 2),
+            std::make_unique<Pool<actors::SamplerMessage>>(executor, scheduler_, random_.split(),
+                                                           executor.workers()),
+            std::make_unique<Pool<actors::Process>>(executor, scheduler_, random_.split(),
+                                                    random_.pick({1, 3, 64}))};
+  };
+  const actors::ExecutorOptions options{.workers = random_.pick({0, 1, 1, 2, 2, 4})};
+  return std::make_shared<actors::Executor>(options, spawn);
 }
 
-std::unique_ptr<actors::ForwardMailbox> SimulatedWorld::spawn_forward(actors::ForwardLoop& loop) {
-  return std::make_unique<SimulatedForwardActor>(scheduler_, loop);
+std::unique_ptr<actors::ForwardMailbox> SimulatedWorld::spawn_forward(actors::ForwardActor& actor) {
+  return std::make_unique<SimulatedMailbox>(scheduler_, actor);
 }
 
 }  // namespace tombola::testing

@@ -11,7 +11,7 @@ class SimulatedWorld final : public World {
 
   bool simulated() const override { return true; }
   std::shared_ptr<actors::Executor> executor() override;
-  std::unique_ptr<actors::ForwardMailbox> spawn_forward(actors::ForwardLoop& loop) override;
+  std::unique_ptr<actors::ForwardMailbox> spawn_forward(actors::ForwardActor& actor) override;
   std::unique_ptr<Thread> start(std::function<void()> function) override {
     return scheduler_.start(std::move(function));
   }

@@ -10,12 +10,12 @@
 namespace tombola::actors {
 
 /// Copies of rows whose plan was late, so that the model can go on without them.
-class ParkedRows {
+class RowCopies {
  public:
-  explicit ParkedRows(StepLoop& steps) : steps_(steps) { spare_.reserve(max_spare); }
+  explicit RowCopies(StepLoop& steps) : steps_(steps) { spare_.reserve(max_spare); }
 
   /// The copy lasts until `free`. A sequence has one at most.
-  Result<const void*> park(SequenceId sequence, const void* row, const Logits& format) {
+  Result<const void*> add(SequenceId sequence, const void* row, const Logits& format) {
     if (format.memory == Memory::device) {
       return steps_.copy_device_row(take_place(sequence), row, format.dtype, format.stream);
     }
@@ -31,8 +31,8 @@ class ParkedRows {
 
   void free(SequenceId sequence) noexcept {
     std::ranges::replace(device_places_, sequence, vacant);
-    auto parked = copies_.extract(sequence);
-    if (parked && spare_.size() < max_spare) spare_.push_back(std::move(parked.mapped()));
+    auto copy = copies_.extract(sequence);
+    if (copy && spare_.size() < max_spare) spare_.push_back(std::move(copy.mapped()));
   }
 
  private:
