@@ -50,6 +50,7 @@ ForwardActor::Next ForwardActor::on_resume() noexcept {
     end_all({Code::cancelled, "shut down"});
     return Next::stop;
   }
+  // After a turn that got nothing done, the next one waits for a reason: a plan, or any news.
   if (paused_ && starter_.awaits_plans()) {
     std::this_thread::yield();  // The sampler that makes the plan may need this core.
     if (!starter_.can_start()) return Next::resume;
@@ -107,6 +108,7 @@ bool ForwardActor::collect() {
   return !events_.empty();
 }
 
+/// Forms a batch and runs the model on it. False if there was nothing to feed or to end.
 bool ForwardActor::run_pass() {
   const FormedBatch& batch = former_.form(sink_.room());
   for (const Casualty& casualty : batch.casualties)

@@ -43,6 +43,7 @@ const FormedBatch& BatchFormer::form(std::int64_t event_room) {
   return batch_;
 }
 
+/// Sorts the running sequences into those that decode and those that are still fed their prompt.
 void BatchFormer::sort_running() {
   decoding_.clear();
   prefilling_.clear();
@@ -66,6 +67,7 @@ void BatchFormer::sort_running() {
   }
 }
 
+/// Once the first sample has been fed the prompt, gives the others copies of its KV cache.
 void BatchFormer::share_prompt(SequenceGroup& group) {
   const Slot& first = *group.members.front();
   if (group.members.size() > 1 && unfed(first) > 1) return;
@@ -185,6 +187,7 @@ void BatchFormer::add(Slot& slot, const Chunk& chunk) {
   batch_.rows.push_back(slot.id);
 }
 
+/// If every sequence that holds a KV cache was refused more, ends the youngest to make room.
 void BatchFormer::break_deadlock() {
   const Slot* victim = first_refused_;
   if (victim == nullptr) return;

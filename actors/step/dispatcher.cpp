@@ -30,19 +30,28 @@ void Dispatcher::send(SlotList& slots, TaskKind kind, Queue queue, std::int32_t 
     slot.kind = kind;
     slot.carrier = &slot;
     slot.times = {.sent_ns = sent_ns};
-    slot.dispatch = {queue, pooled, item, sent_ns, slot.companions().size() + 1};
+    slot.dispatch = {.queue = queue,
+                     .batch = pooled,
+                     .item = item,
+                     .sent_ns = sent_ns,
+                     .open_sequences = slot.companions().size() + 1};
     for (Task* companion : slot.companions()) slot_of(companion).carrier = &slot;
-    has_batch ? pooled->batch->put(item, slot) : run_and_reply(slot, *inbox_, *executor_);
+    if (has_batch) {
+      pooled->batch->put(item, slot);
+    } else {
+      run_and_reply(slot, *inbox_, *executor_);
+    }
   }
   if (!has_batch) return;
 
   TaskBatch& batch = *pooled->batch;
   batch.offer(count);
+  // Messages that are still unread from the batch's last use will serve these tasks too.
   const std::int32_t missing = actors - batch.unread_messages();
   if (missing <= 0) return;
   batch.note_sent(missing);
   if (send_message(queue, pooled->batch, missing)) return;
-  batch.note_read(missing);
+  batch.note_read(missing);  // There was no memory for the message, so the tasks are done here.
   while (Task* task = batch.claim_next()) run_and_reply(*task, *inbox_, *executor_);
 }
 

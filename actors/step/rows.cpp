@@ -30,6 +30,7 @@ void guess_draw_ns(Slot& slot) {
   slot.draw_ns = costs::first_draw_ns(slot.sequence.program()) * (std::ssize(slot.siblings) + 1);
 }
 
+/// A row draws once for each token of its draft, and makes its plan first if that is missing.
 std::int64_t expected_ns(const Slot& slot) {
   return slot.draw_ns * slot.receipt.events + slot.sequence.plan_cost_ns();
 }
@@ -71,6 +72,7 @@ void Rows::queue_if_ready(Slot& slot) noexcept {
   if (slot.at_home()) queue(slot);
 }
 
+/// Lists the row of a sequence that is at home: for `start`, or for the next launch on the device.
 void Rows::queue(Slot& slot) noexcept {
   if (!slot.open) return finish(slot);
   if (!plans_.seek_masks(slot)) return;
@@ -98,7 +100,8 @@ void Rows::start() noexcept {
     Slot& slot = queued_.front();
     change_state(slot, RowState::drawing);
     // A slow row that was begun last would keep the whole step waiting while threads are idle.
-    work.add(expected_ns(slot)) ? rows.push_front(slot) : rows.push_back(slot);
+    const bool is_longest = work.add(expected_ns(slot));
+    rows.insert(is_longest ? rows.begin() : rows.end(), slot);
   }
   if (const std::int32_t samplers = work.samplers(dispatcher_.workers()); samplers > 0) {
     return dispatcher_.send(rows, TaskKind::draw, Queue::rows, samplers);
@@ -165,8 +168,10 @@ void Rows::run_here(Slot& slot, TaskKind kind) noexcept {
   on_return(slot);
 }
 
+/// Goes on as the reply to the sequence's task would.
 void Rows::on_return(Slot& slot) noexcept {
-  slot.kind == TaskKind::draw || slot.kind == TaskKind::score ? on_tokens(slot) : on_ready(slot);
+  if (slot.kind == TaskKind::draw || slot.kind == TaskKind::score) return on_tokens(slot);
+  on_ready(slot);
 }
 
 void Rows::on_ready(Slot& slot) noexcept {
@@ -176,8 +181,10 @@ void Rows::on_ready(Slot& slot) noexcept {
   resume(slot);
 }
 
+/// Queues the row that was waiting for this sequence to come back, if there is one.
 void Rows::resume(Slot& slot) noexcept {
-  slot.row_state() == RowState::parked ? queue(slot) : free_if_closed(slot);
+  if (slot.row_state() == RowState::parked) return queue(slot);
+  free_if_closed(slot);
 }
 
 void Rows::on_tokens(Slot& slot) noexcept {
@@ -186,20 +193,24 @@ void Rows::on_tokens(Slot& slot) noexcept {
   // A thread that lost its core during one draw must not make the next step look large.
   const std::int64_t positions = std::max<std::int64_t>(std::ssize(slot.events), 1);
   slot.draw_ns = std::min(slot.task_ns / positions, 2 * slot.draw_ns);
-  slot.beams ? deliver_group(slot) : deliver(slot);
+  if (slot.beams) return deliver_group(slot);
+  deliver(slot);
 }
 
 void Rows::finish(Slot& slot) noexcept {
   if (!slot.open) table_.release_device_slot(slot);
-  slot.beams ? gather(slot) : deliver(slot);
+  if (slot.beams) return gather(slot);
+  deliver(slot);
 }
 
+/// Holds a beam's row until its whole search is here. The first beam's task then draws for all.
 void Rows::gather(Slot& beam) noexcept {
   change_state(beam, RowState::gathered);
   const std::vector<Slot*>& members = beam.beams->members;
   const auto is_gathered = [](const Slot* each) { return each->row_state() == RowState::gathered; };
   if (!std::all_of(members.rbegin(), members.rend(), is_gathered)) return;
-  beam.beams->ended() ? deliver_group(*members.front()) : queue_draw(*members.front());
+  if (beam.beams->ended()) return deliver_group(*members.front());
+  queue_draw(*members.front());
 }
 
 void Rows::deliver_group(Slot& first) noexcept {
@@ -214,6 +225,7 @@ void Rows::deliver_group(Slot& first) noexcept {
   for (Slot* member : group->members) deliver(*member);
 }
 
+/// Ends the row, and moves its events to where the host will take them from.
 void Rows::deliver(Slot& slot) noexcept {
   change_state(slot, RowState::none);
   if (!slot.open) {
@@ -253,7 +265,8 @@ void Rows::close(Slot& slot) noexcept {
   // No other thread reads the logits of a row that has not been started, so it can end now.
   const RowState state = slot.row_state();
   const bool unstarted = state == RowState::parked || state == RowState::queued;
-  unstarted && !slot.beams ? deliver(slot) : free_if_closed(slot);
+  if (unstarted && !slot.beams) return deliver(slot);
+  free_if_closed(slot);
 }
 
 void Rows::free_if_closed(Slot& slot) noexcept {
@@ -261,7 +274,8 @@ void Rows::free_if_closed(Slot& slot) noexcept {
   const bool slow_to_free = slot.request || slot.sequence.heavy();
   const bool has_helpers =
       dispatcher_.keeps_apart(slot) || (dispatcher_.workers() > 0 && !table_.has_many_closed());
-  slow_to_free&& has_helpers ? dispatcher_.send(slot, TaskKind::dispose) : table_.erase(slot);
+  if (slow_to_free && has_helpers) return dispatcher_.send(slot, TaskKind::dispose);
+  table_.erase(slot);
 }
 
 }  // namespace tombola::actors

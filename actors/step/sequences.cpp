@@ -70,7 +70,8 @@ void Sequences::admit(Submission&& submission, kernels::Progress progress) {
     for (Slot* slot : slots) rows_.close(*slot);
     throw;
   }
-  here ? rows_.run_here(first, TaskKind::admit) : dispatcher_.send(first, TaskKind::admit);
+  if (here) return rows_.run_here(first, TaskKind::admit);
+  dispatcher_.send(first, TaskKind::admit);
 }
 
 /// If it throws, the state that was reserved for them is given back.

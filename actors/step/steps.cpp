@@ -106,7 +106,11 @@ Status StepLoop::Parts::match(const Step& step, StepKind kind) {
   for (const Row& row : step.rows) {
     Slot* slot = table.find(row.sequence);
     if (slot == nullptr || slot->row_state() == RowState::none) continue;
-    kind == StepKind::sampled ? waits.await_row(*slot) : waits.await_row(*slot, processor_timeout);
+    if (kind == StepKind::sampled) {
+      waits.await_row(*slot);
+    } else {
+      waits.await_row(*slot, processor_timeout);
+    }
     // The whole step is refused. An error for this row alone would overtake the earlier row's
     // event, and the host would free logits that are still being read.
     if (slot->row_state() != RowState::none) return processor_timed_out();

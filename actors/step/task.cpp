@@ -23,6 +23,7 @@ void or_fail(Sequence& sequence, Function function) noexcept {
   if (Status status = attempt(function); !status.ok()) sequence.fail(std::move(status));
 }
 
+/// Reads the prompt into the first sample, and forks it for each other sample that is still open.
 [[gnu::noinline]] void admit(Task& task) noexcept {
   Sequence& first = task.sequence;
   const std::unique_ptr<NewRequest> accepted = std::move(task.request);
@@ -51,6 +52,7 @@ TOMBOLA_STEP_PATH void plan_if_trivial(Sequence& sequence) noexcept {
   }
 }
 
+/// Draws the row's token, commits it and makes its event. A plan that is missing is made first.
 TOMBOLA_STEP_PATH void draw(Task& task, Executor& executor) noexcept {
   Sequence& sequence = task.sequence;
   if (!sequence.planned()) {

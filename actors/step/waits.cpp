@@ -57,6 +57,8 @@ void refuse_as_late(std::span<Entry> entries, const Slot& late) {
 
 }  // namespace
 
+/// Takes in replies until `done`. While none comes it draws unclaimed rows, then does the work that
+/// `claim` finds, and sleeps only if there is neither.
 template <class Done, class Claim>
 void Waits::work_until(Done done, Claim claim) noexcept {
   while (!done()) {
@@ -68,6 +70,7 @@ void Waits::work_until(Done done, Claim claim) noexcept {
   }
 }
 
+/// The same with a timeout. It blocks on neither the device nor a plan, and so returns in time.
 template <class Done>
 void Waits::poll_until(Done done, microseconds timeout) noexcept {
   const Stopwatch stopwatch;
