@@ -40,7 +40,8 @@ bool Wakeup::arm() noexcept {
 }
 
 void Wakeup::await_listener() const noexcept {
-  while (in_listener_.load() > 0) std::this_thread::yield();
+  // A yield would never give the core to a listener of a lower priority.
+  while (in_listener_.load() > 0) std::this_thread::sleep_for(std::chrono::microseconds(50));
 }
 
 void Wakeup::lower() noexcept {

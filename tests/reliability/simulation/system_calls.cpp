@@ -53,6 +53,7 @@ int __wrap_nanosleep(const timespec* time, timespec* left) {
 int __wrap_sched_yield() {
   Scheduler* scheduler = Scheduler::current();
   if (scheduler == nullptr) return __real_sched_yield();
+  scheduler->tick();  // Time must pass, or a loop of yields would keep a paused thread paused.
   scheduler->wait(nullptr, scheduler->now());
   return 0;
 }
