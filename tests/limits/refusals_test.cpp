@@ -171,7 +171,8 @@ void try_replay(Trials& trials) {
   trials.refuses_line("max_replay_values",
                       R"({"logits": [)" + repeated("0,", 2 * max_replay_values));
   trials.refuses_line("max_replay_values",
-                      R"({"logits": [0], "steps": 1000000, "params": {"logprobs": 128}})");
+                      R"({"logits": [)" + repeated("0,", 127) +
+                          R"(0], "steps": 1000000, "params": {"logprobs": 128}})");
   trials.refuses_line("max_replay_steps", R"({"logits": [0], "steps": 1e10})");
   trials.refuses_line("max_replay_steps",
                       R"({"logits": [0], "steps": 2000, "params": {"n": 1000}})");
