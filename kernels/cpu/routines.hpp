@@ -7,6 +7,7 @@
 
 #include "kernels/cpu/isa.hpp"
 #include "kernels/stages/query.hpp"
+#include "kernels/stages/race.hpp"
 #include "tombola/logits.hpp"
 
 namespace tombola::kernels {
@@ -85,7 +86,22 @@ struct Routines {
   /// contains, and returns the amount, the moment and the count of them all.
   Totals (*summarize)(std::span<const Run> runs, const Query& query, std::uint64_t* amounts,
                       Marks* marks);
+
+  /// Writes the random words of the `block_size` ids from `first` on, which is a multiple of that.
+  void (*race_words)(Race race, std::int32_t first, std::uint32_t* words);
 };
+
+/// The body of `Routines::race_words`, which the compiler vectorises for each instruction set.
+[[gnu::always_inline]] inline void write_race_words(Race race, std::int32_t first,
+                                                    std::uint32_t* words) {
+  for (std::int32_t group = 0; group < block_size / Race::ids_per_call; ++group) {
+    const PhiloxWords four = race.words(first / Race::ids_per_call + group);
+    *words++ = four.w0;
+    *words++ = four.w1;
+    *words++ = four.w2;
+    *words++ = four.w3;
+  }
+}
 
 const Routines& scalar_routines();
 

@@ -112,7 +112,7 @@ Totals summarize(std::span<const Run> runs, const Query& query, std::uint64_t* a
 
 const Routines& scalar_routines() {
   static constexpr Routines routines{scan, widen,  find,  count_reaching, measure,
-                                     sum,  totals, split, summarize};
+                                     sum,  totals, split, summarize,      write_race_words};
   return routines;
 }
 

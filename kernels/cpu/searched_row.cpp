@@ -33,6 +33,8 @@ void SearchedRow::bind(const CpuRow& row) {
   bracketed_.reserve(blocks * block_size);
   runs_.reserve(blocks);
   run_amounts_.reserve(blocks);
+  block_masses_.reserve(blocks);
+  listed_blocks_.reserve(blocks + 1);
   run_marks_.reserve(blocks);
   running_mass_.reserve(blocks);
 }

@@ -33,6 +33,12 @@ class SearchedRow {
   Totals summarize(const Query& query, std::int32_t* mask);
 
  private:
+  /// A block of the shortlist's tokens.
+  struct ListedBlock {
+    std::uint64_t mass_so_far;  ///< Its own, and that of the blocks before it.
+    std::int32_t block;
+  };
+
   /// The weights that `summarize` has left in `run_amounts_`, which the draw after it needs too.
   struct Summed {
     KeyRange survivors;
@@ -64,7 +70,9 @@ class SearchedRow {
   Key select_by_sample(Query query, Crossing crossing);
 
   Key race_shortlist(const Query& query, std::uint64_t bits);
-  Key race_tokens(const Run& run, std::int32_t first, std::int32_t end, std::uint64_t bits) const;
+  Key race_listed_blocks(Run list, std::uint64_t bits);
+  Key race_blocks(std::uint64_t bits) const;
+  Key race_tokens(Key winning_block, const Query& query, std::uint64_t bits);
   void write_mask(std::span<const Run> runs, bool listed, std::int32_t* mask) const;
 
   const Routines& routines_;
@@ -76,6 +84,8 @@ class SearchedRow {
   TokenList bracketed_;
   Buffer<Run> runs_;
   Buffer<std::uint64_t> run_amounts_;
+  Buffer<std::uint64_t> block_masses_;
+  Buffer<ListedBlock> listed_blocks_;
   Buffer<Marks> run_marks_;
   std::optional<Summed> summed_;
 

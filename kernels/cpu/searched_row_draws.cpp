@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "kernels/cpu/race_runner.hpp"
 #include "kernels/cpu/searched_row.hpp"
@@ -11,60 +12,78 @@ namespace tombola::kernels {
 
 Token SearchedRow::race_row(const Weigher& weigher, std::uint64_t bits) {
   row_mass(weigher);
-  RaceRunner blocks(bits, RaceLevel::block);
-  std::uint64_t before = 0;
-  for (std::int32_t block = 0; block < row_.block_count(); ++block) {
-    blocks.enter(running_mass_[block] - before, block);
-    before = running_mass_[block];
-  }
-  const Run block = row_.block(token_of(blocks.winner()));
-  measured_.take(block, all_tokens(Measure::weight, weigher));
-  return token_of(race_tokens(block, 0, block.count, bits));
+  std::adjacent_difference(running_mass_.data(), running_mass_.data() + row_.block_count(),
+                           block_masses_.data());
+  return token_of(race_tokens(race_blocks(bits), all_tokens(Measure::weight, weigher), bits));
 }
 
 Key SearchedRow::race(const Query& query, std::uint64_t bits) {
   if (covers(query)) return race_shortlist(query, bits);
   const std::span<const Run> runs = runs_of(query);
   sum_runs(runs, query);
-  RaceRunner blocks(bits, RaceLevel::block);
+  std::fill_n(block_masses_.data(), row_.block_count(), 0);
   for (std::int32_t i = 0; i < std::ssize(runs); ++i) {
-    blocks.enter(run_amounts_[i], runs[i].base / block_size);
+    block_masses_[runs[i].base / block_size] = run_amounts_[i];
   }
-  if (blocks.winner() == no_key) return no_key;
-  const Run block = row_.block(token_of(blocks.winner()));
+  return race_tokens(race_blocks(bits), query, bits);
+}
+
+/// By `block_masses_`.
+Key SearchedRow::race_blocks(std::uint64_t bits) const {
+  RaceRunner blocks(bits, RaceLevel::block);
+  blocks.enter_all(routines_, {block_masses_.data(), block_masses_.data() + row_.block_count()}, 0);
+  return blocks.winner();
+}
+
+Key SearchedRow::race_tokens(Key winning_block, const Query& query, std::uint64_t bits) {
+  if (winning_block == no_key) return no_key;
+  const Run block = row_.block(token_of(winning_block));
   measured_.take(block, query);
-  return race_tokens(block, 0, block.count, bits);
+  RaceRunner tokens(bits, RaceLevel::token);
+  tokens.enter_all(routines_, measured_.amounts(), block.base);
+  return tokens.winner();
 }
 
 Key SearchedRow::race_shortlist(const Query& query, std::uint64_t bits) {
   const Run list = shortlist_.run();
   measured_.take(list, query);
-  const std::span<const std::uint64_t> amounts = measured_.amounts();
-  RaceRunner blocks(bits, RaceLevel::block);
-  for (std::int32_t i = 0; i < list.count;) {
-    const std::int32_t block = list.token(i) / block_size;
-    const Token block_end = (block + 1) * block_size;
-    std::uint64_t mass = 0;
-    for (; i < list.count && list.token(i) < block_end; ++i) mass += amounts[i];
-    blocks.enter(mass, block);
+  const Key block = race_listed_blocks(list, bits);
+  if (block == no_key) return no_key;
+  const Token first = token_of(block) * block_size;
+  auto i = static_cast<std::int32_t>(
+      std::lower_bound(list.offsets, list.offsets + list.count, first) - list.offsets);
+  RaceRunner tokens(bits, RaceLevel::token);
+  for (; i < list.count && list.token(i) < first + block_size; ++i) {
+    tokens.enter(measured_.amounts()[i], list.token(i));
   }
-  if (blocks.winner() == no_key) return no_key;
-  const auto index_of_block = [&](std::int32_t block) {
-    return static_cast<std::int32_t>(
-        std::lower_bound(list.offsets, list.offsets + list.count, block * block_size) -
-        list.offsets);
-  };
-  const std::int32_t winner = token_of(blocks.winner());
-  return race_tokens(list, index_of_block(winner), index_of_block(winner + 1), bits);
+  return tokens.winner();
 }
 
-/// Among the entries `first` to `end` of the run that was measured last.
-Key SearchedRow::race_tokens(const Run& run, std::int32_t first, std::int32_t end,
-                             std::uint64_t bits) const {
-  const std::span<const std::uint64_t> amounts = measured_.amounts();
-  RaceRunner tokens(bits, RaceLevel::token);
-  for (std::int32_t i = first; i < end; ++i) tokens.enter(amounts[i], run.token(i));
-  return tokens.winner();
+/// The list has just been measured.
+Key SearchedRow::race_listed_blocks(Run list, std::uint64_t bits) {
+  // Lists the tokens' blocks from entry 1 on, with no branch for a token.
+  const std::uint64_t* const amounts = measured_.amounts().data();
+  ListedBlock* const listed = listed_blocks_.data();
+  ListedBlock latest = listed[0] = {.mass_so_far = 0, .block = -1};
+  std::ptrdiff_t count = 0;
+  for (std::ptrdiff_t i = 0; i < list.count; ++i) {
+    const std::int32_t block = list.offsets[i] >> std::countr_zero(unsigned{block_size});
+    count += static_cast<std::ptrdiff_t>(block != latest.block);
+    listed[count] = latest = {latest.mass_so_far + amounts[i], block};
+  }
+  const auto mass_of = [listed](std::ptrdiff_t i) {
+    return listed[i].mass_so_far - listed[i - 1].mass_so_far;
+  };
+
+  // With this many blocks, it is quicker to make the random words of all blocks in bulk.
+  if (count > row_.block_count() / 4) {
+    std::fill_n(block_masses_.data(), row_.block_count(), 0);
+    for (std::ptrdiff_t i = 1; i <= count; ++i) block_masses_[listed[i].block] = mass_of(i);
+    return race_blocks(bits);
+  }
+  RaceRunner blocks(bits, RaceLevel::block);
+  for (std::ptrdiff_t i = 1; i <= count; ++i) blocks.enter(mass_of(i), listed[i].block);
+  return blocks.winner();
 }
 
 Totals SearchedRow::summarize(const Query& query, std::int32_t* mask) {

@@ -41,9 +41,13 @@ namespace tombola::kernels::HWY_NAMESPACE {
 
 static_assert(HWY_NATIVE_FMA, "a weight depends on fused multiply-adds");
 
+HWY_FLATTEN void race_words(Race race, std::int32_t first, std::uint32_t* words) {
+  write_race_words(race, first, words);
+}
+
 const Routines* routines() {
   static constexpr Routines table{scan, widen,  find,  count_reaching, measure,
-                                  sum,  totals, split, summarize};
+                                  sum,  totals, split, summarize,      race_words};
   return &table;
 }
 

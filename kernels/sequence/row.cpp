@@ -45,8 +45,13 @@ T* event_part(const SequenceRow& row, std::vector<T>& buffer, std::size_t positi
   outputs.named_count = static_cast<std::int32_t>(named.size());
 }
 
-/// Lists the ids, unless they would outnumber the mask's words.
+/// Lists the ids, unless that would take long, or more room than the mask.
 TokenSet token_set_of(std::span<const std::int32_t> mask) {
+  constexpr std::int32_t most_listed_words = 512;
+  std::int32_t used_words = 0;
+  for (const std::int32_t word : mask) used_words += word != 0 ? 1 : 0;
+  if (used_words > most_listed_words) return {{mask.begin(), mask.end()}, true};
+
   constexpr std::size_t stride = 16;  // Most of a mask is 0, so many words are tested at once.
   TokenSet set;
   for (std::size_t first = 0; first < mask.size(); first += stride) {
