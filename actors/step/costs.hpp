@@ -32,10 +32,12 @@ inline constexpr std::int64_t spin_ns = 300'000;
 /// A request with more tokens or list entries than this is admitted by a preprocessor.
 inline constexpr std::size_t inline_admission_items = 128;
 
-/// A guess for a row, until its sequence has a measurement. Weighing every token is the slow part.
+/// A guess for a row, until its sequence has a measurement. Weighing every token is the slow part,
+/// unless a long list of logprobs has to be sorted.
 inline std::int64_t first_draw_ns(const kernels::Program& program) {
   const bool weighs_all = program.opening.mass_scale != 0 || program.top_logprobs >= 0;
-  return 200 + std::int64_t{program.vocabulary_size} * (weighs_all ? 6 : 1) / 8;
+  return 200 + std::int64_t{program.vocabulary_size} * (weighs_all ? 6 : 1) / 8 +
+         std::int64_t{std::max(program.top_logprobs, 0)} * 60;
 }
 
 /// Adds up the rows of a step in which the caller draws too.

@@ -106,10 +106,10 @@ TEST_CASE("post and receive leave a heavy row or beam group to the samplers") {
   const std::vector<const void*> pointers(draft.size() + 1, toy.logits({}).data());
   std::vector<Row> rows = open_rows(*rig.loop, GENERATE(0, 1), {.params = {.top_k = 40}});
   const std::size_t light = rows.size();
-  rows.push_back(
-      GENERATE(false, true)
-          ? Row{open(*rig.loop, {.params = {.beam_width = 64}})}
-          : Row{.sequence = open(*rig.loop, {.params = {.top_p = 0.9}}), .draft = draft});
+  const Params heavy =
+      GENERATE(Params{.beam_width = 64}, Params{.logprobs = -1}, Params{.top_p = 0.9});
+  rows.push_back({open(*rig.loop, {.params = heavy})});
+  if (heavy.top_p < 1) rows.back().draft = draft;
 
   must(rig.loop->post({{.row_pointers = pointers}, rows}));
   std::vector<Event> events;
