@@ -6,6 +6,7 @@
 #include "protocol/per_thread.hpp"
 #include "protocol/step_path.hpp"
 #include "runtime/runtime_state.hpp"
+#include "runtime/score.hpp"
 
 namespace tombola {
 
@@ -110,6 +111,14 @@ Status Sampler::score(const Logits& logits, std::span<const Token> tokens, std::
                       std::vector<Event>& events) {
   if (state_->lineage.fork_guard.forked()) events.clear();
   return serve(state_, [&](StepLoop& loop) { return loop.score(logits, tokens, top, events); });
+}
+
+Status Sampler::score_request(Request request, const Logits& logits, std::span<const Token> tokens,
+                              std::vector<Event>& events) {
+  events.clear();
+  return serve(state_, [&](StepLoop& loop) {
+    return tombola::score_request(loop, std::move(request), logits, tokens, events);
+  });
 }
 
 Status Sampler::edit_in_place(const Step& step) {

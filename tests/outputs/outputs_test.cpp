@@ -131,7 +131,7 @@ TEST_CASE("a forced token outside the kept set has no probability, and bad rows 
   CHECK(score(3).empty());
   CHECK(events.at(0).logprobs->logprob == -INFINITY);
   CHECK(events.at(0).logprobs->rank == 3);
-  CHECK(score(4).starts_with("forced_token: 4"));
+  CHECK(score(4).starts_with("tokens: 4"));
   CHECK(events.empty());
   request.params.xtc_probability = 0.5;
   CHECK(score(0).starts_with("seed"));
@@ -149,8 +149,7 @@ TEST_CASE("a forced token outside the kept set has no probability, and bad rows 
 TEST_CASE("what a device cannot do is refused by name, and harms no other row") {
   const Toy toy;
   const DeviceLoop device(toy.vocabulary(), 0);
-  const std::vector<std::pair<std::string, Params>> refused{
-      {"logprobs", {.logprobs = -1}}};
+  const std::vector<std::pair<std::string, Params>> refused{{"logprobs", {.logprobs = -1}}};
   for (const auto& [name, params] : refused) {
     const std::vector<Row> rows{{open(*device.loop, {.params = params})},
                                 {open(*device.loop, {.params = {.return_entropy = true}})}};
