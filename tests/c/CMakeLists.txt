@@ -1,3 +1,3 @@
 # Both APIs are reached through the shared library, as a host reaches them.
-tombola_test(c-api SOURCES contract_test.cpp parser_test.cpp tokens_test.cpp
+tombola_test(c-api SOURCES contract_test.cpp outputs_test.cpp parser_test.cpp tokens_test.cpp
   LIBRARIES tombola::tombola tombola_simulated)

@@ -157,6 +157,8 @@ TEST_CASE("every null is refused") {
   refuses_each_null(tombola_sampler_fork, c.sampler, id, 0, &copy);
   refuses_each_null(tombola_sampler_roll_back, c.sampler, id, 0);
   refuses_each_null(tombola_sampler_score, c.sampler, &logits, &first_token, 1, 0, c.events);
+  refuses_each_null(tombola_sampler_score_request, c.sampler, &request, &logits, &first_token, 1,
+                    c.events);
   refuses_each_null(tombola_sampler_edit_in_place, c.sampler, &step);
   refuses_each_null(tombola_sampler_snapshot, c.sampler, id, &buffer);
   refused(tombola_sampler_record(nullptr, 1, nullptr), "sampler: is null");

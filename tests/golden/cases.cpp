@@ -40,7 +40,8 @@ std::vector<Case> read_cases(Memory memory) {
   std::vector<Case> cases;
   for (std::string line; std::getline(file, line);) cases.push_back(read_case(Json::parse(line)));
   std::erase_if(cases, [memory](const Case& example) {
-    const kernels::DrawInput input{.program = kernels::compile_program(example.params, 1)};
+    const kernels::DrawInput input{
+        .program = kernels::compile_program(example.params, limits::max_vocabulary)};
     return memory == Memory::device && kernels::unsupported_on_device(input) != nullptr;
   });
   if (cases.empty()) throw std::runtime_error("there are no cases in " + path);

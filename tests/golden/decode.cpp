@@ -75,6 +75,9 @@ class Host {
   }
 
  private:
+  /// Where the host ends a sequence that leaves the end to it.
+  static constexpr std::size_t hosts_limit = 20;
+
   struct Sequence {
     std::size_t index = 0;
     const Case* example = nullptr;
@@ -148,9 +151,9 @@ class Host {
     sequence.live = event.finish == Finish::none && !event.dropped;
     if (event.token) sequence.output.push_back(sequence.last = *event.token);
     for (const Hypothesis& found : event.hypotheses) sequence.results.push_back(found.tokens);
-    if (event.finish != Finish::none && sequence.example->params.beam_width == 1) {
-      sequence.results = {sequence.output};
-    }
+    const Params& params = sequence.example->params;
+    if (params.host_decides_end && sequence.output.size() >= hosts_limit) sequence.live = false;
+    if (!sequence.live && params.beam_width == 1) sequence.results = {sequence.output};
   }
 
   actors::StepLoop& loop_;

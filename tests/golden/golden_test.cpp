@@ -1,10 +1,10 @@
 // A seed's tokens never change. If these fail, mend the code and not tests/data/golden.jsonl.
 
-#include <fstream>
 #include <iostream>
 #include <map>
 
 #include "actors/system/executor.hpp"
+#include "protocol/parameters.hpp"
 #include "tests/golden/decode.hpp"
 #include "tests/runtime/fake_device.hpp"
 #include "tests/runtime/toy.hpp"
@@ -58,16 +58,9 @@ TEST_CASE("the golden cases use every parameter and mode, and no two have the sa
   }
   CHECK(modes.size() == static_cast<std::size_t>(Mode::second_attempt) + 1);
 
-  std::vector<std::string> keys{"beam_width", "length_penalty", "early_stopping",
-                                "ignore_eos", "stop",           "dry_sequence_breakers"};
-  std::ifstream effects(TOMBOLA_TEST_DATA "/effects.jsonl");
-  for (std::string line; std::getline(effects, line);) {
-    const std::string_view opening = R"("change": {")";
-    const std::size_t start = line.find(opening) + opening.size();
-    keys.push_back(line.substr(start, line.find('"', start) - start));
-  }
-  REQUIRE(keys.size() > 40);
-  for (const std::string& key : keys) {
+  for (const Parameter& parameter : parameters()) {
+    if (parameter.name == "dialect") continue;  // A dialect follows its engine, which may change.
+    const std::string key(parameter.name.substr(parameter.name.find('.') + 1));
     CAPTURE(key);
     CHECK(bodies.find('"' + key + "\":") != std::string::npos);
   }

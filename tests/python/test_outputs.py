@@ -16,7 +16,7 @@ def test_events_hold_the_outputs_and_keep_their_length():
     sampler = tombola.Sampler(4)
     sequences = [sampler.open(params).sequence for params in (TOP_TWO, {})]
     events = sampler.sample(ROW, sequences, index=[0, 0]).check()
-    assert len(events[0]) == 11
+    assert (len(events[0]), len(sampler.open({}))) == (11, 3)
     assert events.entropy[0] == pytest.approx(0.5822, abs=1e-4)
     assert events.logprobs[0] == events[0].logprobs.logprob
     assert events.sampling_mask(0).tolist() == [0, 1]

@@ -8,6 +8,7 @@ import pytest
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 
+import tombola  # noqa: E402
 from tombola.transformers import Sampling  # noqa: E402
 
 V = 300
@@ -188,3 +189,26 @@ def test_the_model_runs_as_in_transformers_own_loop(model, settings):
     assert generate(model, Sampling(), prompts, **settings) == generate(
         model, None, prompts, **settings
     )
+
+
+def test_each_row_reports_what_a_trainer_reproduces(model):
+    rollout = {"top_p": 0.8, "repetition_penalty": 1.3, "seed": 1, "draw": "gumbel"}
+    rollout |= {"logprobs": 0, "logprobs_mode": "processed", "profile": "hf"}
+    rollout |= {"return_entropy": True, "return_sampling_mask": True, "logprob_token_ids": [9]}
+    rows = [rollout, {}, rollout | {"max_tokens": 3}]
+    prompts = [PROMPT, PROMPT, [0, 8, 9]]
+    sampling = Sampling(rows)
+    result = generate(model, sampling, prompts, output_logits=True, return_dict_in_generate=True)
+    assert sampling.outputs[1].logprobs == sampling.outputs[1].sampling_mask == []
+
+    for row, prompt, length in [(0, PROMPT, 8), (2, [8, 9], 3)]:
+        found = sampling.outputs[row]
+        logits = torch.stack(result.logits[:length])[:, row]
+        tokens = result.sequences[row, 3 : 3 + length]
+        scored = tombola.Sampler(V).score_request(logits, tokens, rows[row], prompt).check()
+        assert found.logprobs == [event.logprobs for event in scored]
+        assert found.entropy == scored.entropy.tolist()
+        for step in range(length):
+            assert found.sampling_mask[step].tolist() == scored.sampling_mask(step).tolist()
+            assert found.token_logprobs[step].tolist() == scored.token_logprobs(step).tolist()
+    assert [each.finish for each in sampling.outputs] == [None, None, "length"]
