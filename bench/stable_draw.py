@@ -27,31 +27,37 @@ METHODS = ["cdf", "gumbel"]
 Params = Mapping[str, Any]
 
 
-def write_texts(model: Any, tokenizer: Any, length: int) -> list[torch.Tensor]:
-    """Each prompt, and then `length` tokens of the model's own."""
+def decode_batch(
+    model: Any, tokenizer: Any, length: int
+) -> tuple[list[torch.Tensor], torch.Tensor]:
+    """Each prompt with `length` tokens of the model's own, and the rows that they came from."""
     chats = [[{"role": "user", "content": prompt}] for prompt in PROMPTS]
     tokenizer.padding_side = "left"
     batch = tokenizer.apply_chat_template(
         chats, add_generation_prompt=True, padding=True, return_tensors="pt"
     )
     torch.manual_seed(1)
-    rows = model.generate(**batch, do_sample=True, min_new_tokens=length, max_new_tokens=length)
+    result = model.generate(
+        **batch,
+        do_sample=True,
+        min_new_tokens=length,
+        max_new_tokens=length,
+        return_dict_in_generate=True,
+        output_logits=True,
+    )
     padding = (batch.attention_mask == 0).sum(1)
-    return [row[count:] for row, count in zip(rows, padding, strict=True)]
+    texts = [row[count:] for row, count in zip(result.sequences, padding, strict=True)]
+    return texts, torch.stack(result.logits, 1).flatten(0, 1).to(model.dtype)
 
 
-def logits_of(model: Any, texts: list[torch.Tensor], length: int) -> torch.Tensor:
-    """The rows that predict the last `length` tokens of each text, from one left-padded batch."""
-    pad = torch.nn.utils.rnn.pad_sequence
-    ids = pad(texts, batch_first=True, padding_side="left")
-    mask = pad([torch.ones_like(text) for text in texts], batch_first=True, padding_side="left")
-    positions = (mask.cumsum(1) - 1).clamp(min=0)
-    logits = model(ids, attention_mask=mask, position_ids=positions).logits
-    return torch.cat(list(logits[:, -length - 1 : -1]))
-
-
-def logits_alone(model: Any, texts: list[torch.Tensor], length: int) -> torch.Tensor:
-    return torch.cat([logits_of(model, [text], length) for text in texts])
+def decode_alone(model: Any, text: torch.Tensor, length: int) -> torch.Tensor:
+    """The same rows for one text. It goes token by token, since that is where a batch shows."""
+    cache, rows = None, []
+    for ids in [text[:-length], *text[-length:-1, None]]:
+        result = model(ids[None], past_key_values=cache, logits_to_keep=1)
+        cache = result.past_key_values
+        rows.append(result.logits[0, -1])
+    return torch.stack(rows)
 
 
 class Rows:
@@ -99,15 +105,15 @@ def main() -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--target", default="HuggingFaceTB/SmolLM2-360M-Instruct")
     parser.add_argument("--tokens", type=int, default=96, help="drawn from each of four texts")
-    parser.add_argument("--seeds", type=int, default=100)
+    parser.add_argument("--seeds", type=int, default=50)
     options = parser.parse_args()
 
     model = AutoModelForCausalLM.from_pretrained(options.model, dtype=torch.bfloat16)
-    texts = write_texts(model, AutoTokenizer.from_pretrained(options.model), options.tokens)
-    alone = logits_alone(model, texts, options.tokens)
-    batched = logits_of(model, texts, options.tokens)
-    larger = AutoModelForCausalLM.from_pretrained(options.target, dtype=torch.bfloat16)
-    target = logits_alone(larger, texts, options.tokens)
+    length = options.tokens
+    texts, batched = decode_batch(model, AutoTokenizer.from_pretrained(options.model), length)
+    alone = torch.cat([decode_alone(model, text, length) for text in texts])
+    larger = AutoModelForCausalLM.from_pretrained(options.target, dtype=torch.float32)
+    target = torch.cat([larger(text[None, :-1], logits_to_keep=length).logits[0] for text in texts])
     rows = Rows(*alone.shape)
     print(f"{len(alone)} positions, {int((alone != batched).any(1).sum())} moved by the batch")
 
@@ -121,7 +127,7 @@ def main() -> None:
             print(f"  {method}: {(own != noisy).mean():.1%} of draws change;", end=" ")
             print(f"{(own == wanted).mean():.1%} of drafts equal the target's token")
         print(f"  least possible change: {rows.distance(alone, batched, params):.1%}")
-        rate = rows.rejection_rate(target, alone, params, options.seeds // 4)
+        rate = rows.rejection_rate(target, alone, params, options.seeds)
         print(f"  rejection sampling accepts {rate:.1%} of drafts")
 
 
