@@ -11,7 +11,7 @@ function(tombola_install target)
 endfunction()
 
 function(tombola_install_pkg_config)
-  cmake_parse_arguments(PARSE_ARGV 0 pc "" "NAME;DESCRIPTION;REQUIRES;LIBS" "")
+  cmake_parse_arguments(PARSE_ARGV 0 pc "" "NAME;DESCRIPTION;LIBS" "REQUIRES")
   # Paths are relative to the file itself, so that the installation can be moved.
   set(folder "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig")
   file(RELATIVE_PATH pc_INCLUDE "${folder}" "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
@@ -49,7 +49,7 @@ function(tombola_shared_library name)
     list(TRANSFORM library_HEADERS APPEND /tombola)
     install(DIRECTORY ${library_HEADERS} TYPE INCLUDE)
     tombola_install_pkg_config(LIBS "-L\${libdir} -l${library_FILE}"
-      NAME ${library_FILE} DESCRIPTION "${library_DESCRIPTION}" REQUIRES "${library_REQUIRES}")
+      NAME ${library_FILE} DESCRIPTION "${library_DESCRIPTION}" REQUIRES ${library_REQUIRES})
   endif()
 endfunction()
 

@@ -62,6 +62,8 @@ void SlotSampler::apply(llama_token_data_array& candidates) noexcept {
   }
   const Status status = guarded([&] {
     event_ = draw(candidates);
+    // With `max_tokens` of 0, the turn ends before its first token.
+    if (!event_.token && event_.status.ok()) record(Event(event_));
     return Status{};
   });
   if (!status.ok()) event_ = failed(copy_of(status));
@@ -128,7 +130,12 @@ TOMBOLA_STEP_PATH void SlotSampler::commit(Token token) {
   const Result<SequenceId> id = sequence();
   Result<Event> committed = id.ok() ? pool_->sampler.commit(*id, token) : id.status();
   Event event = committed.ok() ? *std::move(committed) : failed(committed.status());
-  if (follows_draw && event_.token == token) event.logprobs = std::move(event_.logprobs);
+  if (follows_draw && event_.token == token) {
+    event.logprobs = std::move(event_.logprobs);
+    event.entropy = event_.entropy;
+    event.sampling_mask = std::move(event_.sampling_mask);
+    event.token_logprobs = std::move(event_.token_logprobs);
+  }
   if (follows_draw && !event_.status.ok()) event = failed(event_.status);
   event.token = token;
 

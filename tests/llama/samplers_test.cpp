@@ -4,99 +4,14 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <random>
 
 #include "bench/llama_versions.hpp"
-#include "tests/llama/real_model.hpp"
-#include "tombola/llama_samplers.hpp"
+#include "tests/llama/drop_in_host.hpp"
 #include "tombola/sampler.hpp"
 
 namespace tombola::test {
 namespace {
-
-using Candidates = std::vector<llama_token_data>;
-constexpr float masked = -std::numeric_limits<float>::infinity();
-
-/// One decode with a row for each token. The tests take these rows in any order, as if generating.
-struct Decode {
-  Decode() {
-    silence_llama_log();
-    ggml_backend_load_all();
-    model.reset(llama_model_load_from_file(model_path().c_str(), llama_model_default_params()));
-    REQUIRE(model);
-    llama_context_params params = llama_context_default_params();
-    params.n_threads = params.n_threads_batch = 1;
-    context.reset(llama_init_from_model(model.get(), params));
-    vocab = llama_model_get_vocab(model.get());
-    size = llama_vocab_n_tokens(vocab);
-
-    const std::string text = "The cat sat on the mat. The cat sat on the mat. The cat";
-    prompt.resize(llama_tokenize(vocab, text.data(), static_cast<std::int32_t>(text.size()),
-                                 prompt.data(), 64, true, false));
-    REQUIRE(prompt.size() >= rows);
-    std::vector<std::int8_t> wanted(prompt.size(), 1);
-    llama_batch batch = llama_batch_get_one(prompt.data(), static_cast<int>(prompt.size()));
-    batch.logits = wanted.data();
-    REQUIRE(llama_decode(context.get(), batch) == 0);
-  }
-
-  static constexpr std::int32_t rows = 16;
-  llama_model_ptr model;
-  llama_context_ptr context;
-  const llama_vocab* vocab = nullptr;
-  std::int32_t size = 0;
-  std::vector<Token> prompt = std::vector<Token>(64);
-};
-
-struct Host {
-  explicit Host(std::int32_t max_samplers = 8)
-      : samplers(checked(LlamaSamplers::create(runtime, decode.vocab, max_samplers))) {}
-
-  static const Decode& shared_decode() {
-    static const Decode shared;
-    return shared;
-  }
-
-  llama_sampler_ptr make(const Params& params, bool with_prompt = true) {
-    const auto prompt = with_prompt ? decode.prompt : std::vector<Token>{};
-    return llama_sampler_ptr(checked(samplers.make(params, prompt)).sampler);
-  }
-
-  std::vector<Token> draw(const llama_sampler_ptr& sampler, std::int32_t count = Decode::rows) {
-    std::vector<Token> tokens(count);
-    for (std::int32_t row = 0; row < count; ++row) {
-      tokens[row] = llama_sampler_sample(sampler.get(), context, row);
-    }
-    return tokens;
-  }
-
-  Candidates candidates(std::int32_t row) const {
-    Candidates all;
-    const float* const logits = llama_get_logits_ith(context, row);
-    for (Token token = 0; token < decode.size; ++token) all.push_back({token, logits[token], 0});
-    return all;
-  }
-
-  const Decode& decode = shared_decode();
-  llama_context* context = decode.context.get();
-  Runtime runtime = checked(Runtime::create({.workers = 2}));
-  LlamaSamplers samplers;
-};
-
-Token pick(const llama_sampler_ptr& sampler, Candidates candidates) {
-  llama_token_data_array array{candidates.data(), candidates.size(), -1, false};
-  llama_sampler_apply(sampler.get(), &array);
-  REQUIRE(std::cmp_less(array.selected, array.size));
-  REQUIRE(array.selected >= 0);
-  return array.data[array.selected].id;
-}
-
-llama_sampler_ptr chain_of(std::initializer_list<llama_sampler*> links) {
-  llama_sampler_ptr chain(llama_sampler_chain_init(llama_sampler_chain_default_params()));
-  for (llama_sampler* link : links) llama_sampler_chain_add(chain.get(), link);
-  return chain;
-}
 
 Params lively(std::uint64_t seed = 3) {
   return {.seed = seed,
@@ -254,6 +169,26 @@ TEST_CASE("a stock loop sees a limit as an end token, and may then start another
   const std::vector<Token> second = host.draw(sampler, 3);
   CHECK(second != first);
   CHECK((event->finish == Finish::length && !event->text.empty()));
+}
+
+TEST_CASE("the last event has all the outputs of the draw") {
+  Host host;
+  const llama_sampler_ptr sampler = host.make({.top_k = 2,
+                                               .return_entropy = true,
+                                               .return_sampling_mask = true,
+                                               .logprob_token_ids = {11}});
+  llama_sampler_accept(sampler.get(), pick(sampler, {{10, 0, 0}, {11, 0, 0}}));
+  const Event& event = *last_event(sampler.get());
+  CHECK(std::abs(event.entropy.value() - std::log(2.F)) < 1e-5);
+  CHECK(event.sampling_mask.ids() == std::vector<Token>{10, 11});
+  CHECK(std::abs(event.token_logprobs.at(0) + std::log(2.F)) < 1e-5);
+}
+
+TEST_CASE("a limit of no tokens is an end token at once, and no error") {
+  Host host;
+  const llama_sampler_ptr sampler = host.make(checked(parse_params(R"({"max_tokens": 0})")).params);
+  CHECK(llama_vocab_is_eog(host.decode.vocab, host.draw(sampler, 1)[0]));
+  CHECK(last_event(sampler.get())->finish == Finish::length);
 }
 
 TEST_CASE("a failed draw selects an end token, says why, and harms nothing") {
