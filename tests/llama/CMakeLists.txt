@@ -18,7 +18,7 @@ set_tests_properties(generate PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
 if(Llama_SERVER)
   set(environment
     "CC=${CMAKE_C_COMPILER}" "PYTHONPATH=${PROJECT_SOURCE_DIR}/bench/engine/llama_server")
-  foreach(name IN ITEMS launcher server)
+  foreach(name IN ITEMS dialect launcher server)
     add_test(NAME llama-${name} COMMAND Python3::Interpreter -B
       "${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py" "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
       "${Llama_SERVER}")
