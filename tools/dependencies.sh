@@ -9,6 +9,7 @@ llama_root=${TOMBOLA_LLAMA_ROOT:-$cache/llama-$llama_version}
 model=${TOMBOLA_MODEL:-$cache/models/default.gguf}
 python_root=$cache/python
 python=${TOMBOLA_PYTHON:-$python_root/bin/python}
+venv_packages=(python3 python3-venv ca-certificates)
 
 say() { echo "dev: $*" >&2; }
 
@@ -35,17 +36,18 @@ need_apt() {
     apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
 }
 
+# need_build_packages [MORE...]
 need_build_packages() {
   local packages=(g++ cmake ninja-build python3 libcaf-dev libhwy-dev libspdlog-dev libboost-dev
     nlohmann-json3-dev libcli11-dev pkg-config)
   apt_has libcatch2-dev || packages+=(catch2)
-  need_apt "${packages[@]}"
+  need_apt "${packages[@]}" "$@"
 }
 
 # need_python GROUP... installs tools/requirements/GROUP.txt into the virtual environment.
 need_python() {
   if ! "$venv/bin/python" -m pip --version >/dev/null 2>&1; then
-    need_apt python3 python3-venv ca-certificates
+    need_apt "${venv_packages[@]}"
     python3 -m venv --clear "$venv"
   fi
   local group

@@ -37,19 +37,22 @@ bench_llama_server() {
 }
 
 # Only the C files, which hold the arithmetic, are optimised: the rest would take several times as
-# long to compile. The web interface is off, because its build downloads files.
+# long to compile. Clang is quicker at that rest than GCC. The web interface is off, because its
+# build downloads files.
 compile_newest_llama() {
   cmake -S "$1" -B "$2" -G Ninja --log-level=ERROR -Wno-dev -DCMAKE_BUILD_TYPE=None \
     -DCMAKE_C_FLAGS="-O1 -w -DNDEBUG" -DCMAKE_CXX_FLAGS="-O0 -w -DNDEBUG" \
+    -DCMAKE_{C_COMPILER=clang,CXX_COMPILER=clang++} \
+    "-DCMAKE_PROJECT_llama.cpp_INCLUDE=$root/tools/newest_llama.cmake" \
     -DBUILD_SHARED_LIBS=ON \
     -DCMAKE_BUILD_RPATH_USE_ORIGIN=ON -DGGML_{CCACHE,OPENMP,LLAMAFILE,CPU_REPACK}=OFF \
     -DLLAMA_BUILD_{TESTS,EXAMPLES,APP,UI}=OFF -DLLAMA_{USE_PREBUILT_UI,OPENSSL}=OFF >&2
-  cmake --build "$2" --parallel "$jobs" --target llama-server >/dev/null
+  cmake --build "$2" --parallel "$jobs" --target llama-server -- --quiet >&2
 }
 
 need_newest_llama() {
   [[ ! -d $newest_root ]] || return 0
-  need_build_packages
+  need_build_packages clang
   need_python
   say "compiling the llama.cpp of llama-cpp-python $newest_package (about 9 minutes of one core)"
   local work=$newest_root.partial

@@ -3,6 +3,7 @@
 
 # Those that use threads the most, for --short.
 short_tests=(runtime stress)
+sanitizer_packages=(clang libclang-rt-dev llvm)
 
 # Clang, since libFuzzer needs it. CUDA, llama.cpp and Python are left out, as they are not
 # instrumented.
@@ -19,7 +20,7 @@ use_sanitizer() {
     thread | address) ;;
     *) fail "name a sanitizer: thread or address" ;;
   esac
-  need_apt clang libclang-rt-dev llvm
+  need_apt "${sanitizer_packages[@]}"
   kind_of_build=sanitizer
   build_dir=$root/build/$sanitizer
   bin=$build_dir/bin
@@ -60,7 +61,7 @@ fuzz() {
   mkdir -p "$corpus"
   # The readers' own keys and values, and numbers at the edges of their types.
   {
-    grep -ohE '"[a-z][a-z0-9_.]+"' "$root"/protocol/{params_json,stage_names}.cpp \
+    grep -ohE '"[a-z][a-z0-9_.]+"' "$root"/protocol/{,dialects/}*.[ch]pp \
       "$root/cli/replay/line.cpp" | sort -u
     printf '"%s"\n' NaN -Infinity null true 2147483647 -2147483648 3.4e38 1e-45 1e308 5e-324
   } >"$words"
