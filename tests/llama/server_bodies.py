@@ -67,10 +67,14 @@ PARTLY_STOCK: list[tuple[Body, str]] = [
 OUT_OF_RANGE: list[Body] = [
     {"repeat_penalty": 1.4, "repeat_last_n": -1},
     DRY | {"dry_penalty_last_n": -1},
-    DRY | {"dry_allowed_length": 0},
-    {"adaptive_target": 1.5, "adaptive_decay": 1, "samplers": ["min_p", "adaptive_p"]},
     {"min_p": 1.5},
     {"top_p": -1},
+]
+
+# These are out of range too, and the `llama-server` dialect does not follow what build 9222 does.
+NOT_IN_THE_DIALECT: list[Body] = [
+    DRY | {"dry_allowed_length": 0},
+    {"adaptive_target": 1.5, "adaptive_decay": 1, "samplers": ["min_p", "adaptive_p"]},
     {"min_keep": -1},
 ]
 

@@ -4,6 +4,7 @@ The arguments are the folder of Tombola's programs, and the stock llama-server.
 """
 
 import json
+import math
 import os
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from servers import Server
 PROGRAMS, STOCK = Path(sys.argv[1]), Path(sys.argv[2])
 SKIPPED = 77
 LISTED = 300
+ALL = 1 << 20
 END_TOKENS = [0, 2]  # Of the default model.
 
 
@@ -39,11 +41,21 @@ class DialectTest(unittest.TestCase):
         self.assertEqual(status, 200, answer)
         return answer["completion_probabilities"][0]
 
+    def logit_minus_logprob(self, last: int, logprobs: list[float]) -> float:
+        """The server tells no logits, but a penalty shows how large the last token's logit is."""
+        body = bodies.OPEN | {"temperature": 1, "repeat_penalty": 1.25, "repeat_last_n": 1}
+        listed = self.first_token(body | {"n_probs": ALL, "post_sampling_probs": True})["top_probs"]
+        change = {e["id"]: math.log(e["prob"]) - logprobs[e["id"]] for e in listed if e["prob"] > 0}
+        lost = change[listed[0]["id"]] - change[last]  # A fifth of the logit, which is positive.
+        return 5 * lost - logprobs[last]
+
     def replay(self, cases: list[bodies.Body]) -> list[bodies.Body]:
-        row = sorted(self.first_token({"n_probs": 1 << 20})["top_logprobs"], key=lambda e: e["id"])
+        row = sorted(self.first_token({"n_probs": ALL})["top_logprobs"], key=lambda e: e["id"])
         _, tokenized = self.server.post("/tokenize", {"content": bodies.PROMPT})
+        logprobs = [entry["logprob"] for entry in row]
+        shift = self.logit_minus_logprob(tokenized["tokens"][-1], logprobs)
         line = {
-            "logits": [entry["logprob"] for entry in row],
+            "logits": [logprob + shift for logprob in logprobs],
             "text": [entry["token"] for entry in row],
             "prompt": tokenized["tokens"],
             "end_tokens": END_TOKENS,

@@ -128,7 +128,7 @@ class BodiesTest(SideBySide):
         self.assertIn("Hello", text_of(self.same_greedy_text(body, "/v1/chat/completions")))
 
     def test_values_out_of_range(self) -> None:
-        for body in bodies.OUT_OF_RANGE:
+        for body in bodies.OUT_OF_RANGE + bodies.NOT_IN_THE_DIALECT:
             with self.subTest(body):
                 self.compare({"prompt": bodies.PROMPT} | body)
 
