@@ -99,7 +99,6 @@ class Rows:
         return accepted / (seeds * self._rows)
 
 
-@torch.inference_mode()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
@@ -107,6 +106,7 @@ def main() -> None:
     parser.add_argument("--tokens", type=int, default=96, help="drawn from each of four texts")
     parser.add_argument("--seeds", type=int, default=50)
     options = parser.parse_args()
+    torch.set_grad_enabled(False)
 
     model = AutoModelForCausalLM.from_pretrained(options.model, dtype=torch.bfloat16)
     length = options.tokens

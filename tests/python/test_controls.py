@@ -63,7 +63,7 @@ def decode(sampler, params, prompt, move=lambda sequence, output: sequence, draf
 def test_every_route_gives_the_same_events(seed):
     chance = random.Random(seed)
     params = ALWAYS | {"seed": seed} | some(chance, CHOICES)
-    prompt = random_tokens(chance, 0, 2) + [3] + random_tokens(chance, 0, 2)
+    prompt = [*random_tokens(chance, 0, 2), 3, *random_tokens(chance, 0, 2)]
     sampler = tombola.Sampler(VOCABULARY)
     tokens, wanted = decode(sampler, params, prompt)
 

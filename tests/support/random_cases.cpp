@@ -202,7 +202,7 @@ void choose_extras(Random& random, const std::vector<Token>& notable, const Case
     example.token = pick();
   }
   if (random.chance(0.4)) params.draw = DrawMethod::gumbel;
-if (!options.host_only) return;
+  if (!options.host_only) return;
   if (params.logprobs && random.chance(0.15)) params.logprobs = random.one_of({-1, 500});
 }
 
