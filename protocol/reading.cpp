@@ -91,6 +91,12 @@ void Reading::mark_unsupported(std::string_view key) {
   if (std::ranges::count(keys, key) == 0) keys.emplace_back(key);
 }
 
+void Reading::report_unsupported(std::string_view key) {
+  if (std::ranges::count(parsed_.unsupported, key) != 0) return;
+  mark_unsupported(key);
+  warn(std::string(key) + " is not applied in full under this dialect");
+}
+
 void Reading::reset(const Parameter& parameter) {
   const Params defaults;
   parameter.visit([](auto& field, const auto& value) { field = value; }, params(), defaults);

@@ -46,6 +46,8 @@ class Reading {
   void warn(std::string message) { parsed_.warnings.push_back(std::move(message)); }
   /// The key would change the output, and is not applied in full.
   void mark_unsupported(std::string_view key);
+  /// The same with a warning, for a key that no other warning will name.
+  void report_unsupported(std::string_view key);
 
   /// Puts the parameter back to its default.
   void reset(const Parameter& parameter);

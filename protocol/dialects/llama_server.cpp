@@ -39,7 +39,7 @@ void read_samplers(const Given& given, Reading& reading) {
     const std::vector<Stage> stages = stages_named(name).value();
     // We lack infill, and cannot run a stage twice.
     if (stages.empty() || std::ranges::count(order, stages.front()) != 0) {
-      reading.mark_unsupported(given.key);
+      reading.report_unsupported(given.key);
     } else {
       order.push_back(stages.front());
     }

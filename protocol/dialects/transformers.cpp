@@ -29,7 +29,7 @@ void read_sequence_bias(const Given& given, Reading& reading) {
     } else if (amount == -std::numeric_limits<float>::infinity()) {
       params.bad_words_ids.push_back(std::move(ids));
     } else {
-      reading.mark_unsupported(given.key);
+      reading.report_unsupported(given.key);
     }
   }
 }
@@ -69,7 +69,7 @@ void adjust(Reading& reading) {
     if (*cutoff < 0 || *cutoff >= 1) *cutoff = 0;
   }
   if (params.min_keep > 1 && (params.epsilon_cutoff > 0 || params.eta_cutoff > 0)) {
-    reading.mark_unsupported("min_keep");  // Our two cutoffs keep one token at least, not more.
+    reading.report_unsupported("min_keep");  // Our two cutoffs keep one token at least, no more.
   }
 }
 

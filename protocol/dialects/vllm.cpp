@@ -39,7 +39,7 @@ void drop_what_beams_ignore(Reading& reading) {
     if (std::ranges::count(kept, parameter.name) != 0) continue;
     if (reading.is_requested(parameter.name) && parameter.is_set(reading.params()) &&
         !parameter.is_idle(reading.params()) && parameter.name != "temperature") {
-      reading.mark_unsupported(reading.source_of(parameter.name));
+      reading.report_unsupported(reading.source_of(parameter.name));
     }
     reading.reset(parameter);
   }

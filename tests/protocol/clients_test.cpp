@@ -102,6 +102,16 @@ TEST_CASE("do_sample turns off every source of chance") {
   CHECK(parsed.warnings.size() == 1);
 }
 
+TEST_CASE("what a dialect cannot apply has a warning too") {
+  const ParsedParams parsed =
+      parse(GENERATE(R"({"dialect": "vllm", "beam_width": 2, "thinking_token_budget": 0})",
+                     R"({"dialect": "llama-server", "samplers": "kki"})",
+                     R"({"dialect": "transformers", "sequence_bias": [[[1, 2], 1.5]]})"));
+  REQUIRE(parsed.unsupported.size() == 1);
+  REQUIRE(parsed.warnings.size() == 1);
+  CHECK(parsed.warnings.front().starts_with(parsed.unsupported.front()));
+}
+
 TEST_CASE("warnings have a class, and a host can refuse what is unsupported") {
   const std::string body = R"({"stream": true, "tfs": 0.9, "skew": "0", "temprature": 1,
       "grammar": "root ::= [a-z]", "xtc_threshold": 0.10000000149011612, "mirostat_tau": 3})";
