@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
+#include <exception>
 #include <functional>
 
 #include "protocol/effects.hpp"
@@ -170,7 +171,9 @@ constexpr auto table = std::to_array<Parameter>({
 template <std::size_t>
 struct AnyValue {
   template <class T>
-  operator T&() const&&;
+  operator T&() const&& {
+    std::terminate();  // It is never called, but Clang wants a body.
+  }
 };
 
 template <std::size_t... Index>
