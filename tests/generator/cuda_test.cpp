@@ -67,8 +67,10 @@ TEST_CASE("the GPU gives the CPU's tokens with penalties and DRY, running ahead"
     CHECK(expected[i].status.ok());
     CHECK(found[i].same_as(expected[i]));
   }
-  const std::size_t first_beam = expected.size() - 4;
-  CHECK(found[first_beam].hypotheses.at(0).tokens == expected[first_beam].hypotheses.at(0).tokens);
+  // The first beam of each search holds its results.
+  for (const std::size_t beam : {expected.size() - 3 - 4, expected.size() - 3}) {
+    CHECK(found[beam].hypotheses.at(0).tokens == expected[beam].hypotheses.at(0).tokens);
+  }
 }
 
 TEST_CASE("on the GPU, a row whose plan is late is drawn from a copy") {
