@@ -91,6 +91,7 @@ class ActorPool final : public Address<std::variant<Messages...>> {
   }
 
   /// Gives the actor the next message that is waiting, draws first, or marks it as idle.
+  // NOLINTNEXTLINE(bugprone-exception-escape): a message is never valueless.
   void finish(std::size_t actor) noexcept {
     std::unique_lock lock(mutex_);
     std::deque<Message>& queue = waiting_draws_.empty() ? waiting_ : waiting_draws_;

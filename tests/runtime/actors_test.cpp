@@ -33,6 +33,23 @@ TEST_CASE("the scheduler runs with the settings that it was given") {
   CHECK(threads.shares_work());
 }
 
+TEST_CASE("an idle actor is resumed once, and cannot go idle if its news has come already") {
+  actors::Wakeup wakeup;
+  int resumes = 0;
+  wakeup.set_listener([&] { ++resumes; });
+  wakeup.raise();
+  CHECK_FALSE(wakeup.arm());
+  CHECK(resumes == 0);
+
+  wakeup.lower();
+  CHECK(wakeup.arm());
+  for (int news = 0; news < 2; ++news) {
+    wakeup.raise();
+    wakeup.lower();
+  }
+  CHECK(resumes == 1);
+}
+
 TEST_CASE("workers have named threads, and no workers means no threads") {
   REQUIRE(comes_true([] { return threads_named("tombola-") == 0; }));
   const std::int32_t before = threads_named("");
