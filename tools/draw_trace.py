@@ -12,7 +12,7 @@ from pathlib import Path
 WIDTH = 980
 LEFT = 120
 RIGHT = 20
-TOP = 62
+TOP = 80
 LANE_HEIGHT = 44
 BAR_HEIGHT = 26
 WORK_BEGINS_US = 100
@@ -28,6 +28,16 @@ STYLES = {
     "late plan": ("#cf222e", "late plan"),
     "admission": ("#8250df", "admission of a new request"),
 }
+# Each message's arrow has the colour of its work. Those of the replies are dashed.
+MESSAGE_COLOURS = {
+    "Admit": "#5a32a3",
+    "Plan": "#0b5c45",
+    "Process": "#0b5c45",
+    "Ready": "#0b5c45",
+    "Draw": "#8a4600",
+    "Tokens": "#8a4600",
+}
+REPLIES = {"Ready", "Tokens"}
 
 
 @dataclass(frozen=True)
@@ -39,10 +49,17 @@ class Span:
 
 
 @dataclass(frozen=True)
+class Message:
+    name: str
+    sent: Span
+    received: Span
+
+
+@dataclass(frozen=True)
 class Trace:
     lane_names: dict[int, str]
     spans: list[Span]
-    arrows: list[tuple[Span, Span]]
+    messages: list[Message]
 
 
 def read(path: Path) -> Trace:
@@ -52,7 +69,14 @@ def read(path: Path) -> Trace:
     for e in sorted(events, key=lambda event: event.get("id", 0)):
         if e["ph"] in spans:
             spans[e["ph"]].append(Span(e["name"], e["tid"], e["ts"], e["ts"] + e.get("dur", 0)))
-    return Trace(names, spans["X"], list(zip(spans["s"], spans["f"], strict=True)))
+    # A message arrives at the beginning of a span that has its name.
+    handlers = {(s.lane, s.begin_us): s.name for s in spans["X"] if s.name in MESSAGE_COLOURS}
+    messages = [
+        Message(handlers[received.lane, received.begin_us], sent, received)
+        for sent, received in zip(spans["s"], spans["f"], strict=True)
+        if (received.lane, received.begin_us) in handlers
+    ]
+    return Trace(names, spans["X"], messages)
 
 
 def text(x: float, y: float, words: str, anchor: str = "start") -> str:
@@ -62,6 +86,11 @@ def text(x: float, y: float, words: str, anchor: str = "start") -> str:
 def box(x: float, y: float, width: float, height: float, colour: str) -> str:
     place = f'x="{x:.1f}" y="{y:.1f}" width="{width:.1f}" height="{height}"'
     return f'<rect {place} fill="{colour}"/>'
+
+
+def arrow(name: str, line: str) -> str:
+    dashes = ' stroke-dasharray="3 2"' if name in REPLIES else ""
+    return f'<path class="arrow" stroke="{MESSAGE_COLOURS[name]}"{dashes} d="{line}"/>'
 
 
 class Picture:
@@ -74,6 +103,7 @@ class Picture:
         lanes = sorted({span.lane for span in self.spans})
         self.middles = {lane: TOP + (i + 0.5) * LANE_HEIGHT for i, lane in enumerate(lanes)}
         self.bottom = TOP + len(lanes) * LANE_HEIGHT
+        self.messages = [message for message in trace.messages if self.shows(message)]
 
     def x(self, time_us: float) -> float:
         share = (time_us - self.begin_us) / (self.end_us - self.begin_us)
@@ -85,8 +115,12 @@ class Picture:
             yield box(x, 20, 14, 14, colour)
             yield text(x + 20, 32, words)
             x += 46 + 6.6 * len(words)
-        yield f'<path class="arrow" d="M{x:.1f} 27h20"/>'
-        yield text(x + 26, 32, "message")
+        x = float(LEFT)
+        for name in MESSAGE_COLOURS:
+            if any(message.name == name for message in self.messages):
+                yield arrow(name, f"M{x:.1f} 53h26")
+                yield text(x + 32, 58, name)
+                x += 58 + 6.6 * len(name)
 
     def frame(self) -> Iterator[str]:
         for lane, y in self.middles.items():
@@ -108,24 +142,24 @@ class Picture:
             if span.name == FORWARD and width > 90:
                 yield text(x + width / 2, y + 4, FORWARD, "middle")
 
-    def begins_work(self, arrival: Span) -> bool:
-        """An actor may find that others have done the work, and its arrow would end in nothing."""
-        return any(
-            span.lane == arrival.lane and 0 <= span.begin_us - arrival.begin_us < WORK_BEGINS_US
-            for span in self.spans + [start for start, _ in self.trace.arrows]
+    def shows(self, message: Message) -> bool:
+        sent, received = message.sent, message.received
+        if sent.begin_us < self.begin_us or received.begin_us > self.end_us:
+            return False
+        if sent.lane == received.lane or not {sent.lane, received.lane} <= self.middles.keys():
+            return False
+        # An actor may find that others have done the work, and its arrow would end in nothing.
+        return message.name in REPLIES or any(
+            span.lane == received.lane and 0 <= span.begin_us - received.begin_us < WORK_BEGINS_US
+            for span in self.spans
         )
 
     def arrows(self) -> Iterator[str]:
-        for start, end in self.trace.arrows:
-            on_time = self.begin_us <= start.begin_us and end.begin_us <= self.end_us
-            if not on_time or not {start.lane, end.lane} <= self.middles.keys():
-                continue
-            if not self.begins_work(end):
-                continue
-            y1, y2 = self.middles[start.lane], self.middles[end.lane]
+        for message in self.messages:
+            x1, x2 = self.x(message.sent.begin_us), self.x(message.received.begin_us)
+            y1, y2 = self.middles[message.sent.lane], self.middles[message.received.lane]
             edge = math.copysign(BAR_HEIGHT / 2, y2 - y1)
-            line = f"M{self.x(start.begin_us):.1f} {y1 + edge}L{self.x(end.begin_us):.1f}"
-            yield f'<path class="arrow" d="{line} {y2 - edge}"/>'
+            yield arrow(message.name, f"M{x1:.1f} {y1 + edge}L{x2:.1f} {y2 - edge}")
 
     def svg(self) -> str:
         height = self.bottom + 34
@@ -134,7 +168,7 @@ class Picture:
             f' font-family="Helvetica, Arial, DejaVu Sans, sans-serif" font-size="13"'
             f' fill="{INK}">',
             "<title>A few decode steps, with a lane for each actor</title>",
-            f"<style>.arrow {{ stroke: {INK}; marker-end: url(#head) }}</style>",
+            "<style>.arrow { marker-end: url(#head) }</style>",
             '<marker id="head" markerWidth="7" markerHeight="6" refX="6" refY="3" orient="auto">'
             '<path d="M0 0L7 3L0 6z"/></marker>',
             box(0, 0, WIDTH, height, "#fff"),
