@@ -38,8 +38,7 @@ void Bans::plan(const Tokens& tokens, std::span<const Match> matches, Edits& edi
   std::span<const Token> latest_tokens = tokens.output();
   std::array<Token, limits::max_phrase_length> joined;  // The end of the prompt, and the output.
   if (words_begin_in_prompt_ && latest_tokens.size() < joined.size()) {
-    // transformers skips a word that is longer than the history, so the first token never counts.
-    const std::int32_t count = std::clamp(tokens.size() - 1, 0, limits::max_phrase_length);
+    const std::int32_t count = std::min(tokens.size(), limits::max_phrase_length);
     for (std::int32_t i = 0; i < count; ++i) joined[i] = tokens[tokens.size() - count + i];
     latest_tokens = std::span(joined).first(count);
   }

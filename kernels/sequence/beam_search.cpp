@@ -95,6 +95,7 @@ std::vector<BeamSearch::Candidate> BeamSearch::ranked(const Step& step) const {
     // transformers draws so many that the group is full even if each beam's end tokens are drawn.
     const std::size_t drawn = std::max<std::size_t>(2, 1 + step.stop_tokens.size()) * beams_.size();
     ranking.resize(std::min(ranking.size(), drawn));
+    std::ranges::stable_sort(ranking, std::greater{}, &Candidate::logprob);
   }
   return ranking;
 }
@@ -109,7 +110,7 @@ std::vector<BeamSearch::Child> BeamSearch::choose(const Step& step) {
     // An ending counts only if it would have earned a beam, except that vLLM counts every one.
     const bool may_end = rank < width || (rules_ == BeamRules::vllm &&
                                           std::ranges::binary_search(step.stop_tokens, token));
-    if (!may_end && !samples_ && children.size() == width) continue;
+    if (!may_end && children.size() == width) continue;
     const History::Appended appended = step.probe(parent, token);
     if (!may_end && appended.finish == Finish::length) break;  // At the limit, all of them end.
     if (!may_end && appended.finish != Finish::none) continue;
@@ -124,11 +125,6 @@ std::vector<BeamSearch::Child> BeamSearch::choose(const Step& step) {
     } else {
       keep(std::move(path));
     }
-  }
-  if (samples_) {
-    std::ranges::stable_sort(children, std::greater{},
-                             [](const Child& child) { return child.path.logprob; });
-    children.resize(std::min(children.size(), width));
   }
   return children;
 }

@@ -1,4 +1,4 @@
-// transformers 5.17: the keys of GenerationConfig, as `generate` applies them.
+// transformers 5.27: the keys of GenerationConfig, as `generate` applies them.
 
 #include <algorithm>
 #include <array>

@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 import toy_model as toy
+from packaging.version import Version
 
 import tombola
 
@@ -13,6 +14,9 @@ torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
+# The dialect follows 5.27. In 5.17 no bad word begins at the first token, and beams that sample are
+# ranked in the order in which they were drawn.
+IS_OLDER = Version(transformers.__version__) < Version("5.27")
 PARSER = tombola.Parser(toy.VOCABULARY, dialect="transformers", refuse_unsupported=True)
 STAGES = {
     "temperature": [0.5, 1.7],
@@ -54,7 +58,7 @@ def their_beams(result, prompt):
 
 
 def random_request(random):
-    prompt = toy.random_tokens(random, 1, 6)
+    prompt = toy.random_tokens(random, 2 if IS_OLDER else 1, 6)
     likely = np.argsort(-toy.logits_after(prompt))[:3].tolist()
     edits = {
         "repetition_penalty": [1.2, 2.0],
@@ -109,6 +113,7 @@ def test_beams():
         assert [found.score for found in ours] == pytest.approx(scores, abs=1e-4, rel=1e-5)
 
 
+@pytest.mark.skipif(IS_OLDER, reason="./dev test --newest-transformers runs it")
 def test_beams_that_sample_find_the_same_results_as_often():
     body = {"num_beams": 2, "do_sample": True, "temperature": 2.0, "top_k": 8, "top_p": 0.95}
     body |= {"max_new_tokens": 2, "suppress_tokens": [3]}
