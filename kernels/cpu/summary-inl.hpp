@@ -20,8 +20,7 @@ HWY_INLINE RunSummary summarize_between(const float* block, Floats low, Floats h
     const Batch<Product> weights = weigher.weights(logits);
     for (int j = 0; j < batch_vectors; ++j) {
       const Flags between = hn::AndNot(reaches(logits[j], high), reaches(logits[j], low));
-      const Product weight{hn::IfThenElseZero(hn::RebindMask(df, between), weights[j].a),
-                           weights[j].b};
+      const Product weight = weights[j].only(between);
       summary.amount.add(weight);
       summary.moment.add({hn::Mul(weight.a, weight.b), weigher.information(logits[j])});
     }

@@ -71,6 +71,20 @@ Query random_query(Random& random, const LiteralRow& row, Key best, std::int32_t
   return query;
 }
 
+TEST_CASE("tokens that XTC removed, however far above the rest, leave the entropy alone") {
+  Random random(1);
+  for (const double temperature : {1e-6, 0.01, 0.1}) {
+    for (const DrawMethod method : {DrawMethod::cdf, DrawMethod::gumbel}) {
+      const Params params{.temperature = temperature,
+                          .xtc_probability = 1,
+                          .xtc_threshold = 0,
+                          .draw = method,
+                          .return_entropy = true};
+      check_agreement(plain_case(random_logits(random, Shape::confident, 5000), params), 0);
+    }
+  }
+}
+
 }  // namespace
 
 TEST_CASE("instruction sets agree on short rows") { check_cases(1500, {.max_vocabulary = 1100}); }
