@@ -10,7 +10,9 @@ add_library(tombola_actors STATIC
   batching/draw_starter.cpp
   batching/event_router.cpp
   batching/request_table.cpp
+  step/array_steps.cpp
   step/device_rows.cpp
+  step/device_slots.cpp
   step/device_steps.cpp
   step/device_watcher.cpp
   step/dispatcher.cpp

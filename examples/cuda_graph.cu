@@ -1,11 +1,10 @@
-// Logits on a GPU. A CUDA graph holds the model's head and the draw. The tokens go from the draw to
-// the next pass in device memory, so that pass is queued before the host has heard of them.
+// Logits on a GPU. One CUDA graph holds the model and the sampler, so each replay is a whole step.
+// The tokens go from one step to the next in device memory, and the host reads them only at the
+// end.
 
 #include <cuda_runtime.h>
 
-#include <chrono>
 #include <iostream>
-#include <map>
 #include <tombola/sampler.hpp>
 #include <vector>
 
@@ -22,12 +21,8 @@ void must(cudaError_t error) {
 }
 
 // Counts upwards: the nearer a token is to the successor of the last one, the likelier it is.
-__global__ void body(const Token* last_tokens, int* hidden) {
-  hidden[threadIdx.x] = (last_tokens[threadIdx.x] + 1) % vocabulary_size;
-}
-
-__global__ void head(const int* hidden, float* logits) {
-  const int next = hidden[blockIdx.x];
+__global__ void model(const Token* last_tokens, float* logits) {
+  const int next = (last_tokens[blockIdx.x] + 1) % vocabulary_size;
   for (int token = threadIdx.x; token < vocabulary_size; token += blockDim.x) {
     logits[blockIdx.x * vocabulary_size + token] = -static_cast<float>(abs(token - next));
   }
@@ -38,73 +33,64 @@ void run() {
   Sampler sampler = must(Sampler::create(
       runtime,
       {.vocabulary = {.size = vocabulary_size}, .max_sequences = batch, .cuda_device = 0}));
+  cudaStream_t stream = nullptr;
+  must(cudaStreamCreate(&stream));
 
-  std::vector<Row> rows;
+  std::vector<Request> requests;
+  std::vector<std::int32_t> slots;
   std::vector<Token> first_tokens;
   for (int row = 0; row < batch; ++row) {
     const Params params{.seed = 7, .temperature = 0.5 * row, .repetition_penalty = 1.2};
     first_tokens.push_back(100 * row);
-    rows.push_back({must(sampler.open({params, {first_tokens.back()}})).sequence, row});
+    requests.push_back({params, {first_tokens.back()}});
+    slots.push_back(row);
   }
+  std::vector<Result<Admission>> admissions;
+  must(sampler.open_batch(requests, slots, admissions, stream));
+  for (const Result<Admission>& admission : admissions) must(admission.status());
 
-  cudaStream_t stream = nullptr;
-  int* hidden = nullptr;
+  constexpr std::size_t bytes = sizeof(Token) * batch;
   float* logits = nullptr;
+  std::int32_t* device_slots = nullptr;
   Token* tokens = nullptr;
-  must(cudaStreamCreate(&stream));
-  must(cudaMalloc(&hidden, sizeof(int) * batch));
+  Token* outputs = nullptr;
   must(cudaMalloc(&logits, sizeof(float) * batch * vocabulary_size));
-  must(cudaMalloc(&tokens, sizeof(Token) * batch));
-  must(cudaMemcpyAsync(tokens, first_tokens.data(), sizeof(Token) * batch, cudaMemcpyHostToDevice,
-                       stream));
+  must(cudaMalloc(&device_slots, bytes));
+  must(cudaMalloc(&tokens, bytes));
+  must(cudaMallocHost(&outputs, bytes * steps));
+  must(cudaMemcpyAsync(device_slots, slots.data(), bytes, cudaMemcpyDefault, stream));
+  must(cudaMemcpyAsync(tokens, first_tokens.data(), bytes, cudaMemcpyDefault, stream));
 
   cudaGraph_t graph = nullptr;
   cudaGraphExec_t replay = nullptr;
-  must(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
-  head<<<batch, 256, 0, stream>>>(hidden, logits);
+  must(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+  model<<<batch, 256, 0, stream>>>(tokens, logits);
   must(cudaGetLastError());
-  must(sampler.record(batch, stream));
+  must(sampler.step(
+      {.logits = {.data = logits, .rows = batch, .memory = Memory::device, .stream = stream},
+       .size = batch,
+       .slots = {device_slots, IntType::i32, Memory::device},
+       .tokens = tokens}));
   must(cudaStreamEndCapture(stream, &graph));
   must(cudaGraphInstantiate(&replay, graph, 0));
 
-  body<<<1, batch, 0, stream>>>(tokens, hidden);
-  must(cudaGetLastError());
-
-  cudaError_t launched = cudaSuccess;
-  const Step step{
-      .logits = {.data = logits, .rows = batch, .memory = Memory::device, .stream = stream},
-      .rows = rows,
-      .device_tokens = tokens,
-      .launch_graph = [&] { launched = cudaGraphLaunch(replay, stream); }};
-  std::map<SequenceId, std::vector<Token>> outputs;
-  std::vector<Event> events;
-  for (int i = 0; i < steps; ++i) {
-    must(sampler.post(step));  // Returns without waiting for the device.
-    must(launched);
-    body<<<1, batch, 0, stream>>>(tokens, hidden);
-    must(cudaGetLastError());
-
-    // While the device runs that, the tokens are committed and the next draw is planned.
-    for (std::size_t heard = 0; heard < rows.size(); heard += events.size()) {
-      sampler.receive(events, std::chrono::seconds(1));
-      for (const Event& event : events) {
-        must(event.status);
-        outputs[event.sequence].push_back(event.token.value());
-      }
-    }
-  }
-
-  for (const Row& row : rows) {
-    std::cout << (row.index == 0 ? "greedy:" : "sampled:");
-    for (const Token token : outputs[row.sequence]) std::cout << ' ' << token;
-    std::cout << '\n';
+  for (int step = 0; step < steps; ++step) {
+    must(cudaGraphLaunch(replay, stream));
+    must(cudaMemcpyAsync(outputs + step * batch, tokens, bytes, cudaMemcpyDefault, stream));
   }
   must(cudaStreamSynchronize(stream));
+
+  for (int row = 0; row < batch; ++row) {
+    std::cout << (row == 0 ? "greedy:" : "sampled:");
+    for (int step = 0; step < steps; ++step) std::cout << ' ' << outputs[step * batch + row];
+    std::cout << '\n';
+  }
   must(cudaGraphExecDestroy(replay));
   must(cudaGraphDestroy(graph));
+  must(cudaFreeHost(outputs));
   must(cudaFree(tokens));
+  must(cudaFree(device_slots));
   must(cudaFree(logits));
-  must(cudaFree(hidden));
   must(cudaStreamDestroy(stream));
 }
 

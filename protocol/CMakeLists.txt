@@ -1,6 +1,7 @@
 find_package(nlohmann_json 3.10 REQUIRED)
 
 add_library(tombola_protocol STATIC
+  array_step_checks.cpp
   body.cpp
   checker.cpp
   dialects/llama_server.cpp
@@ -17,9 +18,10 @@ add_library(tombola_protocol STATIC
   stage_names.cpp
   status.cpp
   step_checks.cpp
+  step_overlaps.cpp
   unread_keys.cpp
   utf8.cpp
-  step_overlaps.cpp warnings.cpp)
+  warnings.cpp)
 target_include_directories(tombola_protocol PUBLIC
   "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>"
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>")

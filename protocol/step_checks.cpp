@@ -27,19 +27,6 @@ bool is_known(Memory memory) { return memory == Memory::host || memory == Memory
   return invalid(std::move(message));
 }
 
-TOMBOLA_STEP_PATH Status check_view(const Logits& logits, std::int32_t vocabulary_size) {
-  if (logits.dtype > DType::bf16) return fault("logits.dtype: unknown type");
-  if (!is_known(logits.memory)) return fault("logits.memory: unknown memory");
-  if (!logits.row_pointers.empty()) return {};
-  if (logits.data == nullptr) return fault("logits.data: is null");
-  if (logits.rows < 0) return fault("logits.rows: is negative");
-  if (logits.row_stride != 0 && logits.row_stride < vocabulary_size) {
-    return fault("logits.row_stride: must be 0 or at least the vocabulary's size, #",
-                 vocabulary_size);
-  }
-  return {};
-}
-
 /// Checks the view, and that it has these rows.
 TOMBOLA_STEP_PATH Status check_rows(const Logits& logits, std::int64_t first, std::int64_t count,
                                     std::int32_t vocabulary_size) {
@@ -88,6 +75,19 @@ const char* field_for_a_draw(const Row& row) {
 }
 
 }  // namespace
+
+TOMBOLA_STEP_PATH Status check_view(const Logits& logits, std::int32_t vocabulary_size) {
+  if (logits.dtype > DType::bf16) return fault("logits.dtype: unknown type");
+  if (!is_known(logits.memory)) return fault("logits.memory: unknown memory");
+  if (!logits.row_pointers.empty()) return {};
+  if (logits.data == nullptr) return fault("logits.data: is null");
+  if (logits.rows < 0) return fault("logits.rows: is negative");
+  if (logits.row_stride != 0 && logits.row_stride < vocabulary_size) {
+    return fault("logits.row_stride: must be 0 or at least the vocabulary's size, #",
+                 vocabulary_size);
+  }
+  return {};
+}
 
 std::size_t row_count(const Logits& logits) {
   return logits.row_pointers.empty() ? static_cast<std::size_t>(logits.rows)

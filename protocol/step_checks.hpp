@@ -8,6 +8,9 @@
 
 namespace tombola {
 
+/// Checks the fields of a view, but not the addresses of its rows.
+Status check_view(const Logits& logits, std::int32_t vocabulary_size);
+
 std::size_t row_count(const Logits& logits);
 const void* row_address(const Logits& logits, std::size_t row, std::int32_t vocabulary_size);
 

@@ -4,7 +4,8 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(tombola_python NB_DOMAIN tombola NB_SUPPRESS_WARNINGS
-  src/generator.cpp src/module.cpp src/parser.cpp src/sampler.cpp src/tensor.cpp)
+  src/array_step.cpp src/generator.cpp src/module.cpp src/parser.cpp src/sampler.cpp
+  src/tensor.cpp)
 target_compile_definitions(tombola_python PRIVATE TOMBOLA_VERSION="${PROJECT_VERSION}")
 target_include_directories(tombola_python PRIVATE "${PROJECT_SOURCE_DIR}")
 target_link_libraries(tombola_python PRIVATE tombola)

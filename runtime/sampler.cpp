@@ -23,6 +23,15 @@ std::invoke_result_t<Call, StepLoop&> serve(std::shared_ptr<State> state, Call c
   return call(*state->loop);
 }
 
+actors::LoopOptions loop_options(SamplerOptions options) {
+  return {.vocabulary = std::move(options.vocabulary),
+          .max_sequences = options.max_sequences,
+          .cuda_device = options.cuda_device,
+          .max_device_rows = options.max_device_rows,
+          .processor_timeout = options.processor_timeout,
+          .max_device_tokens = options.max_device_tokens};
+}
+
 }  // namespace
 
 struct Sampler::State {
@@ -36,15 +45,14 @@ Result<Sampler> Sampler::create(const Runtime& runtime, SamplerOptions options) 
   return guarded([&]() -> Result<Sampler> {
     const Lineage& lineage = runtime.state_->lineage;
     if (lineage.fork_guard.forked()) return ForkGuard::refusal();
-    auto loop = StepLoop::create(runtime.state_->executor,
-                                 {.vocabulary = std::move(options.vocabulary),
-                                  .max_sequences = options.max_sequences,
-                                  .cuda_device = options.cuda_device,
-                                  .max_device_rows = options.max_device_rows,
-                                  .processor_timeout = options.processor_timeout});
+    auto loop = StepLoop::create(runtime.state_->executor, loop_options(std::move(options)));
     if (!loop.ok()) return loop.status();
     return Sampler(share_with_calls(std::make_unique<State>(State{lineage, std::move(*loop)})));
   });
+}
+
+Result<std::int64_t> Sampler::device_bytes(const SamplerOptions& options) {
+  return guarded([&] { return StepLoop::device_bytes(loop_options(options)); });
 }
 
 Sampler::Sampler(std::shared_ptr<State> state) : state_(std::move(state)) {}
@@ -58,6 +66,25 @@ Result<Admission> Sampler::open(Request request) {
 
 Status Sampler::close(SequenceId sequence) {
   return serve(state_, [&](StepLoop& loop) { return loop.close(sequence); });
+}
+
+Status Sampler::open_batch(std::span<Request> requests, std::span<const std::int32_t> slots,
+                           std::vector<Result<Admission>>& admissions, void* stream) {
+  admissions.clear();
+  return serve(
+      state_, [&](StepLoop& loop) { return loop.open_batch(requests, slots, admissions, stream); });
+}
+
+Status Sampler::place(SequenceId sequence, std::int32_t slot, void* stream) {
+  return serve(state_, [&](StepLoop& loop) { return loop.place(sequence, slot, stream); });
+}
+
+Status Sampler::close_batch(std::span<const SequenceId> sequences) {
+  return serve(state_, [&](StepLoop& loop) { return loop.close_batch(sequences); });
+}
+
+Status Sampler::step(const ArrayStep& step) {
+  return serve(state_, [&](StepLoop& loop) { return loop.step(step); });
 }
 
 bool Sampler::ready(SequenceId sequence) {

@@ -1,119 +1,109 @@
 #include "actors/step/device_rows.hpp"
 
-#include "protocol/failure.hpp"
+#include "tombola/limits.hpp"
 
 namespace tombola::actors {
 namespace {
 
-Token* entry(Token* tokens, std::size_t index) {
-  return tokens == nullptr ? nullptr : tokens + index;
+/// Calls `visit(pointer, bytes)` for each input of a row that lies on the device.
+template <class Visit>
+void for_each_device_input(kernels::RowInput& input, std::int32_t vocabulary_size, Visit visit) {
+  const auto size = static_cast<std::size_t>(vocabulary_size);
+  Row& row = input.row;
+  if (row.mask != nullptr && input.mask_memory == Memory::device) {
+    visit(row.mask, input.logits.size() * mask_words(vocabulary_size) * sizeof(*row.mask));
+  }
+  if (row.draft_probabilities != nullptr && !row.draft.empty()) {
+    visit(row.draft_probabilities, row.draft.size() * size * sizeof(float));
+  }
+  for (const void*& logits : input.logits) visit(logits, size * size_in_bytes(input.dtype));
 }
 
 }  // namespace
 
-void DeviceRows::clear() {
-  rows_.clear();
-  extents_.clear();
-  changes_.clear();
-  masks_.clear();
+bool needs_host_draw(const Slot& slot) {
+  return slot.sequence.program().top_logprobs > limits::max_top_logprobs;
 }
 
-void DeviceRows::add(Slot& slot, Token* tokens_out) {
-  const std::size_t before = rows_.size();
+void DeviceRows::clear() {
+  rows_.clear();
+  mask_places_.clear();
+  masks_.clear();
+  downloads_.clear();
+}
+
+void DeviceRows::add(Slot& slot, Token* tokens_out, bool draws) {
+  const std::size_t rows_before = rows_.size();
+  const std::size_t downloads_before = downloads_.size();
+  const bool downloads = draws && needs_host_draw(slot);
   try {
-    add_chain(slot, tokens_out);
+    for (std::size_t position = 0; position < slot.input.logits.size(); ++position) {
+      add_position(slot, position, tokens_out, draws && slot.input.commit && !downloads);
+    }
+    if (!downloads) return;
+    for_each_device_input(slot.input, vocabulary_size_, [&](const void* data, std::size_t bytes) {
+      downloads_.push_back({data, bytes});
+    });
   } catch (...) {
-    rows_.resize(before);
-    extents_.resize(before);
+    rows_.resize(rows_before);
+    mask_places_.resize(rows_before);
+    downloads_.resize(downloads_before);
     throw;
   }
 }
 
-/// Each position must see the drafts before it, so they are committed, and then taken back.
-void DeviceRows::add_chain(Slot& slot, Token* tokens_out) {
-  kernels::Sequence& sequence = slot.sequence;
+void DeviceRows::add_position(Slot& slot, std::size_t position, Token* tokens_out, bool commits) {
   const kernels::RowInput& input = slot.input;
-  add_position(slot, 0, tokens_out);
-  if (input.row.draft.empty()) return;
-
-  const std::size_t first_change = changes_.size();
-  std::size_t drafted = 0;
-  while (drafted < input.row.draft.size()) {
-    Event unused;
-    sequence.commit(input.row.draft[drafted++], unused);
-    if (!sequence.live()) {
-      for (std::size_t position = drafted; tokens_out != nullptr && position < input.logits.size();
-           ++position) {
-        add_failing(input.logits[position], tokens_out + position);
-      }
-      break;
-    }
-    add_position(slot, drafted, entry(tokens_out, drafted));
-  }
-  Status status = sequence.roll_back(static_cast<std::int32_t>(drafted));
-  if (!status.ok()) throw Failure(std::move(status));
-  // How far the device gets along the chain is not known yet.
-  sequence.history().mark_changed(std::span(changes_).subspan(first_change));
-}
-
-void DeviceRows::add_position(Slot& slot, std::size_t position, Token* token_out) {
-  kernels::History& history = slot.sequence.history();
-  history.plan();
-  kernels::DeviceRow row{.input = draw_input_at(slot, position),
-                         .logits = slot.input.logits[position],
-                         .mask = mask_at(slot, position),
-                         .token_out = token_out,
-                         .rule = history.rule(),
-                         .chained = position > 0};
-  Extent extent{.first_change = changes_.size()};
-  if (!history.edits().empty() || !slot.input.row.draft.empty()) {
-    row.slot = slot.device_slot;
-    row.clear_slot = history.take_changes(changes_);
-    if (row.chained && std::exchange(row.clear_slot, false)) add_lapsed_edits(history);
-    extent.change_count = changes_.size() - extent.first_change;
-  }
-  if (const kernels::Constraint* constraint = slot.sequence.constraint(); constraint != nullptr) {
-    extent.mask = std::ssize(masks_);
-    masks_.resize(masks_.size() + mask_words(vocabulary_size_));
-    constraint->intersect(position, row.mask, std::span(masks_).last(mask_words(vocabulary_size_)));
-  }
-  rows_.push_back(row);
-  extents_.push_back(extent);
-}
-
-/// A draft token changed so much that the whole table was listed, but a chained row cannot clear
-/// its slot. So the edits that the position before had, and this one has not, are undone one by
-/// one.
-void DeviceRows::add_lapsed_edits(const kernels::History& history) {
-  kernels::History before = history;
-  before.roll_back(1);
-  before.plan();
-  std::vector<kernels::EditChange> earlier;
-  before.take_changes(earlier);
-  for (const kernels::EditChange& change : earlier) {
-    if (history.edits().get(change.token) == kernels::Edit{}) changes_.push_back({change.token});
-  }
-}
-
-void DeviceRows::add_failing(const void* logits, Token* token_out) {
-  add_plain({.input = {.program = kernels::compile_program({.temperature = 0}, vocabulary_size_)},
-             .logits = logits,
-             .token_out = token_out,
-             .rule = {.only_allowed = true}});
+  const std::size_t words = mask_words(vocabulary_size_);
+  const std::int32_t* const mask =
+      input.row.mask != nullptr ? input.row.mask + position * words : nullptr;
+  add_plain({.input = draw_input_at(slot, position),
+             .logits = input.logits[position],
+             .mask = mask,
+             .tokens_out = tokens_out,
+             .slot = slot.number,
+             .attempt = input.attempt,
+             .proposal = input.proposal,
+             .commits = commits,
+             .chained = position > 0});
+  // A processor makes no mask past the end of the sequence.
+  const kernels::Constraint* constraint = slot.sequence.constraint();
+  if (constraint == nullptr || position >= constraint->mask_count()) return;
+  mask_places_.back() = std::ssize(masks_);
+  masks_.resize(masks_.size() + words);
+  constraint->intersect(position, mask, std::span(masks_).last(words));
 }
 
 void DeviceRows::add_plain(const kernels::DeviceRow& row) {
   rows_.push_back(row);
-  extents_.emplace_back();
+  mask_places_.push_back(no_mask);
 }
 
-std::span<const kernels::DeviceRow> DeviceRows::finish() {
+void DeviceRows::finish(kernels::DeviceStep& step) {
   for (std::size_t i = 0; i < rows_.size(); ++i) {
-    const Extent& extent = extents_[i];
-    rows_[i].changes = std::span(changes_).subspan(extent.first_change, extent.change_count);
-    if (extent.mask >= 0) rows_[i].mask = masks_.data() + extent.mask;
+    if (mask_places_[i] != no_mask) rows_[i].mask = masks_.data() + mask_places_[i];
   }
-  return rows_;
+  step.rows = rows_;
+  step.downloads = downloads_;
+}
+
+void DeviceRows::take_downloads(Slot& slot, const kernels::DeviceBackend& backend,
+                                kernels::DeviceBackend::Ticket ticket, std::int32_t first) const {
+  kernels::RowInput& input = slot.input;
+  std::size_t total = 0;
+  for_each_device_input(input, vocabulary_size_,
+                        [&](const void* /*data*/, std::size_t bytes) { total += bytes; });
+  slot.downloaded.resize(total);
+  std::byte* copy = slot.downloaded.data();
+  for_each_device_input(input, vocabulary_size_, [&]<class T>(const T*& data, std::size_t bytes) {
+    std::memcpy(copy, backend.download(ticket, first++).data(), bytes);
+    data = reinterpret_cast<const T*>(copy);
+    copy += bytes;
+  });
+  // The device has written the host's arrays already.
+  input.row.probabilities = input.row.processed_logprob = input.row.entropy = nullptr;
+  input.row.sampling_mask = nullptr;
+  input.memory = input.mask_memory = Memory::host;
 }
 
 }  // namespace tombola::actors

@@ -4,49 +4,50 @@
 #include <span>
 #include <vector>
 
-#include "actors/step/sequence_table.hpp"
+#include "actors/step/slot.hpp"
 #include "kernels/cuda/host/device_backend.hpp"
 
 namespace tombola::actors {
 
-/// Builds the rows of one device step. Its buffers are reused from step to step.
+/// Whether the row asks for more logprobs than a device can rank. The device still draws its
+/// token, but its event comes from a second draw, by a sampler actor, on a copy of the row.
+bool needs_host_draw(const Slot& slot);
+
+/// Builds the rows of one listed step. Its buffers are reused from step to step.
 class DeviceRows {
  public:
   explicit DeviceRows(std::int32_t vocabulary_size) : vocabulary_size_(vocabulary_size) {}
 
   void clear();
   std::size_t size() const { return rows_.size(); }
+  std::size_t download_count() const { return downloads_.size(); }
 
-  /// Adds a chain with a row for each position of the slot's row. The sequence is live, and its
-  /// processor has made the masks. It is left with the tokens that it had. If this throws, nothing
-  /// is added.
-  void add(Slot& slot, Token* tokens_out);
+  /// Adds each position of the slot's row. The sequence is live, and its processor has made the
+  /// masks. If this throws, nothing is added.
+  void add(Slot& slot, Token* tokens_out, bool draws);
 
-  /// Adds a row that bans every token, so that the device writes its 0 in stream order.
-  void add_failing(const void* logits, Token* token_out);
+  /// Adds a row that only fails, so that the device writes its 0 in stream order.
+  void add_failing(Token* token_out) { add_plain({.tokens_out = token_out}); }
 
   void add_plain(const kernels::DeviceRow& row);
 
-  /// Valid until the next call.
-  std::span<const kernels::DeviceRow> finish();
+  /// Gives the step its rows and downloads, which are valid until the next call.
+  void finish(kernels::DeviceStep& step);
+
+  /// Turns the slot's row into one in host memory, from the downloads that `add` asked for.
+  void take_downloads(Slot& slot, const kernels::DeviceBackend& backend,
+                      kernels::DeviceBackend::Ticket ticket, std::int32_t first) const;
 
  private:
-  /// Where a row's own data lies, since the buffers may move while rows are added.
-  struct Extent {
-    std::size_t first_change = 0;
-    std::size_t change_count = 0;
-    std::ptrdiff_t mask = -1;
-  };
+  static constexpr std::ptrdiff_t no_mask = -1;
 
-  void add_chain(Slot& slot, Token* tokens_out);
-  void add_position(Slot& slot, std::size_t position, Token* token_out);
-  void add_lapsed_edits(const kernels::History& history);
+  void add_position(Slot& slot, std::size_t position, Token* tokens_out, bool commits);
 
   std::int32_t vocabulary_size_;
   std::vector<kernels::DeviceRow> rows_;
-  std::vector<Extent> extents_;
-  std::vector<kernels::EditChange> changes_;
+  std::vector<std::ptrdiff_t> mask_places_;  ///< In `masks_`, which may move while rows are added.
   std::vector<std::int32_t> masks_;
+  std::vector<kernels::DeviceSpan> downloads_;
 };
 
 }  // namespace tombola::actors

@@ -42,9 +42,14 @@ bool can_share_a_launch(const kernels::RowInput& a, const kernels::RowInput& b) 
   return a.stream == b.stream && a.dtype == b.dtype && a.mask_memory == b.mask_memory;
 }
 
-void fail_on_device(Task& task, const Status& status) noexcept {
-  task.sequence.history().forget_device_copy();
-  fail_row(task, copy_of(status));
+void fail_on_device(Slot& slot, const Status& status) noexcept {
+  DeviceSlots::forget(slot);
+  fail_row(slot, copy_of(status));
+}
+
+/// Beams are chosen on the host, which reads their edits.
+void leave_plans_to_device(Slot& slot) {
+  if (!slot.beams) slot.sequence.set_plan_on(kernels::PlanOn::device);
 }
 
 }  // namespace
@@ -55,7 +60,7 @@ DeviceSteps::DeviceSteps(std::unique_ptr<kernels::DeviceBackend> backend,
     : backend_(std::move(backend)),
       options_(options),
       dispatcher_(dispatcher),
-      table_(table),
+      slots_(*backend_, table),
       rows_(rows),
       may_watch_(may_watch && dispatcher.workers() > 0),
       device_rows_(options.vocabulary_size) {
@@ -72,19 +77,16 @@ Status DeviceSteps::launch(const Step& step, std::span<Entry> entries, StepKind 
   const Result<Ticket> ticket = guarded([&] {
     Token* tokens_out = step.device_tokens;
     for (Entry& entry : entries) {
-      add_entry(step, format.mask_memory, entry, tokens_out);
+      add_entry(format.mask_memory, entry, tokens_out);
       if (tokens_out != nullptr) tokens_out += entry.row->draft.size() + 1;
     }
     // A graph may hold the host's forward pass too, so it is launched even with nothing to draw.
     if (device_rows_.size() == 0 && !step.launch_graph) return Result<Ticket>(Status{});
-    if (device_rows_.size() == 0 && !step.rows.empty()) {
-      device_rows_.add_failing(first_logits(step, step.rows.front()), nullptr);
-    }
+    if (device_rows_.size() == 0 && !step.rows.empty()) device_rows_.add_failing(nullptr);
     return launch_rows(format);
   });
 
   if (is_refusal(ticket.status().code)) {
-    for (const Chain& chain : chains_) chain.slot->sequence.history().forget_device_copy();
     for (const Entry& entry : entries) {
       if (entry.slot != nullptr && entry.slot->at_home()) entry.slot->events.clear();
     }
@@ -134,6 +136,7 @@ void DeviceSteps::launch_first_queued() noexcept {
 void DeviceSteps::begin_step() {
   if (pending_count_ == max_pending) complete_oldest();
   device_rows_.clear();
+  slots_.begin();
   chains_.clear();
 }
 
@@ -165,19 +168,15 @@ Status DeviceSteps::edit_in_place(const Step& step, std::span<Entry> entries) {
     Status status = check_processor(*entry.slot, edits.mask_memory);
     if (!status.ok()) return status;
   }
-  device_rows_.clear();
+  begin_step();
   const Result<Ticket> ticket = guarded([&] {
     for (const Entry& entry : entries) {
-      reserve_table(*entry.slot);
-      device_rows_.add(*entry.slot, nullptr);
+      slots_.add(*entry.slot);
+      device_rows_.add(*entry.slot, nullptr, false);
     }
     return launch_rows(edits);
   });
-  if (ticket.ok()) {
-    backend_->release(*ticket);
-  } else {
-    for (const Entry& entry : entries) entry.slot->sequence.history().forget_device_copy();
-  }
+  if (ticket.ok()) backend_->release(*ticket);
   return ticket.status();
 }
 
@@ -185,11 +184,12 @@ Status DeviceSteps::score(const kernels::ScoreInput& input, std::span<Event> eve
   const auto max_rows = static_cast<std::size_t>(options_.max_rows);
   for (std::size_t first = 0; first < events.size(); first += max_rows) {
     const std::size_t count = std::min(max_rows, events.size() - first);
-    device_rows_.clear();
+    begin_step();
     for (std::size_t row = first; row < first + count; ++row) {
       device_rows_.add_plain(
           {.input = kernels::score_input(input.vocabulary_size, input.tokens[row], input.top),
-           .logits = row_address(input.logits, row, input.vocabulary_size)});
+           .logits = row_address(input.logits, row, input.vocabulary_size),
+           .has_whole_input = true});
     }
     const Result<Ticket> ticket =
         launch_rows({.dtype = input.logits.dtype, .stream = input.logits.stream});
@@ -220,16 +220,7 @@ void DeviceSteps::complete_oldest() noexcept {
                   {"complete", "rows", static_cast<std::int32_t>(pending.chains.size())});
   const Status outcome = guarded([&] { return backend_->wait(pending.ticket); });
   dispatcher_.meter().draw.add(now_ns() - pending.launched_ns);
-  for (const Chain& chain : pending.chains) {
-    const auto take = [&] {
-      if (outcome.ok()) take_results(chain, pending.ticket);
-      return copy_of(outcome);
-    };
-    if (const Status status = guarded(take); !status.ok()) {
-      fail_on_device(*chain.slot, status);
-    }
-    rows_.finish(*chain.slot);
-  }
+  for (const Chain& chain : pending.chains) complete_row(chain, pending.ticket, outcome);
   if (watcher_) watcher_->forget(pending.ticket);
   backend_->release(pending.ticket);
   oldest_ = (oldest_ + 1) % max_pending;
@@ -258,17 +249,6 @@ Status DeviceSteps::check_size(const Step& step) const {
                  std::to_string(options_.max_rows));
 }
 
-const void* DeviceSteps::first_logits(const Step& step, const Row& row) const {
-  return row_address(step.logits, static_cast<std::size_t>(row.index), options_.vocabulary_size);
-}
-
-void DeviceSteps::reserve_table(Slot& slot) {
-  if (slot.device_slot != Slot::no_device_slot) return;
-  // There is one for each open sequence, but a closed one keeps its own until its step completes.
-  while (!table_.take_device_slot(slot)) complete_oldest();
-  slot.sequence.history().forget_device_copy();
-}
-
 /// A row that cannot go to the device is given its event here.
 bool DeviceSteps::add_row(Slot& slot, Memory mask_memory, Token* tokens_out) {
   if (!slot.sequence.live()) {
@@ -279,49 +259,67 @@ bool DeviceSteps::add_row(Slot& slot, Memory mask_memory, Token* tokens_out) {
     refuse_row(slot, std::move(refusal));
     return false;
   }
-  const auto first_row = static_cast<std::int32_t>(device_rows_.size());
+  const Chain chain{&slot, static_cast<std::int32_t>(device_rows_.size()),
+                    static_cast<std::int32_t>(device_rows_.download_count())};
+  leave_plans_to_device(slot);
   const Status status = attempt([&] {
     slot.events.reserve(slot.input.logits.size());
-    reserve_table(slot);
-    device_rows_.add(slot, tokens_out);
+    slots_.add(slot);
+    device_rows_.add(slot, tokens_out, true);
   });
   if (status.ok()) {
-    chains_.push_back({&slot, first_row});
+    chains_.push_back(chain);
   } else {
     fail_on_device(slot, status);
   }
   return status.ok();
 }
 
-void DeviceSteps::add_entry(const Step& step, Memory mask_memory, Entry& entry, Token* tokens_out) {
+void DeviceSteps::add_entry(Memory mask_memory, Entry& entry, Token* tokens_out) {
   if (entry.slot != nullptr) {
     entry.slot->input.mask_memory = mask_memory;
     if (!entry.slot->at_home() || add_row(*entry.slot, mask_memory, tokens_out)) return;
   }
   if (tokens_out == nullptr) return;
   for (std::size_t position = 0; position <= entry.row->draft.size(); ++position) {
-    device_rows_.add_failing(first_logits(step, *entry.row), tokens_out + position);
+    device_rows_.add_failing(tokens_out + position);
   }
 }
 
-Result<DeviceSteps::Ticket> DeviceSteps::launch_rows(const kernels::DeviceStep& step) {
+Result<DeviceSteps::Ticket> DeviceSteps::launch_rows(kernels::DeviceStep step) {
   const Span span(dispatcher_.executor().tracer(),
                   {"launch", "rows", static_cast<std::int32_t>(device_rows_.size())});
-  kernels::DeviceStep filled = step;
-  filled.rows = device_rows_.finish();
-  for (;;) {
-    Result<Ticket> ticket = backend_->launch(filled);
-    if (ticket.status().code != Code::busy || !in_flight()) return ticket;
-    complete_oldest();
-  }
+  if (Status status = slots_.send(step.stream); !status.ok()) return status;
+  device_rows_.finish(step);
+  return backend_->launch(step);
 }
 
+void DeviceSteps::complete_row(const Chain& chain, Ticket ticket, const Status& outcome) noexcept {
+  Slot& slot = *chain.slot;
+  const Status status = guarded([&] {
+    if (outcome.ok()) take_results(chain, ticket);
+    return copy_of(outcome);
+  });
+  if (!status.ok()) fail_on_device(slot, status);
+  slot.events.empty() ? rows_.draw_again(slot) : rows_.finish(slot);
+}
+
+/// It makes no event for a row that the host must draw again.
 void DeviceSteps::take_results(const Chain& chain, Ticket ticket) {
+  Slot& slot = *chain.slot;
   std::int32_t row = chain.first_row;
-  while (take_result(*chain.slot, backend_->result(ticket, row),
-                     backend_->top_logprobs(ticket, row))) {
+  if (backend_->result(ticket, row).code == Code::busy) {
+    DeviceSlots::forget(slot);
+    return refuse_row(slot,
+                      {Code::busy, "max_device_tokens: the device has no room for the history"});
+  }
+  if (needs_host_draw(slot)) {
+    return device_rows_.take_downloads(slot, *backend_, ticket, chain.first_download);
+  }
+  while (take_result(slot, backend_->result(ticket, row), backend_->top_logprobs(ticket, row))) {
     ++row;
   }
+  if (slot.input.commit) DeviceSlots::note_committed(slot);
 }
 
 }  // namespace tombola::actors

@@ -7,14 +7,16 @@
 #include <vector>
 
 #include "actors/step/device_rows.hpp"
+#include "actors/step/device_slots.hpp"
 #include "actors/step/rows.hpp"
 
 namespace tombola::actors {
 
 class DeviceWatcher;
 
-/// The steps that a loop has on the device. Their sequences stay with the loop, which commits the
-/// tokens when a step completes. Steps complete in the order of their launch.
+/// The listed steps that a loop has on the device. Their sequences stay with the loop, which
+/// commits the tokens and makes the events when a step completes. Steps complete in the order of
+/// their launch.
 class DeviceSteps {
  public:
   DeviceSteps(std::unique_ptr<kernels::DeviceBackend> backend,
@@ -35,6 +37,7 @@ class DeviceSteps {
   Status score(const kernels::ScoreInput& input, std::span<Event> events);
   Status record(std::int32_t rows, void* stream) { return backend_->record(rows, stream); }
   kernels::DeviceBackend& backend() { return *backend_; }
+  DeviceSlots& slots() { return slots_; }
 
   bool in_flight() const { return pending_count_ > 0; }
   bool oldest_finished();
@@ -53,6 +56,7 @@ class DeviceSteps {
   struct Chain {
     Slot* slot = nullptr;
     std::int32_t first_row = 0;
+    std::int32_t first_download = 0;
   };
 
   struct PendingStep {
@@ -62,21 +66,20 @@ class DeviceSteps {
   };
 
   Status check_size(const Step& step) const;
-  const void* first_logits(const Step& step, const Row& row) const;
-  void reserve_table(Slot& slot);
   void begin_step();
-  void add_entry(const Step& step, Memory mask_memory, Entry& entry, Token* tokens_out);
+  void add_entry(Memory mask_memory, Entry& entry, Token* tokens_out);
   bool add_row(Slot& slot, Memory mask_memory, Token* tokens_out);
   void launch_first_queued() noexcept;
   void note_submitted(const Result<Ticket>& ticket, StepKind kind) noexcept;
   void finish_unlaunched(Slot& slot, const Status& status) noexcept;
-  Result<Ticket> launch_rows(const kernels::DeviceStep& step);
+  Result<Ticket> launch_rows(kernels::DeviceStep step);
+  void complete_row(const Chain& chain, Ticket ticket, const Status& outcome) noexcept;
   void take_results(const Chain& chain, Ticket ticket);
 
   std::unique_ptr<kernels::DeviceBackend> backend_;
   kernels::DeviceOptions options_;
   Dispatcher& dispatcher_;
-  SequenceTable& table_;
+  DeviceSlots slots_;
   Rows& rows_;
   bool may_watch_;
   DeviceRows device_rows_;

@@ -19,7 +19,7 @@ namespace {
     case parked: return to != parked;
     case queued: return to != parked && to != queued;
     case drawing: return to == none;
-    case on_device: return to == none || to == gathered;
+    case on_device: return to == none || to == gathered || to == parked;
     case gathered: return to == none || to == queued || to == drawing;
   }
   return false;
@@ -82,6 +82,7 @@ void Rows::queue(Slot& slot) noexcept {
 }
 
 void Rows::queue_draw(Slot& slot) noexcept {
+  slot.sequence.set_plan_on(kernels::PlanOn::host);
   guess_draw_ns(slot);
   // A processor is called between the tokens of a draft, and when a beam forks or drops.
   if (dispatcher_.keeps_apart(slot) && (slot.beams || !slot.input.row.draft.empty())) {
@@ -127,8 +128,14 @@ void Rows::send_heavy_rows() noexcept {
 
 void Rows::note_launched(Slot& slot) noexcept { change_state(slot, RowState::on_device); }
 
+void Rows::draw_again(Slot& slot) noexcept {
+  change_state(slot, RowState::parked);
+  queue(slot);
+}
+
 TOMBOLA_STEP_PATH void Rows::draw_alone(Slot& slot, std::vector<Event>& events) noexcept {
   // What follows the draw is fetched during it.
+  slot.sequence.set_plan_on(kernels::PlanOn::host);
   if (slot.sequence.live()) slot.sequence.history().prefetch_for_append();
   __builtin_prefetch(&dispatcher_.inbox().wakeup());
   __builtin_prefetch(events.data());
@@ -198,7 +205,6 @@ void Rows::on_tokens(Slot& slot) noexcept {
 }
 
 void Rows::finish(Slot& slot) noexcept {
-  if (!slot.open) table_.release_device_slot(slot);
   if (slot.beams) return gather(slot);
   deliver(slot);
 }
@@ -251,7 +257,6 @@ TOMBOLA_STEP_PATH void Rows::after_events(Slot& slot, std::span<const Event> eve
 void Rows::close(Slot& slot) noexcept {
   table_.close(slot);
   outbox_.note_close();
-  if (slot.row_state() != RowState::on_device) table_.release_device_slot(slot);
   if (slot.beams && !slot.beams->ended()) {
     slot.beams->ending = status_of(Code::cancelled, "a beam of the group was closed");
   }

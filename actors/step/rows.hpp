@@ -32,6 +32,9 @@ class Rows {
   SlotList& queued_for_device() { return queued_for_device_; }
   void note_launched(Slot& slot) noexcept;
 
+  /// Queues a row that has come back from the device as one in the host's memory.
+  void draw_again(Slot& slot) noexcept;
+
   /// Ends a row whose sequence is at home with the row's events. A beam waits for its group.
   void finish(Slot& slot) noexcept;
 

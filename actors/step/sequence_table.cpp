@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "protocol/failure.hpp"
 #include "protocol/request_checks.hpp"
 #include "protocol/step_path.hpp"
 #include "tombola/limits.hpp"
@@ -17,8 +18,11 @@ constexpr std::int32_t tokens_per_count = 64;
 }  // namespace
 
 SequenceTable::SequenceTable(std::int32_t max_sequences)
-    : max_sequences_(static_cast<std::size_t>(max_sequences)), free_on_device_(max_sequences_) {
-  std::iota(free_on_device_.rbegin(), free_on_device_.rend(), 0);
+    : max_sequences_(static_cast<std::size_t>(max_sequences)),
+      numbers_(max_sequences_),
+      free_(max_sequences_) {
+  std::iota(free_.begin(), free_.end(), 0);
+  vacated_.reserve(max_sequences_);
   by_id_.reserve(max_sequences_);
 }
 
@@ -83,27 +87,71 @@ void SequenceTable::close(Slot& slot) noexcept {
   by_id_.erase(slot.id);
   last_found_ = nullptr;
   slot.open = false;
+  give_up_number(slot);
   release(std::exchange(slot.state_bytes, 0));
   if (slot.has_processor) ++closed_with_processor_;
 }
 
 void SequenceTable::erase(Slot& slot) noexcept {
   assert(!slot.open && slot.at_home() && slot.row_state() == RowState::none);
-  release_device_slot(slot);
   if (slot.has_processor) --closed_with_processor_;
   slots_.erase(slot.place);
 }
 
-bool SequenceTable::take_device_slot(Slot& slot) noexcept {
-  if (free_on_device_.empty()) return false;
-  slot.device_slot = free_on_device_.back();
-  free_on_device_.pop_back();
-  return true;
+void SequenceTable::give_number(Slot& slot) noexcept {
+  for (;; free_.pop_back()) {
+    assert(!free_.empty());
+    Number& number = numbers_[free_.back()];
+    number.in_free_list = false;
+    if (number.holder != nullptr) continue;
+    number.holder = &slot;
+    slot.number = free_.back();
+    return free_.pop_back();
+  }
 }
 
-void SequenceTable::release_device_slot(Slot& slot) noexcept {
-  if (slot.device_slot != Slot::no_device_slot) free_on_device_.push_back(slot.device_slot);
-  slot.device_slot = Slot::no_device_slot;
+Status SequenceTable::check_free(std::int32_t first, std::size_t count) const {
+  for (std::int64_t number = first; number < first + static_cast<std::int64_t>(count); ++number) {
+    if (number < 0 || std::cmp_greater_equal(number, max_sequences_)) {
+      return invalid("slot: " + std::to_string(number) + " is not among the " +
+                     std::to_string(max_sequences_) + " of max_sequences");
+    }
+    if (placed(static_cast<std::int32_t>(number)) != nullptr) {
+      return invalid("slot: " + std::to_string(number) + " holds a sequence that is still open");
+    }
+  }
+  return {};
+}
+
+void SequenceTable::place(Slot& slot, std::int32_t number) noexcept {
+  give_up_number(slot);
+  if (Slot* holder = numbers_[number].holder) give_up_number(*holder);
+  numbers_[number].holder = &slot;
+  slot.number = number;
+  slot.placed = true;
+}
+
+Slot* SequenceTable::placed(std::int32_t number) const {
+  Slot* const holder = numbers_[number].holder;
+  return holder != nullptr && holder->placed ? holder : nullptr;
+}
+
+void SequenceTable::forget_vacated() noexcept {
+  for (const std::int32_t index : vacated_) {
+    numbers_[index].is_vacated = numbers_[index].in_vacated_list = false;
+  }
+  vacated_.clear();
+}
+
+void SequenceTable::give_up_number(Slot& slot) noexcept {
+  if (slot.number == Slot::no_number) return;
+  Number& number = numbers_[slot.number];
+  number.holder = nullptr;
+  number.is_vacated = true;
+  if (!std::exchange(number.in_free_list, true)) free_.push_back(slot.number);
+  if (!std::exchange(number.in_vacated_list, true)) vacated_.push_back(slot.number);
+  slot.number = Slot::no_number;
+  slot.device_load = 0;
 }
 
 }  // namespace tombola::actors

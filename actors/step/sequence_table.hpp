@@ -46,17 +46,46 @@ class SequenceTable {
   /// `busy` if the sequence has grown past the limit on all state, until others have closed.
   Status room_to_grow(Slot& slot) const;
 
-  /// Makes the id stale.
+  /// Makes the id stale, and frees its number. A device does its work in order, so a step in
+  /// flight is over before the number is used again.
   void close(Slot& slot) noexcept;
 
   /// Frees a closed slot and all that it holds.
   void erase(Slot& slot) noexcept;
 
-  /// Gives the slot a table of edits on the device, unless all of those are taken.
-  bool take_device_slot(Slot& slot) noexcept;
-  void release_device_slot(Slot& slot) noexcept;
+  // Each open sequence can have a number below `max_sequences`.
+
+  /// Any that is free. A placed sequence may take it away again.
+  void give_number(Slot& slot) noexcept;
+
+  /// Refuses these numbers if one is out of range, or is a placed sequence's.
+  Status check_free(std::int32_t first, std::size_t count) const;
+  void place(Slot& slot, std::int32_t number) noexcept;
+
+  /// The placed sequence that has the number, or null.
+  Slot* placed(std::int32_t number) const;
+
+  /// Visits the numbers that have been given up, until `forget_vacated` or `keep_number`. A device
+  /// must empty those slots.
+  template <class Visit>
+  void for_each_vacated(Visit visit) const {
+    for (const std::int32_t number : vacated_) {
+      if (numbers_[number].is_vacated) visit(number);
+    }
+  }
+  void forget_vacated() noexcept;
+  void keep_number(std::int32_t number) noexcept { numbers_[number].is_vacated = false; }
 
  private:
+  struct Number {
+    Slot* holder = nullptr;
+    bool is_vacated = false;
+    bool in_free_list = true;  ///< It may have been placed since.
+    bool in_vacated_list = false;
+  };
+
+  void give_up_number(Slot& slot) noexcept;
+
   /// In a small table too, every preprocessor may be at work on a closed sequence.
   std::size_t most_closed() const { return max_sequences_ + 16; }
 
@@ -64,7 +93,9 @@ class SequenceTable {
   Slot* last_found_ = nullptr;
   std::list<Slot> slots_;
   std::unordered_map<SequenceId, Slot*> by_id_;
-  std::vector<std::int32_t> free_on_device_;
+  std::vector<Number> numbers_;
+  std::vector<std::int32_t> free_;
+  std::vector<std::int32_t> vacated_;
   std::atomic<std::int64_t> state_bytes_ = 0;
   std::atomic<std::size_t> closed_with_processor_ = 0;
 };

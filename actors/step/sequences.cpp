@@ -2,6 +2,7 @@
 
 #include "actors/step/costs.hpp"
 #include "kernels/sequence/admission.hpp"
+#include "protocol/array_step_checks.hpp"
 #include "protocol/effects.hpp"
 #include "protocol/failure.hpp"
 #include "protocol/request_checks.hpp"
@@ -26,7 +27,8 @@ bool is_quick_to_admit(const Submission& submission) {
 
 }  // namespace
 
-Status Sequences::open(Request&& request, const Admission& admission, kernels::Progress progress) {
+Status Sequences::open(Request&& request, const Admission& admission, kernels::Progress progress,
+                       kernels::PlanOn plan_on) {
   if (Status status = check_count(admission.sequences.size()); !status.ok()) return status;
   rows_.collect();  // Closed sequences that have come back no longer count.
   Submission submission{std::move(request),
@@ -34,7 +36,7 @@ Status Sequences::open(Request&& request, const Admission& admission, kernels::P
   const Result<std::int64_t> bytes_each = reserve(submission.request, admission.sequences.size());
   if (!bytes_each.ok()) return bytes_each.status();
   submission.state_bytes_each = *bytes_each;
-  admit(std::move(submission), std::move(progress));
+  admit(std::move(submission), std::move(progress), plan_on);
   return {};
 }
 
@@ -46,9 +48,12 @@ Result<std::int64_t> Sequences::reserve(const Request& request, std::size_t coun
   return bytes_each;
 }
 
-void Sequences::admit(Submission&& submission, kernels::Progress progress) {
+void Sequences::admit(Submission&& submission, kernels::Progress progress,
+                      kernels::PlanOn plan_on) {
   Request& request = submission.request;
-  const bool here = dispatcher_.workers() == 0 || is_quick_to_admit(submission);
+  // A device reads the prompt itself.
+  const bool here = plan_on == kernels::PlanOn::device || dispatcher_.workers() == 0 ||
+                    is_quick_to_admit(submission);
   const std::vector<Slot*> slots = add_slots(
       submission.admission.sequences, submission.state_bytes_each, request.processor != nullptr);
   Slot& first = *slots.front();
@@ -65,7 +70,7 @@ void Sequences::admit(Submission&& submission, kernels::Progress progress) {
     // NOLINTNEXTLINE(modernize-make-unique): older Clang cannot make an aggregate that way.
     first.request = std::unique_ptr<NewRequest>(
         new NewRequest{lexicon_, std::move(request), submission.admission.seed, std::move(progress),
-                       submission.tokens});
+                       submission.tokens, plan_on});
   } catch (...) {
     for (Slot* slot : slots) rows_.close(*slot);
     throw;
@@ -84,6 +89,41 @@ std::vector<Slot*> Sequences::add_slots(std::span<const SequenceId> ids,
     table_.release(state_bytes_each * std::ssize(ids));
     throw;
   }
+}
+
+Status Sequences::place(SequenceId id, std::int32_t number, void* stream) {
+  const Result<Slot*> found = fetch(id);
+  if (!found.ok()) return found.status();
+  Slot& slot = **found;
+  if (!slot.sequence.failure().ok()) return slot.sequence.failure();
+  Status status = check_placeable(slot.sequence.params(), slot.has_processor);
+  if (status.ok()) status = table_.check_free(number, 1);
+  if (!status.ok()) return status;
+  table_.place(slot, number);
+  return after_change(slot, stream);
+}
+
+void Sequences::add_placed(Slot& slot) {
+  slot.sequence.set_plan_on(kernels::PlanOn::device);
+  device_->add(slot);
+}
+
+/// A replay can step a placed sequence at any time, so the device hears of a change at once.
+Status Sequences::after_change(Slot& slot, std::optional<void*> stream) {
+  if (device_ == nullptr || !slot.placed) {
+    plans_.want(slot);
+    return {};
+  }
+  Status status = guarded([&] {
+    device_->begin();
+    add_placed(slot);
+    return device_->send(stream);
+  });
+  if (status.ok()) return status;
+  // No later step may draw from a copy that lacks the change.
+  slot.sequence.fail(copy_of(status));
+  table_.place(slot, slot.number);
+  return status;
 }
 
 Status Sequences::close(SequenceId id) {
@@ -108,10 +148,11 @@ Result<Event> Sequences::commit(SequenceId id, Token token) {
   Status status = attempt([&] { sequence.commit(token, event); });
   if (!status.ok()) {
     sequence.fail(std::move(status));
-    return sequence.failure();
+  } else {
+    table_.note_tokens(**slot, 1);
   }
-  table_.note_tokens(**slot, 1);
-  plans_.want(**slot);
+  status = after_change(**slot);
+  if (!sequence.failure().ok()) return sequence.failure();
   return event;
 }
 
@@ -138,8 +179,8 @@ Status Sequences::roll_back(SequenceId id, std::int32_t count) {
   const Result<Slot*> slot = fetch(id);
   if (!slot.ok()) return slot.status();
   Status status = (*slot)->sequence.roll_back(count);
-  plans_.want(**slot);
-  return status;
+  Status sent = after_change(**slot);
+  return status.ok() ? sent : status;
 }
 
 Result<std::vector<std::byte>> Sequences::snapshot(SequenceId id) {
@@ -181,6 +222,7 @@ Result<Slot*> Sequences::fetch(SequenceId id) {
   if (slot == nullptr) return unknown_sequence();
   if (slot->beams) return invalid("sequence: a beam is changed only by its search");
   waits_.await_sequence(*slot);
+  if (device_ != nullptr && slot->placed) device_->catch_up(*slot);
   return slot;
 }
 

@@ -89,7 +89,7 @@ using SlotList = boost::intrusive::list<Slot, boost::intrusive::constant_time_si
 
 /// A sequence. Its `Task` part is lent to the actors, and the rest never leaves the loop's thread.
 struct Slot : Task, SlotLink {
-  static constexpr std::int32_t no_device_slot = -1;
+  static constexpr std::int32_t no_number = -1;
 
   RowState row_state() const { return row_state_; }
 
@@ -113,7 +113,10 @@ struct Slot : Task, SlotLink {
   Receipt receipt;
   std::uint64_t last_step = 0;  ///< The last step that listed it.
   std::shared_ptr<BeamGroup> beams;
-  std::int32_t device_slot = no_device_slot;
+  std::int32_t number = no_number;    ///< Its place on the device, and its name in array steps.
+  bool placed = false;                ///< The host chose that number.
+  std::uint64_t device_load = 0;      ///< `DeviceCopy::load` of what the device has there, or 0.
+  std::vector<std::byte> downloaded;  ///< See `needs_host_draw`.
   ModelProgress model;
 
  private:

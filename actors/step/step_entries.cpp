@@ -10,7 +10,7 @@
 
 namespace tombola::actors {
 
-Status StepEntries::match(const Step& step) {
+Status StepEntries::match(const Step& step, bool from_arrays) {
   ++step_number_;
   entries_.clear();
   max_events_ = 0;
@@ -33,6 +33,8 @@ Status StepEntries::match(const Step& step) {
     max_events_ += row.draft.size() + 1;
     if (entry.slot == nullptr) {
       entry.refusal = unknown_sequence();
+    } else if (entry.slot->placed && !from_arrays) {
+      entry.refusal = invalid("sequence: it has a slot, so only `step` draws it");
     } else if (entry.slot->beams) {
       if (Status status = match_beams(step, entry); !status.ok()) return status;
     } else if (row.draft.size() > limits::max_draft_length) {
@@ -83,6 +85,7 @@ TOMBOLA_STEP_PATH void StepEntries::write_input(const Step& step, const Row& row
   input.commit = step.commit && !slot.beams;
   input.proposal = step.proposal;
   input.attempt = step.attempt;
+  input.arrays = nullptr;
   input.logits.resize(row.draft.size() + 1);
   for (std::size_t position = 0; position < input.logits.size(); ++position) {
     input.logits[position] =

@@ -22,7 +22,8 @@ class StepEntries {
 
   /// Fails if the step is malformed, and changes no sequence in any case. The step has passed
   /// `check_step`, and none of its sequences has a row in flight.
-  Status match(const Step& step);
+  /// Only the rows of an array step may name placed sequences.
+  Status match(const Step& step, bool from_arrays);
 
   std::span<Entry> entries() { return entries_; }
 

@@ -1,7 +1,8 @@
 #include "actors/step/step_loop.hpp"
 
+#include <algorithm>
+
 #include "actors/step/step_loop_parts.hpp"
-#include "kernels/sequence/admission.hpp"
 #include "protocol/request_checks.hpp"
 #include "tombola/limits.hpp"
 
@@ -18,20 +19,35 @@ Status check(const LoopOptions& options) {
   if (options.max_device_rows > limits::max_device_rows) {
     return past_limit("max_device_rows", "max_device_rows", limits::max_device_rows);
   }
+  if (options.max_device_tokens < 0) return invalid("max_device_tokens: is negative");
+  if (options.max_device_tokens > limits::max_device_tokens) {
+    return past_limit("max_device_tokens", "max_device_tokens", limits::max_device_tokens);
+  }
   if (options.processor_timeout.count() < 0) return invalid("processor_timeout: is negative");
   return {};
 }
 
+kernels::DeviceOptions device_options(const LoopOptions& options, const Vocabulary& vocabulary) {
+  // By default each sequence may have a long context, and one the longest, even with DRY.
+  constexpr std::int64_t tokens_each = 1 << 17;
+  constexpr std::int64_t least_tokens = std::int64_t{9} * limits::max_history / 4;
+  constexpr std::int64_t most_tokens = std::int64_t{1} << 29;
+  const std::int32_t slots = options.max_sequences;
+  return {.device = options.cuda_device.value_or(0),
+          .vocabulary_size = vocabulary.size,
+          .slots = slots,
+          .max_rows = options.max_device_rows > 0 ? options.max_device_rows : 2 * slots,
+          .max_tokens = options.max_device_tokens > 0
+                            ? options.max_device_tokens
+                            : std::clamp(slots * tokens_each, least_tokens, most_tokens),
+          .text = vocabulary.text};
+}
+
 std::unique_ptr<DeviceSteps> make_device_steps(const LoopOptions& options,
-                                               std::int32_t vocabulary_size, Dispatcher& dispatcher,
+                                               const Vocabulary& vocabulary, Dispatcher& dispatcher,
                                                SequenceTable& table, Rows& rows) {
   if (!options.cuda_device) return nullptr;
-  const kernels::DeviceOptions device{.device = *options.cuda_device,
-                                      .vocabulary_size = vocabulary_size,
-                                      .slots = options.max_sequences,
-                                      .max_rows = options.max_device_rows > 0
-                                                      ? options.max_device_rows
-                                                      : 2 * options.max_sequences};
+  const kernels::DeviceOptions device = device_options(options, vocabulary);
   auto backend =
       options.make_device ? options.make_device(device) : kernels::DeviceBackend::create(device);
   if (!backend.ok()) throw Failure(backend.status());
@@ -49,9 +65,10 @@ StepLoop::Parts::Parts(std::shared_ptr<Executor> executor, LoopOptions options)
       table(options.max_sequences),
       plans(dispatcher),
       rows(dispatcher, table, plans, outbox),
-      device(make_device_steps(options, vocabulary_size, dispatcher, table, rows)),
+      device(make_device_steps(options, lexicon->vocabulary(), dispatcher, table, rows)),
       waits(dispatcher, plans, rows, outbox, device.get()),
-      sequences(lexicon, dispatcher, table, plans, rows, waits),
+      sequences(lexicon, dispatcher, table, plans, rows, waits,
+                device ? &device->slots() : nullptr),
       entries(table, vocabulary_size) {}
 
 Result<std::unique_ptr<StepLoop>> StepLoop::create(std::shared_ptr<Executor> executor,
@@ -63,20 +80,20 @@ Result<std::unique_ptr<StepLoop>> StepLoop::create(std::shared_ptr<Executor> exe
   });
 }
 
+Result<std::int64_t> StepLoop::device_bytes(const LoopOptions& options) {
+  return guarded([&]() -> Result<std::int64_t> {
+    if (Status status = check(options); !status.ok()) return status;
+    return kernels::device_bytes(device_options(options, options.vocabulary));
+  });
+}
+
 StepLoop::StepLoop(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
 StepLoop::~StepLoop() = default;
 
 const Vocabulary& StepLoop::vocabulary() const { return parts_->lexicon->vocabulary(); }
 
 Result<Admission> StepLoop::open(Request request) {
-  return parts_->serve_or_refuse({"open"}, [&]() -> Result<Admission> {
-    Result<Admission> admission = kernels::make_admission(request, vocabulary());
-    if (!admission.ok()) return admission;
-    if (Status status = parts_->sequences.open(std::move(request), *admission); !status.ok()) {
-      return status;
-    }
-    return admission;
-  });
+  return parts_->serve_or_refuse({"open"}, [&] { return parts_->open(std::move(request), {}); });
 }
 
 Result<std::int64_t> StepLoop::reserve(const Request& request, std::size_t sequences) {

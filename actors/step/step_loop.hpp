@@ -11,6 +11,7 @@
 #include "actors/step/event_buffer.hpp"
 #include "actors/system/executor.hpp"
 #include "actors/system/wakeup.hpp"
+#include "tombola/array_step.hpp"
 #include "tombola/event.hpp"
 #include "tombola/request.hpp"
 #include "tombola/step.hpp"
@@ -36,6 +37,7 @@ struct LoopOptions {
       make_device;
   /// Whether a thread may be started to wait for the device. A simulation could not control one.
   bool may_watch_device = true;
+  std::int64_t max_device_tokens = 0;  ///< See `SamplerOptions`.
 };
 
 /// A request that has passed `make_admission`, and for which `StepLoop::reserve` has made room.
@@ -63,10 +65,17 @@ class StepLoop {
                                                   LoopOptions options);
   ~StepLoop();
 
+  static Result<std::int64_t> device_bytes(const LoopOptions& options);
+
   /// Safe on any thread.
   const Vocabulary& vocabulary() const;
 
   Result<Admission> open(Request request);
+  Status open_batch(std::span<Request> requests, std::span<const std::int32_t> slots,
+                    std::vector<Result<Admission>>& admissions, void* stream = nullptr);
+  Status place(SequenceId sequence, std::int32_t slot, void* stream = nullptr);
+  Status close_batch(std::span<const SequenceId> sequences);
+  Status step(const ArrayStep& step);
 
   /// `open` in two halves, for a loop that takes requests from other threads. `reserve` is safe on
   /// any thread, and returns the state that it has counted for each sequence. `admit` takes that

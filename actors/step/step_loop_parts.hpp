@@ -49,11 +49,26 @@ struct StepLoop::Parts {
   }
 
   // steps.cpp has these.
-  Status match(const Step& step, StepKind kind);
+  Status match(const Step& step, StepKind kind, bool from_arrays = false);
+  Status start(const Step& step, StepKind kind, std::vector<Event>* sampled);
   Status begin(const Step& step, StepKind kind, std::vector<Event>* sampled = nullptr);
   Slot* lone_slot(const Step& step) noexcept;
   Status sample_alone(const Step& step, Slot& slot, std::vector<Event>& events);
-  Status prepare_edit(const Entry& entry);
+  Status prepare_edit(const Entry& entry, Memory memory);
+
+  // array_steps.cpp has these.
+  Result<Admission> open(Request&& request, std::optional<std::int32_t> slot);
+  Status send_placed(std::span<const Result<Admission>> admissions, void* stream) noexcept;
+  void list_entries(const ArrayStep& step);
+  Status step_on_host(const ArrayStep& step);
+
+  /// The buffers of an array step in host memory.
+  struct HostEntries {
+    std::vector<Row> rows;
+    std::vector<std::int32_t> entries;  ///< The one that each row stands for.
+    std::vector<bool> is_named;         ///< For each slot.
+    std::vector<Event> events;
+  };
 
   std::int32_t vocabulary_size;
   std::chrono::microseconds processor_timeout;
@@ -67,6 +82,7 @@ struct StepLoop::Parts {
   Waits waits;
   Sequences sequences;
   StepEntries entries;
+  HostEntries host_entries;
 };
 
 }  // namespace tombola::actors

@@ -71,9 +71,13 @@ TOMBOLA_STEP_PATH Status StepLoop::sample(const Step& step, std::vector<Event>& 
   });
 }
 
-/// Starts a step's rows. `sampled` will take the events of a step that is not posted.
 Status StepLoop::Parts::begin(const Step& step, StepKind kind, std::vector<Event>* sampled) {
   if (Status status = match(step, kind); !status.ok()) return status;
+  return start(step, kind, sampled);
+}
+
+/// Starts the rows that `match` found. `sampled` will take the events of a step that is not posted.
+Status StepLoop::Parts::start(const Step& step, StepKind kind, std::vector<Event>* sampled) {
   dispatcher.meter().steps.add(1);
   // Once rows are drawn it is too late to fail, so the room for their events is made first.
   if (sampled != nullptr) sampled->reserve(entries.max_events());
@@ -83,7 +87,8 @@ Status StepLoop::Parts::begin(const Step& step, StepKind kind, std::vector<Event
   if (step.logits.memory == Memory::device) {
     if (kind == StepKind::sampled) {
       waits.await_plans(listed);
-    } else if (step.device_tokens == nullptr && !step.launch_graph) {
+    } else if (step.device_tokens == nullptr && !step.launch_graph &&
+               !kernels::is_per_thread(step.logits.stream)) {
       waits.await_cheap_plans(listed);  // The other rows can be launched later.
     } else {
       waits.await_plans(listed, processor_timeout);  // The step must be whole in its stream now.
@@ -99,7 +104,7 @@ Status StepLoop::Parts::begin(const Step& step, StepKind kind, std::vector<Event
 }
 
 /// Checks a step and matches its rows with their sequences, once their earlier rows are over.
-Status StepLoop::Parts::match(const Step& step, StepKind kind) {
+Status StepLoop::Parts::match(const Step& step, StepKind kind, bool from_arrays) {
   if (Status status = check_step(step, vocabulary_size); !status.ok()) return status;
   if (step.logits.memory == Memory::device && !device) return need_device("logits.memory");
   rows.collect();
@@ -115,7 +120,7 @@ Status StepLoop::Parts::match(const Step& step, StepKind kind) {
     // event, and the host would free logits that are still being read.
     if (slot->row_state() != RowState::none) return processor_timed_out();
   }
-  if (Status status = entries.match(step); !status.ok()) return status;
+  if (Status status = entries.match(step, from_arrays); !status.ok()) return status;
   for (const Entry& entry : entries.entries()) {
     if (entry.slot != nullptr && plans.state_of(*entry.slot) != PlanState::done) {
       dispatcher.meter().late_plans.add(1);
@@ -132,7 +137,9 @@ TOMBOLA_STEP_PATH Slot* StepLoop::Parts::lone_slot(const Step& step) noexcept {
   rows.collect();
   Slot* slot = table.find(step.rows.front().sequence);
   const bool at_hand = slot != nullptr && slot->at_home() && slot->row_state() == RowState::none;
-  return at_hand && !slot->beams && !slot->outgrew_limit && !rows.has_queued() ? slot : nullptr;
+  return at_hand && !slot->beams && !slot->placed && !slot->outgrew_limit && !rows.has_queued()
+             ? slot
+             : nullptr;
 }
 
 /// A step of one row, without the bookkeeping that lets rows travel.
@@ -175,7 +182,8 @@ Status StepLoop::edit_in_place(const Step& step) {
     if (Status status = check_edit_step(step, parts.vocabulary_size); !status.ok()) return status;
     const std::span<Entry> entries = parts.entries.entries();
     for (const Entry& entry : entries) {
-      if (Status status = parts.prepare_edit(entry); !status.ok()) return status;
+      if (Status status = parts.prepare_edit(entry, step.logits.memory); !status.ok())
+        return status;
     }
     if (step.logits.memory == Memory::device && !entries.empty()) {
       return parts.device->edit_in_place(step, entries);
@@ -187,11 +195,13 @@ Status StepLoop::edit_in_place(const Step& step) {
 }
 
 /// Brings the row's sequence home with its plan made.
-Status StepLoop::Parts::prepare_edit(const Entry& entry) {
+Status StepLoop::Parts::prepare_edit(const Entry& entry, Memory memory) {
   if (!entry.refusal.ok()) return entry.refusal;
   const Result<Slot*> found = sequences.fetch(entry.row->sequence);
   if (!found.ok()) return found.status();
   Slot& slot = **found;
+  slot.sequence.set_plan_on(memory == Memory::host ? kernels::PlanOn::host
+                                                   : kernels::PlanOn::device);
   if (plans.state_of(slot) != PlanState::done) dispatcher.run_here(slot, TaskKind::plan);
   return slot.sequence.live() ? Status{} : slot.sequence.why_not_live();
 }

@@ -29,7 +29,8 @@ void or_fail(Sequence& sequence, Function function) noexcept {
   const std::unique_ptr<NewRequest> accepted = std::move(task.request);
   or_fail(first, [&] {
     first = Sequence(accepted->lexicon, std::move(accepted->request), accepted->seed,
-                     accepted->progress, &task.cancelled, std::move(accepted->shared_tokens));
+                     accepted->progress, &task.cancelled, std::move(accepted->shared_tokens),
+                     accepted->plan_on);
   });
   std::int32_t sample = first.sample();
   for (Task* sibling : task.companions()) {
@@ -60,7 +61,10 @@ TOMBOLA_STEP_PATH void draw(Task& task, Executor& executor) noexcept {
     plan(sequence);
     task.times.planned_ns = now_ns();
   }
-  if (!sequence.live()) return task.events.push_back(sequence.refusal());
+  if (!sequence.live()) {
+    // An array step reads its status off the sequence, and leaves no trace on it, as on a device.
+    return task.events.push_back(task.input.arrays != nullptr ? Event{} : sequence.refusal());
+  }
   Status status = attempt([&] { draw_on_cpu(task, executor.scalar()); });
   if (!status.ok()) return fail_row(task, std::move(status));
   plan_if_trivial(sequence);

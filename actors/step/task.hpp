@@ -21,6 +21,7 @@ struct NewRequest {
   std::uint64_t seed = 0;
   kernels::Progress progress;  ///< Empty unless it comes from a snapshot.
   std::shared_ptr<const std::vector<Token>> shared_tokens;  ///< See `Submission::tokens`.
+  kernels::PlanOn plan_on = kernels::PlanOn::host;
 };
 
 /// Some rows of a call of `score`, which belong to no sequence.

@@ -145,19 +145,6 @@ void read_row_in_streams(const Rows& rows, std::size_t index) {
   read_bytes(bytes + streams * stream_bytes, rows.row_bytes - streams * stream_bytes);
 }
 
-/// The mean number of edits that a plan changes, as a device would be told them.
-double changes_per_plan(kernels::History history, std::span<const Token> text) {
-  std::vector<kernels::EditChange> changes;
-  history.take_changes(changes);
-  changes.clear();
-  for (const Token token : text) {
-    history.append(token);
-    history.plan();
-    history.take_changes(changes);
-  }
-  return static_cast<double>(changes.size()) / static_cast<double>(text.size());
-}
-
 class CpuSuite {
  public:
   explicit CpuSuite(Run& run) : run_(run), isa_(isa_named(run.isa())) {}
@@ -265,13 +252,6 @@ class CpuSuite {
         return turn_us / plans_per_turn;
       };
       cell.ours_us = interleaved_medians({commit}, rounds())[0];
-
-      std::ostringstream note;
-      note << std::setprecision(2)
-           << changes_per_plan(history_of(request, standard_vocabulary),
-                               std::span(text).subspan(length))
-           << " edits change in a step";
-      cell.note = note.str();
 
       request.prompt = text;
       const kernels::History fresh = history_of(request, standard_vocabulary);

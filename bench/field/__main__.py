@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 import vllm_peer
 import workloads
-from ours import Ours
+from ours import CALLS, Ours
 from timing import Contender, Stopwatch
 from workloads import CASES, UNALIGNED_VOCABULARY, VOCABULARY
 
@@ -32,7 +32,8 @@ def all_cells(quick: bool) -> Iterator[Cell]:
         (["top_k", "nucleus"], "confident", UNALIGNED_VOCABULARY, "bf16", ends),
     ]
     if not quick:
-        blocks.append((["chat", "nucleus"], "confident", VOCABULARY, "bf16", [1024]))
+        blocks.append((list(CASES), "confident", VOCABULARY, "bf16", [1024]))
+        blocks.append((["nucleus"], "confident", VOCABULARY, "bf16", [4]))
         blocks.append((list(CASES), "confident", VOCABULARY, "f32", ends))
         if real := workloads.real_vocabulary():
             blocks.append((list(CASES), "real", real, "bf16", ends))
@@ -43,19 +44,25 @@ def all_cells(quick: bool) -> Iterator[Cell]:
 
 @lru_cache(maxsize=1)
 def pool_of(shape: str, vocabulary: int, dtype: str) -> torch.Tensor:
-    return workloads.make_logits(shape, 1024, vocabulary, dtype)
+    return workloads.make_logits(shape, 4096, vocabulary, dtype)
 
 
-def measure(cell: Cell, stopwatch: Stopwatch, steps: int, with_peer: bool) -> dict[str, Any]:
+def measure(
+    cell: Cell, stopwatch: Stopwatch, steps: int, with_peer: bool, call: str
+) -> dict[str, Any]:
     case = CASES[cell.case]
     logits = pool_of(cell.logits, cell.vocab, cell.dtype)[: cell.batch * (1 + case.drafts)]
     requests = workloads.make_requests(case, cell.batch, cell.vocab)
-    contenders: list[Contender] = [Ours(case, requests, logits)]
+    contenders: list[Contender] = [Ours(case, requests, logits, call)]
     peer = vllm_peer.Vllm(requests, logits) if with_peer and vllm_peer.serves(case) else None
     if peer:
         contenders.append(peer)
     times = stopwatch.medians(contenders, steps)
-    figures = {"ours_us": round(times[0].device_us, 1), "caller_us": round(times[0].caller_us)}
+    figures = {
+        "ours_us": round(times[0].device_us, 1),
+        "caller_us": round(times[0].caller_us),
+        "native_us": round(times[0].native_us, 1),
+    }
     if not peer:
         return figures
     return figures | {
@@ -70,6 +77,7 @@ def table_line(cell: Cell, line: dict[str, Any]) -> str:
     if "error" in line:
         return f"{text}  FAILED: {line['error']}"
     text += f"  device {line['ours_us']:>6.1f} us, caller {line['caller_us']:>5} us"
+    text += f" ({line['native_us']:>6.1f} in C++)"
     if line["peer"]:
         text += f"; {line['peer']}: {line['peer_us']:>6.1f} and {line['peer_caller_us']:>5}"
     return text
@@ -92,6 +100,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="field", description=__doc__)
     parser.add_argument("--json", action="store_true", help="print a JSON line for each cell")
     parser.add_argument("--quick", action="store_true", help="fewer cells and steps, and no peer")
+    parser.add_argument("--call", choices=CALLS, default=CALLS[0], help="how a step is taken")
     for name in Cell._fields:
         parser.add_argument(f"--{name}", type=lambda text: text.split(","), metavar="A,B")
     arguments = parser.parse_args()
@@ -99,13 +108,21 @@ def main() -> int:
     if not torch.cuda.is_available():
         parser.error("PyTorch sees no CUDA device")
 
+    torch.set_num_threads(1)  # Idle OpenMP threads spin, and would disturb the caller.
     stopwatch = Stopwatch()
     failures = 0
     for cell in cells:
-        line: dict[str, Any] = {"suite": "field", **cell._asdict(), "peer": ""}
+        line: dict[str, Any] = {
+            "suite": "field",
+            **cell._asdict(),
+            "call": arguments.call,
+            "peer": "",
+        }
         line |= dict.fromkeys(["ours_us", "peer_us", "floor_us"])
         try:
-            line |= measure(cell, stopwatch, 9 if arguments.quick else 15, not arguments.quick)
+            line |= measure(
+                cell, stopwatch, 15 if arguments.quick else 31, not arguments.quick, arguments.call
+            )
         except Exception as error:
             line["error"] = f"{type(error).__name__}: {error}"
             failures += 1

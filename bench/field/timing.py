@@ -19,12 +19,17 @@ class Contender(Protocol):
     def end_step(self) -> None:
         """Takes the results of a step that the device has finished."""
 
+    def native_us(self) -> float:
+        """A clock that runs only within Tombola's C++ calls."""
+
 
 @dataclass(frozen=True)
 class Times:
     device_us: float
     #: The calling thread's, in `start_step` and `end_step`.
     caller_us: float
+    #: The part of that within Tombola's C++ calls.
+    native_us: float
 
 
 class Stopwatch:
@@ -36,6 +41,7 @@ class Stopwatch:
 
     def step(self, contender: Contender) -> Times:
         before, after = self._marks
+        native = contender.native_us()
         torch.cuda._sleep(BUSY_CYCLES)
         self._eviction.sum()
         before.record()
@@ -47,7 +53,7 @@ class Stopwatch:
         began = time.perf_counter()
         contender.end_step()
         caller += time.perf_counter() - began
-        return Times(before.elapsed_time(after) * 1e3, caller * 1e6)
+        return Times(before.elapsed_time(after) * 1e3, caller * 1e6, contender.native_us() - native)
 
     def medians(self, contenders: list[Contender], steps: int) -> list[Times]:
         """The contenders take turns."""
@@ -56,6 +62,7 @@ class Stopwatch:
             Times(
                 statistics.median(times.device_us for times in column),
                 statistics.median(times.caller_us for times in column),
+                statistics.median(times.native_us for times in column),
             )
             for column in zip(*turns[WARM_UP_STEPS:], strict=True)
         ]

@@ -75,6 +75,9 @@ class Vllm:
     def start_step(self) -> None:
         self._tokens = self._sampler(self._logits, self._batch).sampled_token_ids
 
+    def native_us(self) -> float:
+        return 0
+
     def end_step(self) -> None:
         pass
 

@@ -97,26 +97,53 @@ void OurDraws::draft(const RowPool& pool) {
   drafts_ = std::move(drafts);
 }
 
-void OurDraws::compare_steps(const RowPool& pool, const LaneLogits& logits, bool commit) {
-  const Answers expected = step_on_cpu(pool, 0, commit);
+OurDraws::Answers OurDraws::step_on_gpu(std::int32_t lane, const LaneLogits& logits,
+                                        const std::function<void()>& launch_graph) {
+  Answers answers = step(lanes_[lane], lane,
+                         {.logits = {.data = logits.of(lane),
+                                     .rows = layout_.rows(),
+                                     .dtype = logits.dtype,
+                                     .memory = Memory::device,
+                                     .stream = stream_},
+                          .commit = layout_.drafts > 0,
+                          .device_tokens = tokens_.data() + layout_.first_row(lane),
+                          .launch_graph = launch_graph});
+  take_back_drafts(lanes_[lane]);
+  return answers;
+}
+
+/// A step with drafts must commit, and the same drafts are to serve again.
+void OurDraws::take_back_drafts(Group& group) const {
+  if (layout_.drafts == 0) return;
+  for (const SequenceId sequence : group.sequences) {
+    require(group.sampler.roll_back(sequence, layout_.drafts + 1));
+  }
+}
+
+Contender OurDraws::within_steps(Contender replay, const LaneLogits& logits) {
+  return [this, replay = std::move(replay), logits] {
+    double time_us = 0;
+    // Each lane's step stands open while the next lane's is made, and the last runs the graph.
+    const std::function<void(std::int32_t)> from = [&](std::int32_t lane) {
+      if (lane == layout_.lanes()) return static_cast<void>(time_us = replay());
+      step_on_gpu(lane, logits, [&] { from(lane + 1); });
+    };
+    from(0);
+    return time_us;
+  };
+}
+
+void OurDraws::compare_steps(const RowPool& pool, const LaneLogits& logits) {
+  const Answers expected = step_on_cpu(pool, 0, layout_.drafts > 0);
   for (const std::vector<Token>& answer : expected) {
     require(std::ssize(answer) > layout_.drafts, "a draft from plain decoding was rejected");
   }
+  take_back_drafts(cpu_);
   tokens_.fill_bytes(-1);
   for (std::int32_t lane = 0; lane < layout_.lanes(); ++lane) {
-    Group& group = lanes_[lane];
-    cudaError_t launched = cudaSuccess;
-    const Answers answers =
-        step(group, lane,
-             {.logits = {.data = logits.of(lane),
-                         .rows = layout_.rows(),
-                         .dtype = logits.dtype,
-                         .memory = Memory::device,
-                         .stream = stream_},
-              .commit = commit,
-              .device_tokens = tokens_.data() + layout_.first_row(lane),
-              .launch_graph = [&] { launched = cudaGraphLaunch(group.graph.get(), stream_); }});
-    check(launched, "launching the recorded draw");
+    const Answers answers = step_on_gpu(lane, logits, [&] {
+      check(cudaGraphLaunch(lanes_[lane].graph.get(), stream_), "launching the recorded draw");
+    });
     for (std::int32_t i = 0; i < layout_.batch; ++i) {
       const std::vector<Token>& right = expected[layout_.request(lane, i)];
       require(answers[i] == right, "row " + std::to_string(i) + " differs from the CPU's (token " +
@@ -131,10 +158,7 @@ Route OurDraws::prepare(const std::string& case_name, const RowPool& pool,
   // Long prompts are slow to read, so the sequences go on from cell to cell unless one fails.
   if (std::exchange(open_case_, {}) != case_name) open(case_name);
   if (layout_.drafts > 0) draft(pool);
-  compare_steps(pool, logits, true);
-  // That step carried the whole history to the device. This one carries a token, and stays
-  // uncommitted, so that no later plan can change what the replays read.
-  if (layout_.drafts == 0) compare_steps(pool, logits, false);
+  compare_steps(pool, logits);
   open_case_ = case_name;
   return {"our draw", [this](std::int32_t lane) {
             require(lanes_[lane].sampler.record(layout_.batch, stream_));

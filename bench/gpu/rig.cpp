@@ -82,8 +82,8 @@ void Rig::measure(Cell& cell, RowPool& pool, Rounds rounds) {
   const LaneLogits logits{layout_, pool.dtype(), logits_.data()};
 
   const std::string request_case = layout_.drafts > 0 ? "top_k" : cell.key.case_name;
-  const Contender ours =
-      stopwatch_.contender(ours_.prepare(request_case, pool, logits), layout_.lanes());
+  const Contender ours = ours_.within_steps(
+      stopwatch_.contender(ours_.prepare(request_case, pool, logits), layout_.lanes()), logits);
   ours_.check_replay(ours);
 
   std::vector<Contender> contenders = {ours, fastest_read(logits)};

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "cli/replay/buffer.hpp"
-#include "kernels/cpu/half.hpp"
+#include "kernels/stages/half.hpp"
 #include "tombola/sampler.hpp"
 
 namespace tombola::cli {

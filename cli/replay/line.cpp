@@ -6,7 +6,7 @@
 #include <limits>
 #include <span>
 
-#include "kernels/cpu/half.hpp"
+#include "kernels/stages/half.hpp"
 #include "kernels/stages/program.hpp"
 #include "protocol/reading.hpp"
 #include "protocol/request_checks.hpp"

@@ -14,7 +14,7 @@ inline Form form_of(const Query& query) {
 }
 
 inline bool has_draft(const Query& query) {
-  return query.measure == Measure::reweighted && query.draft != nullptr;
+  return query.measure == Measure::reweighted && query.draft.given();
 }
 
 template <Form form>

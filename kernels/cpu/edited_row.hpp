@@ -5,7 +5,7 @@
 
 #include "kernels/cpu/buffer.hpp"
 #include "kernels/cpu/cpu_draw.hpp"
-#include "kernels/cpu/half.hpp"
+#include "kernels/stages/half.hpp"
 
 namespace tombola::kernels {
 

@@ -1,5 +1,5 @@
-#include "kernels/cpu/half.hpp"
 #include "kernels/cpu/routines.hpp"
+#include "kernels/stages/half.hpp"
 
 namespace tombola::kernels {
 namespace {

@@ -1,10 +1,13 @@
+# These need no CUDA, so that a fake device in the tests can use them too.
+add_library(tombola_cuda STATIC host/memory_layout.cpp host/slot_rules.cpp host/slot_updates.cpp
+  host/staging.cpp)
 if(TOMBOLA_CUDA)
-  add_library(tombola_cuda STATIC
-    draw_kernel.cu edit_kernels.cu host/cuda_backend.cpp host/staging.cpp
-    host/step_checks.cpp)
+  target_sources(tombola_cuda PRIVATE
+    draw_kernel.cu edit_kernel.cu slot_kernels.cu host/context.cpp host/cuda_backend.cpp
+    host/device_memory.cpp host/step_checks.cpp host/work_order.cpp)
   # Static, so that a CUDA build starts on a machine without CUDA.
   target_link_libraries(tombola_cuda PRIVATE CUDA::cudart_static)
 else()
-  add_library(tombola_cuda STATIC host/no_device.cpp)
+  target_sources(tombola_cuda PRIVATE host/no_device.cpp)
 endif()
-target_link_libraries(tombola_cuda PUBLIC tombola_stages)
+target_link_libraries(tombola_cuda PUBLIC tombola_history)

@@ -1,84 +1,129 @@
 #include "kernels/cuda/fast_path.cuh"
 #include "kernels/cuda/select/cluster_row.cuh"
+#include "kernels/cuda/slots/accept.hpp"
+#include "kernels/cuda/slots/bind.hpp"
 #include "kernels/stages/draw.hpp"
 
 namespace tombola::kernels::cuda {
 namespace {
 
+using Source = DrawLaunch::Source;
+
+/// See `DrawGrid::starts_early`.
+__device__ void await_prepare() {
+#if __CUDA_ARCH__ >= 900
+  cudaGridDependencySynchronize();
+#endif
+}
+
 /// Writes a row's result for the host, as one store, since each store crosses the bus by itself.
-__device__ void deliver(const RowDescriptor& descriptor, const DrawResult& result) {
+__device__ void write_result(DrawResult* out, const DrawResult& result) {
   const auto words = same_bits<std::array<uint2, sizeof(DrawResult) / sizeof(uint2)>>(result);
-  if (lane() == 0 && descriptor.token_out != nullptr) {
-    *descriptor.token_out = result.code == Code::ok ? result.token : 0;
-  }
   uint2 mine = words[0];
 #pragma unroll
   for (int i = 1; i < static_cast<int>(words.size()); ++i) mine = lane() == i ? words[i] : mine;
-  if (lane() < static_cast<int>(words.size()))
-    __stwt(reinterpret_cast<uint2*>(descriptor.result) + lane(), mine);
+  if (lane() < static_cast<int>(words.size())) __stwt(reinterpret_cast<uint2*>(out) + lane(), mine);
 }
 
-/// Copies a row's descriptor to shared memory, and sets up its first scan and fast path. `word` is
-/// `word_of(descriptor)`. A barrier must follow.
-__device__ void take_descriptor(uint4 word) {
+/// Reports the row's result. Returns the position of its draft that this cluster draws next, or -1.
+__device__ __noinline__ std::int32_t deliver(DrawResult result) {
+  const DrawLaunch& launch = *workspace().launch;
+  RowDescriptor& descriptor = workspace().descriptor;
+  RowReport& report = descriptor.report;
+  if (report.result != nullptr) write_result(report.result, result);
+  std::int32_t next = -1;
+  if (lane() == 0 && report.width == 1) accept_alone(launch, report, result);
+  if (__builtin_expect(report.width <= 1, 1)) return next;
+  if (report.is_path_free) {
+    await_prepare();
+    write_once([&] { adopt_prepared(launch, report); });
+  }
+  if (lane() == 0) next = accept_drafted(launch, descriptor, result);
+  return __shfl_sync(all_lanes, next, 0);
+}
+
+/// Sets up the first scan and the fast path of the workspace's descriptor. A barrier must follow.
+__device__ void open_descriptor() {
   static_assert(offsetof(RowDescriptor, scan) == 0);
   __syncwarp();
-  set_word(workspace().descriptor, word);
-  set_word(workspace().pass.scan, word);
+  set_word(workspace().pass.scan, word_of(workspace().descriptor));
   clear_tally();
   prepare_gather();
   __syncwarp();
 }
 
-/// Moves on to the next draft position if this draft was accepted, or else zeroes the tokens of the
-/// positions that are not reached.
-__device__ __noinline__ bool follow_chain(const RowDescriptor* rows, bool accepted,
-                                          Steering steering) {
+/// For one warp of each CTA: fetches the descriptor of one of the step's rows, and opens it.
+__device__ void take_row(const DrawLaunch& launch, std::int32_t position) {
   RowDescriptor& descriptor = workspace().descriptor;
-  if (!accepted) {
-    for (std::int32_t next = descriptor.next; next != RowDescriptor::end_of_chain;
-         next = rows[next].next) {
-      if (Token* out = rows[next].token_out; out != nullptr && lane() == 0) *out = 0;
-    }
-    return false;
+  __syncwarp();
+  bool is_prepared = launch.is_listed();
+  if (!is_prepared) {
+    const bool has_drafts = launch.source == Source::prepared;
+    const std::int32_t width = launch.arrays.draft_width + 1;
+    const std::int32_t entry = __builtin_expect(has_drafts, 0) ? position / width : position;
+    const ArrayEntry read = read_entry(launch.arrays, entry, launch.state.slot_count);
+    const uint4 word = word_of(ready_descriptor(launch, read));
+    const bool claimed =
+        !has_drafts && lane() == 0 && cluster_rank() == 0 && claim(launch.state, entry, read);
+    set_word(descriptor, word);
+    __syncwarp();
+    is_prepared = has_drafts && !draws_unprepared(launch, descriptor);
+    write_once([&] {
+      if (__builtin_expect(!has_drafts, 1)) {
+        bind_entry(launch, entry, read, claimed, descriptor);
+      } else if (!is_prepared) {
+        bind_unprepared(launch, entry, position - entry * width, read, descriptor);
+      }
+    });
   }
-  const RowDescriptor& next = rows[descriptor.next];
-  take_descriptor(word_of(next));
-  write_once([&] { descriptor.input.steering = steering; });
-  change_slot(descriptor.scan.row.slot, descriptor.changes, lane(), warp_size);
-  __threadfence();
-  return true;
+  if (is_prepared) {
+    await_prepare();
+    set_word(descriptor, word_of(launch.state.rows[position]));
+    write_once([&] { leave_to_first_cluster(descriptor); });
+  }
+  open_descriptor();
 }
 
 __device__ DrawResult finish_row() {
   const RowDescriptor& descriptor = workspace().descriptor;
+  if (!descriptor.report.draws) return refused_result(descriptor.report.refusal);
   const std::int32_t top_count = descriptor.input.program.top_logprobs;
   const Token token = leader::state().token;
   if (token >= 0 && top_count < 0) return plain_result(token, descriptor.input);
   leader::complete_opening();
   ClusterRow row;
-  if (token < 0) return draw(row, descriptor.input, descriptor.top);
-  return with_raw_logprobs(plain_result(token, descriptor.input), row, top_count, descriptor.top);
+  if (token < 0) return draw(row, descriptor.input, descriptor.report.top);
+  return with_raw_logprobs(plain_result(token, descriptor.input), row, top_count,
+                           descriptor.report.top);
 }
 
-/// The leader's side, from a row's fast path to the next row's scan, if there is one. A
-/// cluster takes the chains `cluster_count` apart.
+/// The leader's side, from a row's fast path to the next row's scan, if there is one. A cluster
+/// takes the rows `cluster_count` apart.
 __device__ __noinline__ bool run_leader() {
   Workspace& space = workspace();
-  const RowDescriptor& descriptor = space.descriptor;
+  const DrawLaunch& launch = *space.launch;
+  RowDescriptor& descriptor = space.descriptor;
   const DrawResult result = finish_row();
-  const bool chained = descriptor.next != RowDescriptor::end_of_chain;
-  const bool goes_on = chained && result.accepted && result.code == Code::ok;
-  const bool last = !goes_on && space.next_chain >= space.chain_count;
-  if (last) dismiss_workers();
-  deliver(descriptor, result);
-  if (!chained || !follow_chain(space.rows, goes_on, result.steering)) {
-    if (last) {
-      if (cluster_size() > 1) wait_for_cluster();
-      return false;
-    }
-    take_descriptor(word_of(space.rows[space.next_chain]));
-    write_once([&] { space.next_chain += cluster_count(); });
+  const bool has_more_rows = space.next_row < space.row_count;
+  const bool may_go_on =
+      has_more_rows || (descriptor.report.in_order && descriptor.report.width > 1);
+  if (!may_go_on) dismiss_workers();
+  if (descriptor.input.program.top_logprobs >= 0 && result.code == Code::ok) {
+    write_logprobs(launch.arrays, descriptor.report.position, result.logprob, result.rank,
+                   descriptor.report.top, result.top_count);
+  }
+  if (const std::int32_t next = deliver(result); next >= 0) {
+    __syncwarp();
+    set_word(descriptor, word_of(launch.state.rows[next]));
+    write_once([&] { descriptor.input.steering = result.steering; });
+    open_descriptor();
+  } else if (has_more_rows) {
+    take_row(launch, space.next_row);
+    write_once([&] { space.next_row += cluster_count(); });
+  } else {
+    if (may_go_on) dismiss_workers();
+    if (cluster_size() > 1) wait_for_cluster();
+    return false;
   }
   begin_pass(PassKind::first_scan, true);
   return true;
@@ -114,10 +159,11 @@ __device__ void go_on() {
 }
 
 /// Prepares the workspace. Every thread calls it before the first scan.
-__device__ void set_up(const StepOnDevice& step) {
+__device__ void set_up(const DrawLaunch& launch) {
   Workspace& space = workspace();
-  const int size = step.vocabulary_size;
-  if (step.summaries == nullptr) {
+  const DeviceState& state = launch.state;
+  const int size = state.vocabulary_size;
+  if (state.summaries == nullptr) {
     auto* const maxima = reinterpret_cast<uint4*>(summary_memory());
 #pragma unroll 1
     for (int i =
@@ -127,51 +173,72 @@ __device__ void set_up(const StepOnDevice& step) {
     }
   }
   if (threadIdx.x != 0) return;
-  space.summary = Summary::at(step.summaries != nullptr
-                                  ? step.summaries + cluster_index() * Summary::bytes(size)
+  space.summary = Summary::at(state.summaries != nullptr
+                                  ? state.summaries + cluster_index() * Summary::bytes(size)
                                   : reinterpret_cast<std::byte*>(&home_workspace() + 1),
                               size);
-  space.rows = step.rows;
+  space.launch = &launch;
   space.pass.kind = PassKind::first_scan;
   space.pass.serial = 0;
-  space.next_chain = cluster_index() + cluster_count();
+  space.next_row = cluster_index() + cluster_count();
+}
+
+/// Where an array step's row lies, so that its scan can begin before its descriptor is there.
+__device__ PlainScan locate_row(const DrawLaunch& launch) {
+  const ArrayStep& step = launch.arrays;
+  std::int32_t entry = cluster_index();
+  if (__builtin_expect(launch.source == Source::prepared, 0)) entry /= step.draft_width + 1;
+  const std::int32_t node = cluster_index() - entry * (step.draft_width + 1);
+  const std::int32_t first = first_row_of(step, entry);
+  PlainScan plain;
+  plain.dtype = step.logits.dtype;
+  if (first < 0 || node >= step.logits.rows - first) return plain;
+  plain.logits = logits_row(step, first + node);
+  plain.row_size = launch.state.vocabulary_size;
+  if (is_aligned(plain.logits) && plain.row_size % vec_size == 0) plain.size = plain.row_size;
+  return plain;
 }
 
 /// Most launches end within this function's own straight code, which the compiler knows that whole
 /// warps run. A call would cost a check before each of their collective instructions.
-__global__ void __launch_bounds__(cta_threads, 2) draw_rows(const StepOnDevice step) {
-  // Every thread reads the first descriptor itself, and before it knows that it counts: nothing
-  // but this one load stands between the launch and the scan.
-  const RowDescriptor& descriptor = step.rows[cluster_index()];
-  const PlainScan plain = descriptor.scan.plain;
-  const uint4 word = word_of(descriptor);
-  const std::int32_t chain_count = *step.chain_count;
-  const bool is_last_warp = warp_index() == worker_warps;
+__global__ void __launch_bounds__(cta_threads, 2)
+    draw_rows(const __grid_constant__ DrawLaunch launch) {
+  // Every thread finds the row for itself, so that at most one load stands before the scan.
+  const DeviceState& state = launch.state;
+  const bool is_listed = launch.is_listed();
+  const PlainScan plain = is_listed ? state.rows[cluster_index()].scan.plain : locate_row(launch);
+  std::int32_t row_count = is_listed ? *state.listed_count : launch.positions;
+  if (launch.source == Source::recorded && *state.armed == 0) row_count = 0;
   if (cluster_size() > 1) arrive_unordered();
-  set_up(step);
-  if (is_last_warp) take_descriptor(word);
+  set_up(launch);
+  if (!is_listed) prefetch_first_tiles(plain, place_in_scan(true));
+  if (warp_index() == worker_warps) take_row(launch, cluster_index());
   if (cluster_size() > 1) wait_for_cluster();
-  if (cluster_index() >= chain_count) return;
+  if (cluster_index() >= row_count) return;
   Workspace& space = workspace();
-  if (threadIdx.x == 0) space.chain_count = chain_count;
+  if (threadIdx.x == 0) space.row_count = row_count;
   run_scan(plain, true, sync_cta);
   end_pass(PassKind::scan, true);
 
   if (cluster_rank() == 0 && warp_index() != worker_warps) {
     serve_fast_path();
+    // After a forward pass the code is cold. While the leader draws, one warp delivers a stand-in,
+    // which fetches that code. The true result replaces it after the barrier.
+    if (warp_index() == 0 && space.descriptor.report.width == 1) deliver({});
     sync_cta();
     if (space.all_done) return;
   } else if (cluster_rank() == 0) {
-    const bool needs_no_more = space.descriptor.next == RowDescriptor::end_of_chain &&
-                               space.next_chain >= space.chain_count &&
+    const RowReport& report = space.descriptor.report;
+    const bool needs_no_more = !report.in_order && space.next_row >= space.row_count &&
                                space.descriptor.input.program.top_logprobs < 0;
     const leader::FastPathResult result = leader::run_fast_path();
-    const bool all_done = needs_no_more && result.token >= 0;
+    const bool all_done = needs_no_more && (result.token >= 0 || !report.draws);
     if (lane() == 0) space.all_done = all_done;
     sync_cta();
     if (all_done) {
       if (cluster_size() > 1) arrive_unordered();
-      deliver(space.descriptor, plain_result(result.token, space.descriptor.input));
+      deliver(report.draws ? plain_result(result.token, space.descriptor.input)
+                                   : refused_result(report.refusal));
       if (cluster_size() > 1) wait_for_cluster();
       return;
     }
@@ -179,6 +246,12 @@ __global__ void __launch_bounds__(cta_threads, 2) draw_rows(const StepOnDevice s
   }
   go_on();
 }
+
+static_assert(sizeof(Workspace) + Summary::bytes(largest_shared_vocabulary) <= 99 * 1024);
+static_assert(Summary::bytes(largest_shared_vocabulary + 1) <=
+                  summary_bytes_bound(largest_shared_vocabulary + 1) &&
+              Summary::bytes(limits::max_vocabulary) <=
+                  summary_bytes_bound(limits::max_vocabulary));
 
 /// Two CTAs of this size share one of Hopper's multiprocessors. It fits a vocabulary of 262,144.
 int max_shared_bytes() {
@@ -190,39 +263,46 @@ int max_shared_bytes() {
   return smaller(bytes, most_useful);
 }
 
-cudaLaunchConfig_t launch_config(const StepOnDevice& step, int clusters, int cluster_size,
-                                 cudaLaunchAttribute& attribute) {
-  attribute.id = cudaLaunchAttributeClusterDimension;
-  attribute.val.clusterDim = {static_cast<unsigned>(cluster_size), 1, 1};
-  return {
-      .gridDim = dim3(cluster_size, smaller(clusters, 65535)),
-      .blockDim = dim3(cta_threads),
-      .dynamicSmemBytes = sizeof(Workspace) +
-                          (step.summaries != nullptr ? 0 : Summary::bytes(step.vocabulary_size)),
-      .attrs = &attribute,
-      .numAttrs = cluster_size > 1 ? 1U : 0U};
+using Attributes = std::array<cudaLaunchAttribute, 2>;
+
+cudaLaunchConfig_t launch_config(const DeviceState& state, DrawGrid grid, Attributes& attributes) {
+  cudaLaunchConfig_t config{};
+  config.gridDim = dim3(grid.cluster_size, smaller(grid.clusters, 65535));
+  config.blockDim = dim3(cta_threads);
+  config.dynamicSmemBytes =
+      sizeof(Workspace) + (state.summaries != nullptr ? 0 : Summary::bytes(state.vocabulary_size));
+  config.attrs = attributes.data();
+  if (grid.cluster_size > 1) {
+    cudaLaunchAttribute& attribute = attributes[config.numAttrs++];
+    attribute.id = cudaLaunchAttributeClusterDimension;
+    attribute.val.clusterDim = {static_cast<unsigned>(grid.cluster_size), 1, 1};
+  }
+  // Older runtimes cannot put such a launch into a graph.
+  if (grid.starts_early && CUDART_VERSION >= 12030) {
+    cudaLaunchAttribute& attribute = attributes[config.numAttrs++];
+    attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    attribute.val.programmaticStreamSerializationAllowed = 1;
+  }
+  return config;
 }
 
 }  // namespace
 
-std::size_t summary_overflow_bytes(std::int32_t vocabulary_size) {
+cudaError_t prepare_draw(std::int32_t vocabulary_size, DrawSupport& support) {
   const std::size_t bytes = Summary::bytes(vocabulary_size);
-  return sizeof(Workspace) + bytes > static_cast<std::size_t>(max_shared_bytes()) ? bytes : 0;
-}
-
-cudaError_t prepare_draw() {
-  return cudaFuncSetAttribute(draw_rows, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                              max_shared_bytes());
-}
-
-int resident_clusters(const StepOnDevice& step, int cluster_size) {
+  const int most = max_shared_bytes();
+  support.summary_bytes = sizeof(Workspace) + bytes > static_cast<std::size_t>(most) ? bytes : 0;
   // Code compiled for an older GPU knows nothing of clusters, wherever it runs.
   cudaFuncAttributes function{};
-  if (cudaFuncGetAttributes(&function, draw_rows) != cudaSuccess || function.ptxVersion < 90) {
-    return 0;
-  }
-  cudaLaunchAttribute attribute{};
-  const cudaLaunchConfig_t config = launch_config(step, 1, cluster_size, attribute);
+  const cudaError_t error = cudaFuncGetAttributes(&function, draw_rows);
+  support.has_clusters = function.ptxVersion >= 90;
+  if (error != cudaSuccess) return error;
+  return cudaFuncSetAttribute(draw_rows, cudaFuncAttributeMaxDynamicSharedMemorySize, most);
+}
+
+int resident_clusters(const DeviceState& state, int cluster_size) {
+  Attributes attributes{};
+  const cudaLaunchConfig_t config = launch_config(state, {1, cluster_size}, attributes);
   int clusters = 0;
   int sharing = 0;
   if (cudaOccupancyMaxActiveClusters(&clusters, draw_rows, &config) == cudaSuccess &&
@@ -234,12 +314,11 @@ int resident_clusters(const StepOnDevice& step, int cluster_size) {
   return 0;
 }
 
-cudaError_t launch_draw(const StepOnDevice& step, int clusters, int cluster_size,
-                        cudaStream_t stream) {
-  cudaLaunchAttribute attribute{};
-  cudaLaunchConfig_t config = launch_config(step, clusters, cluster_size, attribute);
+cudaError_t launch_draw(const DrawLaunch& launch, DrawGrid grid, cudaStream_t stream) {
+  Attributes attributes{};
+  cudaLaunchConfig_t config = launch_config(launch.state, grid, attributes);
   config.stream = stream;
-  return cudaLaunchKernelEx(&config, draw_rows, step);
+  return cudaLaunchKernelEx(&config, draw_rows, launch);
 }
 
 }  // namespace tombola::kernels::cuda

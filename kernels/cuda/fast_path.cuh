@@ -25,16 +25,16 @@ __device__ inline void serve_fast_path() {
   const FastPath plan = descriptor.fast_path;
   const FastPath::Kind kind = plan.kind;
   const auto* const maxima = reinterpret_cast<const std::uint32_t*>(summary_memory());
-  if (descriptor.scan.weighs_raw) run_weigh_raw(descriptor.scan.row.size, shared_summary());
+  if (__builtin_expect(descriptor.scan.weighs_raw, 0)) run_weigh_raw(descriptor.scan.row.size, shared_summary());
   if (kind == count) {
     run_count_maxima(maxima, descriptor.scan.row.size, plan.count);
   } else if (kind == nucleus) {
     run_nucleus_estimate(descriptor.scan, shared_summary());
   } else if (kind == mass || kind == plain_draw) {
     run_weigh_blocks(descriptor.scan, shared_summary(), cta_warps);
-} else if (kind == plain_race) {
-run_race_blocks(BlockMasses::of_scan, descriptor.input.random.draw);
-}
+  } else if (__builtin_expect(kind == plain_race, 0)) {
+    run_race_blocks(BlockMasses::of_scan, descriptor.input.random.draw);
+  }
   sync_cta();
   if (kind < count) return;
   sync_cta();
@@ -132,7 +132,7 @@ __device__ inline FastPathResult run_fast_path() {
     return result;
   }
   sync_cta();
-  if (plan.kind == plain_race && usable) {
+  if (__builtin_expect(plan.kind == plain_race && usable, 0)) {
     ask_for_whole_row(descriptor.scan.weigher(value_of(result.bound)));
     result.token = token_of(race_in_winning_block(descriptor.input.random.draw));
   }

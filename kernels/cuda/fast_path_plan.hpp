@@ -3,7 +3,7 @@
 // Plans a row's first scan and its fast path. The plan follows from the row's parameters and from
 // whether it has a mask or a slot, and the host or a kernel can make it.
 
-#include "kernels/cuda/launch.hpp"
+#include "kernels/cuda/descriptor.hpp"
 #include "tombola/limits.hpp"
 
 namespace tombola::kernels::cuda {
@@ -13,11 +13,12 @@ TOMBOLA_SHARED bool wants_raw_logprobs(const Program& program) {
   return program.top_logprobs >= 0 && !program.processed_logprobs;
 }
 
-/// Whether a draw among the survivors, by either method, is all that the row needs. Raw logprobs can be added once that is known.
+/// Whether a draw among the survivors, by either method, is all that the row needs. Raw logprobs
+/// can be added once that is known.
 TOMBOLA_SHARED bool draws_plainly(DrawInput input) {
   if (wants_raw_logprobs(input.program)) input.program.top_logprobs = -1;
   input.program.gumbel = false;
-return input.wants_token_only();
+  return input.wants_token_only();
 }
 
 /// About as many groups as hold the tokens of a nearly full list.
@@ -63,10 +64,10 @@ TOMBOLA_SHARED FastPath for_first_cut(const DrawInput& input, const ScanDescript
     plan.kind = Kind::nucleus;
     plan.bound = static_cast<float>(~program.top_p) * 0x1p-64F;
   } else if (cut == program.stage_count && draws_plainly(input)) {
-plan.kind = program.gumbel ? Kind::plain_race : Kind::plain_draw;
-} else {
-plan.kind = Kind::mass;
-}
+    plan.kind = program.gumbel ? Kind::plain_race : Kind::plain_draw;
+  } else {
+    plan.kind = Kind::mass;
+  }
   return plan;
 }
 

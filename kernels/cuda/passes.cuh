@@ -92,9 +92,9 @@ __device__ __noinline__ inline void take_part(PassKind kind) {
     case PassKind::collect: run_apart<run_collect>(); break;
     case PassKind::count: run_count(pass); break;
     case PassKind::race: run_race_blocks(pass.masses, pass.goal.value); break;
-case PassKind::sum_blocks: run_apart<run_sum_blocks>(); break;
-case PassKind::survivor_mask: run_apart<run_survivor_mask>(); break;
-case PassKind::totals: run_apart<run_totals>(); break;
+    case PassKind::sum_blocks: run_apart<run_sum_blocks>(); break;
+    case PassKind::survivor_mask: run_apart<run_survivor_mask>(); break;
+    case PassKind::totals: run_apart<run_totals>(); break;
     default: run_apart<run_probabilities>(); break;
   }
   __syncwarp();

@@ -8,6 +8,7 @@
 // each CTA, are the worker warps, which run the passes that the leader asks for. What they find
 // goes to the first CTA's shared memory.
 
+#include "kernels/cuda/launch.hpp"
 #include "kernels/cuda/scan/vec8.cuh"
 #include "kernels/cuda/select/buckets.hpp"
 #include "kernels/cuda/warp.cuh"
@@ -47,17 +48,17 @@ struct Summary {
   std::uint32_t* group_maxima;
 
   /// The scan fills in whole tiles.
-  static TOMBOLA_SHARED int padded_blocks(int size) {
+  static constexpr TOMBOLA_SHARED int padded_blocks(int size) {
     return (size + tile_size - 1) / tile_size * (tile_size / block_size);
   }
 
   /// Groups are padded with maxima of 0, so that a listing needs no bounds check.
-  static TOMBOLA_SHARED int padded_groups(int size) {
+  static constexpr TOMBOLA_SHARED int padded_groups(int size) {
     return (padded_blocks(size) * groups_per_block + groups_per_listing - 1) / groups_per_listing *
            groups_per_listing;
   }
 
-  static TOMBOLA_SHARED std::size_t bytes(int size) {
+  static constexpr TOMBOLA_SHARED std::size_t bytes(int size) {
     return 4 * static_cast<std::size_t>(padded_groups(size) + 3 * padded_blocks(size));
   }
 
@@ -102,8 +103,8 @@ struct Pass {
   ScanDescriptor scan;
   PassKind kind;
   bool whole_cluster;   ///< Otherwise only the first CTA's workers take part.
-  BlockMasses masses;  ///< For `race`, whose random bits are the value of `goal`.
-bool over_list;       ///< For `totals`.
+  BlockMasses masses;   ///< For `race`, whose random bits are the value of `goal`.
+  bool over_list;       ///< For `totals`.
   std::int32_t serial;  ///< Of the passes of the whole cluster.
   std::int32_t list_count;
   /// Only the groups in this range whose maxima reach the floor can hold tokens of the query.
@@ -116,7 +117,7 @@ bool over_list;       ///< For `totals`.
   Buckets buckets;
   Query query;
   float* probabilities;
-std::int32_t* mask;
+  std::int32_t* mask;
 };
 
 /// The histogram buckets round the end of a nucleus.
@@ -174,7 +175,8 @@ __device__ inline void add_in_halves(std::uint64_t& sum, std::uint64_t amount) {
   add_in_halves(halves[0], halves[1], amount);
 }
 
-template <int buckets> struct alignas(16) Histogram {
+template <int buckets>
+struct alignas(16) Histogram {
   std::uint32_t low[buckets];
   std::uint32_t high[buckets];
 
@@ -195,11 +197,11 @@ struct Workspace {
   Pass pass;
   Summary summary;  ///< It follows the first CTA's workspace, unless it is too large.
 
-  const RowDescriptor* rows;
-  PassKind usual_pass;  ///< What the fast path asks of the workers next, on a long list.
-bool all_done;  ///< The launch's first fast path has left nothing to do.
-  std::int32_t next_chain;
-  std::int32_t chain_count;
+  const DrawLaunch* launch;
+  PassKind usual_pass;    ///< What the fast path asks of the workers next, on a long list.
+  bool all_done;          ///< The launch's first fast path has left nothing to do.
+  std::int32_t next_row;  ///< The next that falls to this cluster.
+  std::int32_t row_count;
   RowState state;
   Found found;
   Key selected;

@@ -33,6 +33,9 @@ class Breakers {
   std::int32_t after_latest(const Tokens& tokens, std::int32_t first, std::int32_t end,
                             WorkMeter& work) const;
 
+  const std::vector<Token>& ids() const { return ids_; }
+  const StringMatcher& strings() const { return strings_; }
+
   std::size_t memory_bytes() const;
 
  private:

@@ -47,6 +47,8 @@ class Controls {
     return thought_ ? thought_->forced_token(tokens) : std::nullopt;
   }
 
+  const Thought* thought() const { return thought_ ? &*thought_ : nullptr; }
+
   std::size_t memory_bytes() const {
     return (thought_ ? thought_->memory_bytes() : 0) + (detector_ ? detector_->memory_bytes() : 0);
   }

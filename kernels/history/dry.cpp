@@ -68,19 +68,8 @@ void Dry::penalise(Token token, std::int32_t length, Edits& edits) {
   if (length < allowed_length_) return;
   edits.update(token, [&](Edit& edit) {
     if (edit.dry == 0) push_tightly(penalised_, token);
-    edit.dry = std::max(edit.dry, penalty(length));
+    edit.dry = std::max(edit.dry, dry_penalty(multiplier_, base_, length - allowed_length_));
   });
-}
-
-// Repeated squaring rounds the same way everywhere, which `pow` does not.
-float Dry::penalty(std::int32_t length) const {
-  double result = multiplier_;
-  double square = base_;
-  for (std::int32_t exponent = length - allowed_length_; exponent != 0; exponent /= 2) {
-    if (exponent % 2 != 0) result *= square;
-    square *= square;
-  }
-  return narrowed(result);
 }
 
 std::size_t Dry::memory_bytes() const {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "kernels/history/breakers.hpp"
-#include "kernels/history/change_log.hpp"
+#include "kernels/history/edits.hpp"
 #include "kernels/history/repeats.hpp"
 
 namespace tombola::kernels {
@@ -30,7 +30,6 @@ class Dry {
   std::size_t memory_bytes() const;
 
  private:
-  float penalty(std::int32_t length) const;
   void penalise(Token token, std::int32_t length, Edits& edits);
   void spare_breakers(Edits& edits, WorkMeter& work);
 

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "kernels/history/change_log.hpp"
 #include "kernels/history/controls.hpp"
 #include "kernels/history/edit_table.hpp"
+#include "kernels/history/edits.hpp"
 #include "kernels/history/lexicon.hpp"
 #include "kernels/history/planner.hpp"
 #include "kernels/history/stops.hpp"
@@ -36,8 +36,17 @@ class History {
           std::vector<Token> prompt, std::span<const Token> output, WorkMeter* meter = nullptr)
       : History(lexicon, std::move(params), Tokens(std::move(prompt), lexicon->vocabulary().size),
                 output, meter) {}
+  /// Without `plans` it is quick, and the first call of `plan` reads the prompt. A sequence that
+  /// stays on a device never needs that.
   History(std::shared_ptr<const Lexicon> lexicon, std::shared_ptr<const Params> params,
-          Tokens prompt, std::span<const Token> output, WorkMeter* meter);
+          Tokens prompt, std::span<const Token> output, WorkMeter* meter, bool plans = true);
+
+  const Vocabulary& vocabulary() const { return lexicon_->vocabulary(); }
+  const Params& params() const { return *params_; }
+  const Stops& stops() const { return *stops_; }
+  const Tokens& tokens() const { return tokens_; }
+  /// Null unless the request follows thoughts.
+  const Thought* thought() const { return controls_ ? controls_->thought() : nullptr; }
 
   std::span<const Token> prompt() const { return tokens_.prompt(); }
   std::span<const Token> output() const { return tokens_.output(); }
@@ -75,29 +84,16 @@ class History {
   std::int64_t plan_cost_ns() const;
 
   const EditTable& edits() const { return edits_.table; }
-  EditRule rule() const {
-    return planned_forced_ ? EditRule{.only_allowed = true, .may_raise = true, .forces = true}
-                           : rule_;
-  }
-
-  /// For a copy of the table on a device. Appends the edits that changed since the last call, each
-  /// token at most once. If it returns true, they are all of the edits and the copy must be cleared
-  /// first: so on the first call, after a fork, and after `forget_device_copy`.
-  bool take_changes(std::vector<EditChange>& changes);
-
-  /// These tokens of the copy may differ from the table; `take_changes` will list them.
-  void mark_changed(std::span<const EditChange> changes);
-  void forget_device_copy();
+  EditRule rule() const { return planned_forced_ ? EditRule::forcing() : rule_; }
 
   /// This object and what it has allocated, counting in full what it shares with its forks.
   std::size_t memory_bytes() const;
 
  private:
-  void lay_fixed_edits();
+  void make_planner(WorkMeter& work);
   void restart_text();
   void push(Token token);
   Finish ending(bool is_stop_token);
-  void hold_stops(bool hold);
   void plan_forced_token();
   bool should_hold_stops() const { return tokens_.output_size() < params_->min_tokens; }
 
@@ -109,6 +105,7 @@ class History {
   Edits edits_;
   EditRule rule_;
   std::optional<Planner> planner_;
+  bool lacks_planner_ = false;  ///< The request needs one, and nothing has been planned yet.
   bool holds_stops_ = false;
   Finish finish_ = Finish::none;
   std::optional<Token> next_forced_;

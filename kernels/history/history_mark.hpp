@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "kernels/history/change_log.hpp"
+#include "kernels/history/edits.hpp"
 #include "kernels/history/tokens.hpp"
 #include "kernels/history/work_meter.hpp"
 

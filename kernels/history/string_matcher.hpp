@@ -18,6 +18,14 @@ class StringMatcher {
   using State = std::int32_t;
   static constexpr State start = 0;
 
+  /// Nodes lie in breadth-first order, so a node's children end where the next node's begin.
+  struct Node {
+    State first_child = 0;
+    State fallback = start;  ///< The node of the longest proper suffix that is in the trie.
+    unsigned char byte = 0;  ///< On the edge from its parent.
+    bool ends_string = false;
+  };
+
   /// No string is empty.
   explicit StringMatcher(std::vector<std::string> strings);
 
@@ -29,17 +37,12 @@ class StringMatcher {
   /// Reads the next piece, and returns whether a string ends within it.
   bool advance(State& state, std::string_view piece, WorkMeter& work) const;
 
+  /// The trie, for a copy on a device.
+  const std::vector<Node>& nodes() const { return nodes_; }
+
   std::size_t memory_bytes() const;
 
  private:
-  /// Nodes lie in breadth-first order, so a node's children end where the next node's begin.
-  struct Node {
-    State first_child = 0;
-    State fallback = start;  ///< The node of the longest proper suffix that is in the trie.
-    unsigned char byte = 0;  ///< On the edge from its parent.
-    bool ends_string = false;
-  };
-
   State next(State state, unsigned char byte, std::int64_t& steps) const;
 
   std::vector<Node> nodes_;

@@ -26,6 +26,9 @@ class Thought {
   bool is_open() const { return phase() != Phase::outside; }
   bool is_closing() const { return phase() == Phase::closing; }
 
+  /// The position after the start marker of the open thought.
+  std::int32_t start() const { return changes_[changes_.size() - (is_closing() ? 2 : 1)].size; }
+
   /// Has the end marker forced from the next token on. A thought is open.
   void close(const Tokens& tokens);
 
@@ -44,9 +47,6 @@ class Thought {
   };
 
   Phase phase() const { return changes_.empty() ? Phase::outside : changes_.back().phase; }
-
-  /// The position after the start marker of the open thought.
-  std::int32_t start() const { return changes_[changes_.size() - (is_closing() ? 2 : 1)].size; }
 
   void read_marker(const Tokens& tokens, std::int32_t size);
   void check_budget(const Tokens& tokens);

@@ -25,12 +25,7 @@ std::uint64_t fresh_seed() {
 }
 
 Status check_steering(const Request& request) {
-  if (!request.steering) {
-    if (!steers(request.params) || request.output.empty()) return {};
-    return invalid(
-        "steering: mirostat and adaptive-p cannot resume from `output` alone; pass the steering of "
-        "its last token's event");
-  }
+  if (!request.steering) return {};
   if (!steers(request.params)) return invalid("steering: needs mirostat or adaptive_target");
   if (!std::isfinite(request.steering->mirostat_mu) ||
       !std::isfinite(request.steering->adaptive_mean)) {
@@ -61,6 +56,10 @@ Result<Admission> make_admission(const Request& request, const Vocabulary& vocab
     Admission admission{.sequence = fresh_ids(count),
                         .seed = request.params.seed ? *request.params.seed : fresh_seed(),
                         .warnings = warnings_for(request.params)};
+    if (steers(request.params) && !request.output.empty() && !request.steering) {
+      admission.warnings.emplace_back(
+          "steering: is not set, so mirostat or adaptive-p starts afresh after `output`");
+    }
     for (std::int32_t i = 0; i < count; ++i) {
       admission.sequences.push_back(SequenceId{static_cast<std::uint64_t>(admission.sequence) + i});
     }

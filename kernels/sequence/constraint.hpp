@@ -39,6 +39,9 @@ class Constraint {
   /// outlive. Where it is set a token is being forced, and the processor has no say.
   void update(std::span<const Token> output, const std::vector<bool>& forced);
 
+  /// One for each entry of `forced` in the last `update`.
+  std::size_t mask_count() const { return masks_.size() / words_; }
+
   /// Writes the mask after that many drafts, less what `other` forbids if that is set.
   void intersect(std::size_t drafts, const std::int32_t* other, std::span<std::int32_t> out) const;
 

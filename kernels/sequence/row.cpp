@@ -2,7 +2,6 @@
 
 #include <bit>
 
-#include "kernels/sequence/device_support.hpp"
 #include "protocol/failure.hpp"
 #include "protocol/step_path.hpp"
 
@@ -104,12 +103,7 @@ TOMBOLA_STEP_PATH DrawInput draw_input_at(SequenceRow& row, std::size_t position
     input.task = Task::verify;
     input.token = host.draft[position];
     if (host.draft_probabilities != nullptr) {
-      input.draft_probabilities = host.draft_probabilities + offset;
-    }
-  }
-  if (row.input.memory == Memory::device) {
-    if (const char* name = unsupported_on_device(input); name != nullptr) {
-      throw Failure(invalid(std::string(name) + ": this setting needs logits in host memory"));
+      input.draft = {host.draft_probabilities + offset};
     }
   }
   return input;
@@ -156,6 +150,13 @@ TOMBOLA_STEP_PATH bool take_result(SequenceRow& row, const DrawResult& result,
   }
   if (code == Code::no_candidate) return {code, "logits: every token is banned"};
   return {code, "the draw failed"};
+}
+
+Status failure_of(EntryStatus status) {
+  if (status == EntryStatus::repeated) return invalid("slots: a step named the sequence twice");
+  if (status == EntryStatus::bad_logits) return status_of_draw(Code::bad_logits);
+  return status_of_draw(status == EntryStatus::no_candidate ? Code::no_candidate
+                                                            : Code::internal_error);
 }
 
 DrawInput score_input(std::int32_t vocabulary_size, Token token, std::int32_t top) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kernels/sequence/sequence.hpp"
+#include "tombola/array_step.hpp"
 #include "tombola/step.hpp"
 
 namespace tombola::kernels {
@@ -22,6 +23,10 @@ struct RowInput {
   bool commit = true;
   bool proposal = false;
   std::uint32_t attempt = 0;
+  /// Set if the row is an entry of an array step in host memory. That step then has the masks, the
+  /// shape of the draft and its distributions.
+  const ArrayStep* arrays = nullptr;
+  std::int32_t entry = 0;
 };
 
 /// A sequence, the row that it is to draw, and the events that come of it.
@@ -38,7 +43,7 @@ struct SequenceRow {
   std::vector<float> named_logprobs;
 };
 
-/// Throws a `Failure` that names what the row asks for and cannot have.
+/// Throws a `Failure` if the row forces a token on a beam.
 DrawInput draw_input_at(SequenceRow& row, std::size_t position);
 
 /// The host's own mask for that position, or null. A forced token overrides it.
@@ -55,6 +60,9 @@ void refuse_row(SequenceRow& row, Status status) noexcept;
 void fail_row(SequenceRow& row, Status status) noexcept;
 
 Status status_of_draw(Code code);
+
+/// What a sequence fails with, after an array step has given it this status.
+Status failure_of(EntryStatus status);
 
 /// The input that scores `token` in a row that belongs to no sequence, and the event that results.
 DrawInput score_input(std::int32_t vocabulary_size, Token token, std::int32_t top);

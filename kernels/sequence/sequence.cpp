@@ -39,14 +39,15 @@ void find_forced_picks(const History& history, std::span<const Token> draft,
 
 Sequence::Sequence(std::shared_ptr<const Lexicon> lexicon, Request request, std::uint64_t seed,
                    const Progress& progress, const std::atomic<bool>* cancelled,
-                   std::shared_ptr<const std::vector<Token>> shared_tokens)
+                   std::shared_ptr<const std::vector<Token>> shared_tokens, PlanOn plan_on)
     : params_(std::make_shared<const Params>(std::move(request.params))),
       program_(program_for(*params_, lexicon->vocabulary())),
       fixed_bytes_(tombola::state_bytes(*params_, 0, program_.vocabulary_size)),
       seed_(seed),
       sample_(request.sample),
       steering_(program_.initial_steering()),
-      end_reported_(progress.end_reported) {
+      end_reported_(progress.end_reported),
+      plan_on_(plan_on) {
   WorkMeter work(cancelled);
   work.check();
   if (request.steering) steering_ = *request.steering;
@@ -60,7 +61,8 @@ Sequence::Sequence(std::shared_ptr<const Lexicon> lexicon, Request request, std:
   Tokens prompt = shared_tokens
                       ? Tokens(std::move(shared_tokens), shared_size, program_.vocabulary_size)
                       : Tokens(std::move(request.prompt), program_.vocabulary_size);
-  history_.emplace(std::move(lexicon), params_, std::move(prompt), request.output, &work);
+  history_.emplace(std::move(lexicon), params_, std::move(prompt), request.output, &work,
+                   plan_on == PlanOn::host);
   longest_history_ = history_->size();
   work.check();
   plan();
@@ -80,6 +82,7 @@ Sequence Sequence::fork(std::int32_t sample) const {
   copy.earlier_steering_ = earlier_steering_;
   copy.drawn_ = drawn_;
   copy.end_reported_ = end_reported_;
+  copy.plan_on_ = plan_on_;
   return copy;
 }
 
@@ -125,12 +128,12 @@ Event Sequence::refusal() noexcept {
 }
 
 TOMBOLA_STEP_PATH bool Sequence::planned() const {
-  return !live() || (history_->plan_cost_ns() == 0 && (!constraint_ || constraint_->current()));
+  return !live() || (plan_cost_ns() == 0 && (!constraint_ || constraint_->current()));
 }
 
 TOMBOLA_STEP_PATH void Sequence::plan() {
   if (!live()) return;
-  history_->plan();
+  if (plan_on_ == PlanOn::host) history_->plan();
   if (constraint_ && !constraint_->current()) {
     auto& forced = per_thread<Sequence, std::vector<bool>>();
     find_forced_picks(*history_, constraint_->foreseen(), forced);
@@ -161,6 +164,16 @@ TOMBOLA_STEP_PATH void Sequence::commit(Token token, Event& event) {
   end_reported_ = appended.finish != Finish::none;
 }
 
+void Sequence::catch_up(std::span<const Token> tokens, const Steering& steering) {
+  if (tokens.empty()) return;
+  Event unread;
+  for (const Token token : tokens) commit(token, unread);
+  // The device keeps only the latest steering, so there is no going back past it.
+  steering_ = steering;
+  earlier_steering_.clear();
+  device_copy_.size = history_->size();
+}
+
 Status Sequence::roll_back(std::int32_t count) {
   if (!leaves_state_intact(failure_.code)) return failure_;
   const auto tokens = static_cast<std::size_t>(count);
@@ -169,13 +182,17 @@ Status Sequence::roll_back(std::int32_t count) {
                    " tokens of the output");
   }
   if (program_.has_steering() && tokens > earlier_steering_.size()) {
-    return invalid("count: mirostat and adaptive-p cannot go back into a resumed output");
+    return invalid(
+        "count: mirostat and adaptive-p cannot go back into a resumed output, or into tokens that "
+        "array steps drew on a device");
   }
   if (count > 0 && constraint_ && !constraint_->can_roll_back()) {
     return invalid("processor: it cannot roll back");
   }
   failure_ = {};
   drawn_.reset();
+  device_copy_.rolled_back = true;
+  device_copy_.size = std::min(device_copy_.size, history_->size() - count);
   if (count == 0) return {};
 
   if (program_.has_steering()) {

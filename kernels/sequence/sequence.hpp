@@ -14,6 +14,16 @@
 
 namespace tombola::kernels {
 
+/// What a device's slot holds of a sequence, so that only the difference has to be sent.
+struct DeviceCopy {
+  std::uint64_t load = 0;    ///< Numbers the upload that made the copy. 0 if there is none.
+  std::int32_t size = 0;     ///< How many tokens of the history the copy has right.
+  bool rolled_back = false;  ///< Since the copy was made, so that it may hold more than those.
+};
+
+/// Who works out a sequence's edits.
+enum class PlanOn : std::uint8_t { host, device };
+
 /// All the mutable state of one sequence. One thread has it at a time. After an exception from a
 /// function that changes it, it is fit only for `fail`.
 class Sequence {
@@ -23,10 +33,12 @@ class Sequence {
 
   /// Reads the prompt and plans the first pick. The request has been validated. If another thread
   /// sets `cancelled` meanwhile, it throws a `Failure` with `Code::cancelled`. `shared_tokens`,
-  /// if given, holds the prompt in place of the request, followed by the output.
+  /// if given, holds the prompt in place of the request, followed by the output. For
+  /// `PlanOn::device` it leaves the prompt unread, and is quick.
   Sequence(std::shared_ptr<const Lexicon> lexicon, Request request, std::uint64_t seed,
            const Progress& progress, const std::atomic<bool>* cancelled = nullptr,
-           std::shared_ptr<const std::vector<Token>> shared_tokens = nullptr);
+           std::shared_ptr<const std::vector<Token>> shared_tokens = nullptr,
+           PlanOn plan_on = PlanOn::host);
 
   Sequence(Sequence&&) = default;
   Sequence& operator=(Sequence&&) = default;
@@ -40,7 +52,9 @@ class Sequence {
   /// All but its vocabulary. It must not have failed.
   Snapshot snapshot() const;
 
+  std::uint64_t seed() const { return seed_; }
   std::int32_t sample() const { return sample_; }
+  const Steering& steering() const { return steering_; }
 
   /// Whether it can take another token.
   bool live() const { return history_ && failure_.ok() && history_->finish() == Finish::none; }
@@ -53,8 +67,17 @@ class Sequence {
   Event refusal() noexcept;
 
   bool planned() const;
-  std::int64_t plan_cost_ns() const { return live() ? history_->plan_cost_ns() : 0; }
+  std::int64_t plan_cost_ns() const {
+    return live() && plan_on_ == PlanOn::host ? history_->plan_cost_ns() : 0;
+  }
   void plan();
+
+  /// While a device works out the edits, `plan` only asks the processor for its masks.
+  void set_plan_on(PlanOn place) { plan_on_ = place; }
+  DeviceCopy& device_copy() { return device_copy_; }
+
+  /// Takes in the tokens that a device has drawn and committed by itself.
+  void catch_up(std::span<const Token> tokens, const Steering& steering);
 
   /// See `Constraint::foresee`.
   void foresee(std::span<const Token> draft) {
@@ -108,6 +131,8 @@ class Sequence {
   std::optional<Drawn> drawn_;
   Status failure_;
   bool end_reported_ = false;
+  PlanOn plan_on_ = PlanOn::host;
+  DeviceCopy device_copy_;  ///< A fork has none.
 };
 
 }  // namespace tombola::kernels

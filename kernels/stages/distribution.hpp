@@ -35,7 +35,7 @@ class Distribution {
 
   /// Accepts the draft with probability min(1, p / q), or else draws from max(0, p - q).
   TOMBOLA_SHARED_COLD void verify_by_rejection(const DrawInput& input, DrawResult& result) {
-    const float drafted = input.draft_probabilities[input.token];
+    const float drafted = input.draft.probability(input.token);
     if (!(drafted >= 0 && drafted <= 1)) {
       result.code = Code::bad_logits;
       return;
@@ -46,7 +46,7 @@ class Distribution {
     if (result.accepted) return;
     Query residual = query(Order::id);
     residual.measure = Measure::reweighted;
-    residual.draft = input.draft_probabilities;
+    residual.draft = input.draft;
     residual.draft_total = static_cast<double>(total());
     const Key key = draw_from(residual, input.program, input.random.redraw);
     // Nothing is left only where p and q differ by rounding alone.

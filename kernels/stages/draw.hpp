@@ -94,7 +94,7 @@ TOMBOLA_SHARED_COLD DrawResult draw_and_report(Survivors<Row> survivors, const D
   summarize(distribution, input, result);
   if (input.task == Task::force) {
     result.token = input.token;
-  } else if (input.task == Task::verify && input.draft_probabilities != nullptr) {
+  } else if (input.task == Task::verify && input.draft.given()) {
     distribution.verify_by_rejection(input, result);
     if (result.code != Code::ok) return result;
   } else {

@@ -34,9 +34,9 @@ struct DrawInput {
   Steering steering;
   Task task = Task::draw;
   Token token = 0;
-  /// Both hold a float for each token, in the memory of the logits.
-  const float* draft_probabilities = nullptr;  ///< If set, verification is by rejection.
-  float* probabilities = nullptr;              ///< If set, receives the final distribution.
+  DraftRow draft;  ///< If given, verification is by rejection.
+  /// If set, receives the final distribution: a float for each token, in the memory of the logits.
+  float* probabilities = nullptr;
   Outputs outputs;
 
   TOMBOLA_SHARED bool wants_entropy() const {
@@ -47,7 +47,7 @@ struct DrawInput {
   /// sampling.
   TOMBOLA_SHARED bool wants_token_only() const {
     return task <= Task::verify && !program.gumbel && !program.has_steering() &&
-           program.top_logprobs < 0 && probabilities == nullptr && draft_probabilities == nullptr &&
+           program.top_logprobs < 0 && probabilities == nullptr && !draft.given() &&
            !wants_entropy() && outputs.logprob == nullptr && outputs.mask == nullptr &&
            outputs.event_mask == nullptr && outputs.named_count == 0;
   }

@@ -41,6 +41,8 @@ struct EditRule {
   /// and the rest are banned. It comes with `only_allowed` and `may_raise`.
   bool forces = false;
 
+  static TOMBOLA_SHARED EditRule forcing() { return {1, 0, 0, true, true, true}; }
+
   /// `logit` is not NaN, and positive infinity has been saturated.
   TOMBOLA_SHARED float apply(float logit, const Edit& edit) const {
     if (forces) return (edit.marks & Edit::forced) != 0 ? 0 : -infinity;
@@ -57,5 +59,15 @@ struct EditRule {
     return saturated(logit - edit.dry);
   }
 };
+
+/// DRY's penalty for a match that is `excess` tokens longer than the allowed length. Repeated
+/// squaring rounds the same way everywhere, which `pow` does not.
+TOMBOLA_SHARED float dry_penalty(double multiplier, double base, std::int32_t excess) {
+  for (; excess != 0; excess /= 2) {
+    if (excess % 2 != 0) multiplier *= base;
+    base *= base;
+  }
+  return narrowed(multiplier);
+}
 
 }  // namespace tombola::kernels

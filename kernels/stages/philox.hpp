@@ -43,8 +43,9 @@ struct RandomBits {
 
   /// `position` counts output tokens. A proposal keeps the XTC coin of the draw that it predicts.
   /// So does a later attempt: a new coin would favour the side on which less is rejected.
-  static RandomBits make(std::uint64_t seed, std::int32_t position, std::int32_t sample,
-                         bool proposal = false, std::uint32_t attempt = 0) {
+  static TOMBOLA_SHARED RandomBits make(std::uint64_t seed, std::int32_t position,
+                                        std::int32_t sample, bool proposal = false,
+                                        std::uint32_t attempt = 0) {
     const auto bits = [&](Purpose purpose) {
       const PhiloxWords words =
           philox({static_cast<std::uint32_t>(position), static_cast<std::uint32_t>(sample),

@@ -36,6 +36,7 @@
 //
 // Every answer is exact, so how a back end finds it cannot change a token.
 
+#include "kernels/stages/draft_row.hpp"
 #include "kernels/stages/rank.hpp"
 #include "kernels/stages/weight.hpp"
 
@@ -92,8 +93,8 @@ struct Query {
   float inverse_unit = 0;
   Weigher weigher;
   Reweighting reweighting;
-  const float* draft = nullptr;  ///< Probabilities, by token.
-  double draft_total = 0;        ///< The weight of a probability of 1.
+  DraftRow draft;
+  double draft_total = 0;  ///< The weight of a probability of 1.
 
   TOMBOLA_SHARED float order_value(float logit) const {
     if (order == Order::rank) return logit;
@@ -118,7 +119,7 @@ struct Query {
     const std::uint64_t weight = reweighting.active()
                                      ? reweighting.weigher.weight(capped_score(logit))
                                      : weigher.weight(logit);
-    return draft == nullptr ? weight : less_draft(weight, token);
+    return draft.given() ? less_draft(weight, token) : weight;
   }
 
   TOMBOLA_SHARED float capped_score(float logit) const {
@@ -126,7 +127,8 @@ struct Query {
   }
 
   TOMBOLA_SHARED std::uint64_t less_draft(std::uint64_t weight, Token token) const {
-    const auto drafted = static_cast<std::uint64_t>(clamped(draft[token], 0.F, 1.F) * draft_total);
+    const auto drafted =
+        static_cast<std::uint64_t>(clamped(draft.probability(token), 0.F, 1.F) * draft_total);
     return weight - smaller(weight, drafted);
   }
 

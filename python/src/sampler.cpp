@@ -6,123 +6,27 @@
 #include <stdexcept>
 #include <unordered_map>
 
-#include "protocol/mask.hpp"
-#include "python/src/tensor.hpp"
+#include "python/src/array_step.hpp"
+#include "python/src/loan.hpp"
 
 namespace tombola::python {
 namespace {
 
-/// A step, with all the memory that it lends. Masks, probabilities and device tokens have an entry
-/// for each position: one for each sequence, and one more for each draft token.
-class Loan {
- public:
-  Loan(const Integers& sequences, const std::optional<Integers>& index, const Integers& drafts,
-       const Integers& draft_lengths)
-      : rows_(sequences.size()), drafts_(narrowed("drafts", drafts)), indexed_(index.has_value()) {
-    const std::vector<std::int32_t> indices = narrowed("index", index.value_or(Integers()));
-    if (index && indices.size() != rows_.size()) refuse("index", "needs one for each sequence");
-    std::span<const Token> rest = drafts_;
-    for (std::size_t i = 0; i < rows_.size(); ++i) {
-      const std::size_t length = i < draft_lengths.size() ? draft_lengths(i) : 0;
-      if (length > rest.size()) refuse("drafts", "fewer tokens than their lengths say");
-      rows_[i] = {.sequence = static_cast<SequenceId>(sequences(i)),
-                  .index = index ? indices[i] : static_cast<std::int32_t>(positions_),
-                  .draft = rest.first(length)};
-      rest = rest.subspan(length);
-      positions_ += static_cast<std::int64_t>(length) + 1;
-    }
-    step.rows = rows_;
-  }
-
-  void lend_logits(nb::handle logits, Access access, std::int32_t size, std::uintptr_t stream) {
-    logits_ = Tensor("logits", logits, access);
-    step.logits = logits_.logits(size, stream);
-    if (!indexed_ && logits_.rows() != positions_) {
-      refuse("logits", "has " + std::to_string(logits_.rows()) + " rows, and the step needs " +
-                           std::to_string(positions_) + "; give `index` to choose among them");
-    }
-  }
-
-  void lend_mask(nb::handle mask, std::int32_t size) {
-    mask_ = Tensor("mask", mask, Access::read);
-    mask_.require<std::int32_t>(positions_, static_cast<std::int64_t>(mask_words(size)));
-    if (mask_) step.mask_memory = mask_.memory();
-    std::int64_t position = 0;
-    for (Row& row : rows_) {
-      row.mask = mask_.row<const std::int32_t>(position);
-      position += std::ssize(row.draft) + 1;
-    }
-  }
-
-  void lend_probabilities(nb::handle probabilities, nb::handle of_drafts, std::int32_t size) {
-    probabilities_ = Tensor("probabilities", probabilities, Access::write);
-    probabilities_.require<float>(positions_, size);
-    probabilities_.require(logits_.memory());
-    draft_probabilities_ = Tensor("draft_probabilities", of_drafts, Access::read);
-    draft_probabilities_.require<float>(std::ssize(drafts_), size);
-    draft_probabilities_.require(logits_.memory());
-    std::int64_t position = 0;
-    std::int64_t draft = 0;
-    for (Row& row : rows_) {
-      row.probabilities = probabilities_.row<float>(position);
-      if (!row.draft.empty()) row.draft_probabilities = draft_probabilities_.row<float>(draft);
-      position += std::ssize(row.draft) + 1;
-      draft += std::ssize(row.draft);
-    }
-  }
-
-  void lend_outputs(nb::handle logprob, nb::handle entropy, nb::handle mask, std::int32_t size) {
-    logprob_ = Tensor("processed_logprob", logprob, Access::write);
-    entropy_ = Tensor("entropy", entropy, Access::write);
-    sampling_mask_ = Tensor("sampling_mask", mask, Access::write);
-    logprob_.require<float>(1, positions_);
-    entropy_.require<float>(1, positions_);
-    sampling_mask_.require<std::int32_t>(positions_, static_cast<std::int64_t>(mask_words(size)));
-    for (const Tensor* each : {&logprob_, &entropy_, &sampling_mask_})
-      each->require(logits_.memory());
-    std::int64_t position = 0;
-    for (Row& row : rows_) {
-      if (logprob_) row.processed_logprob = logprob_.row<float>(0) + position;
-      if (entropy_) row.entropy = entropy_.row<float>(0) + position;
-      row.sampling_mask = sampling_mask_.row<std::int32_t>(position);
-      position += std::ssize(row.draft) + 1;
-    }
-  }
-
-  void force(const Integers& wide_tokens) {
-    const std::vector<Token> tokens = narrowed("forced_tokens", wide_tokens);
-    if (tokens.size() != rows_.size()) refuse("forced_tokens", "needs one for each sequence");
-    for (std::size_t i = 0; i < tokens.size(); ++i) {
-      if (tokens[i] != -1) rows_[i].forced_token = tokens[i];
-    }
-  }
-
-  void lend_device_tokens(nb::handle tokens) {
-    device_tokens_ = Tensor("device_tokens", tokens, Access::write);
-    device_tokens_.require<Token>(1, positions_);
-    device_tokens_.require(Memory::device);
-    step.device_tokens = device_tokens_.row<Token>(0);
-  }
-
-  Step step;
-
- private:
-  std::vector<Row> rows_;
-  std::vector<Token> drafts_;
-  bool indexed_;
-  std::int64_t positions_ = 0;
-  Tensor logits_, mask_, probabilities_, draft_probabilities_, device_tokens_;
-  Tensor logprob_, entropy_, sampling_mask_;
-};
+SamplerOptions options_of(const Vocabulary& vocabulary, std::int32_t max_sequences,
+                          std::int32_t max_device_rows, std::int64_t max_device_tokens,
+                          std::optional<std::int32_t> cuda_device) {
+  return {.vocabulary = vocabulary,
+          .max_sequences = max_sequences,
+          .cuda_device = cuda_device,
+          .max_device_rows = max_device_rows,
+          .max_device_tokens = max_device_tokens};
+}
 
 class BoundSampler {
  public:
-  BoundSampler(const Runtime& runtime, const Vocabulary& vocabulary, std::int32_t max_sequences,
-               std::optional<std::int32_t> cuda_device, std::int32_t max_device_rows)
-      : size_(vocabulary.size), sampler_(value_of(without_gil([&] {
-          return Sampler::create(runtime,
-                                 {vocabulary, max_sequences, cuda_device, max_device_rows});
-        }))) {}
+  BoundSampler(const Runtime& runtime, const SamplerOptions& options)
+      : size_(options.vocabulary.size),
+        sampler_(value_of(without_gil([&] { return Sampler::create(runtime, options); }))) {}
   BoundSampler(const BoundSampler&) = delete;
   BoundSampler& operator=(const BoundSampler&) = delete;
 
@@ -176,6 +80,34 @@ class BoundSampler {
       check(call(&Sampler::sample, step, events.all));
     }
     return events;
+  }
+
+  void step(nb::handle logits, std::uintptr_t stream, const nb::dict& arrays) {
+    check(call(&Sampler::step, LentArrays(logits, stream, arrays, size_).step()));
+  }
+
+  /// Gives an `Admission` for each request, or its code and message.
+  nb::list open_batch(const nb::list& given, const Integers& slots, std::uintptr_t stream) {
+    std::vector<Request> requests;
+    for (const nb::handle request : given)
+      requests.push_back(std::move(nb::cast<Request&>(request)));
+    std::vector<Result<Admission>> admissions;
+    check(call(&Sampler::open_batch, requests, narrowed("slots", slots), admissions,
+               stream_of(stream)));
+    nb::list outcomes;
+    for (Result<Admission>& each : admissions) {
+      const Status& status = each.status();
+      const nb::bytes message(status.message.data(), status.message.size());
+      outcomes.append(each.ok() ? nb::cast(*std::move(each))
+                                : nb::make_tuple(std::string(name(status.code)).c_str(), message));
+    }
+    return outcomes;
+  }
+
+  void close_batch(const Integers& sequences) {
+    std::vector<SequenceId> ids(sequences.size());
+    for (std::size_t i = 0; i < ids.size(); ++i) ids[i] = static_cast<SequenceId>(sequences(i));
+    check(call(&Sampler::close_batch, ids));
   }
 
   Events receive(std::int64_t timeout_us) {
@@ -259,10 +191,19 @@ void bind_sampler(nb::module_& module) {
   using Id = std::uint64_t;
   const auto any = nb::arg();
   const auto optional = nb::arg().none();
+  nb::class_<SamplerOptions>(module, "SamplerOptions")
+      .def(nb::new_(&options_of), any, any, any, any, optional)
+      .def("device_bytes",
+           [](const SamplerOptions& self) { return value_of(Sampler::device_bytes(self)); });
   nb::class_<Self>(module, "Sampler")
-      .def(nb::init<const Runtime&, const Vocabulary&, std::int32_t, std::optional<std::int32_t>,
-                    std::int32_t>(),
-           any, any, any, optional, any)
+      .def(nb::init<const Runtime&, const SamplerOptions&>())
+      .def("step", &Self::step, optional, any, any)
+      .def("open_batch", &Self::open_batch)
+      .def("close_batch", &Self::close_batch)
+      .def("place",
+           [](Self& self, Id id, std::int32_t slot, std::uintptr_t stream) {
+             check(self.call(&Sampler::place, SequenceId{id}, slot, stream_of(stream)));
+           })
       .def("draw", &Self::draw, any, optional, any, any, optional, any, optional, optional,
            optional, optional, optional, optional, optional, optional, optional, any, any, any, any)
       .def("receive", &Self::receive)

@@ -27,24 +27,30 @@ std::vector<std::int32_t> narrowed(const char* field, const Integers& values) {
   return narrow;
 }
 
-Tensor::Tensor(const char* field, nb::handle source, Access access) : field_(field) {
-  if (source.is_none()) return;
+nb::ndarray<nb::ro> imported(const char* field, nb::handle source, Access access) {
+  nb::ndarray<nb::ro> array;
   if (access == Access::write) {
     nb::ndarray<> writable;
     if (!nb::try_cast(source, writable, false)) refuse(field, "must be a writable DLPack array");
-    array_ = nb::ndarray<nb::ro>(writable);
-  } else if (!nb::try_cast(source, array_, false)) {
+    array = nb::ndarray<nb::ro>(writable);
+  } else if (!nb::try_cast(source, array, false)) {
     refuse(field, "must be an array that supports DLPack");
   }
-  const int device = array_.device_type();
+  const int device = array.device_type();
   if (device != nb::device::cpu::value && device != nb::device::cuda_host::value &&
-      memory() != Memory::device) {
+      memory_of(array) != Memory::device) {
     refuse(field, "must be on the CPU or on a CUDA device");
   }
+  if (array.size() > 0 && array.data() == nullptr) refuse(field, "has no memory");
+  return array;
+}
+
+Tensor::Tensor(const char* field, nb::handle source, Access access) : field_(field) {
+  if (source.is_none()) return;
+  array_ = imported(field, source, access);
   if (array_.ndim() != 1 && array_.ndim() != 2) {
     refuse(field, "must have 1 or 2 dimensions, and has " + std::to_string(array_.ndim()));
   }
-  if (array_.size() > 0 && array_.data() == nullptr) refuse(field, "has no memory");
   if (array_.size() > 0 && columns() > 1 && array_.stride(array_.ndim() - 1) != 1) {
     refuse(field, "the entries of a row must be adjacent");
   }
@@ -54,8 +60,8 @@ std::int64_t Tensor::rows() const { return array_.ndim() == 2 ? array_.shape_ptr
 
 std::int64_t Tensor::columns() const { return array_.shape_ptr()[array_.ndim() - 1]; }
 
-Memory Tensor::memory() const {
-  const int device = array_.device_type();
+Memory memory_of(const nb::ndarray<nb::ro>& array) {
+  const int device = array.device_type();
   const bool cuda = device == nb::device::cuda::value || device == nb::device::cuda_managed::value;
   return cuda ? Memory::device : Memory::host;
 }
@@ -78,11 +84,11 @@ void Tensor::require(Memory memory) const {
                                         : "must be on the CUDA device");
 }
 
-DType Tensor::logits_dtype() const {
-  if (array_.dtype() == float_type(dtype_code::Float, 32)) return DType::f32;
-  if (array_.dtype() == float_type(dtype_code::Float, 16)) return DType::f16;
-  if (array_.dtype() == float_type(dtype_code::Bfloat, 16)) return DType::bf16;
-  refuse(field_, "must be float32, float16 or bfloat16");
+DType float_type_of(const char* field, const nb::ndarray<nb::ro>& array) {
+  if (array.dtype() == float_type(dtype_code::Float, 32)) return DType::f32;
+  if (array.dtype() == float_type(dtype_code::Float, 16)) return DType::f16;
+  if (array.dtype() == float_type(dtype_code::Bfloat, 16)) return DType::bf16;
+  refuse(field, "must be float32, float16 or bfloat16");
 }
 
 Logits Tensor::logits(std::int32_t vocabulary_size, std::uintptr_t stream) {
@@ -95,7 +101,7 @@ Logits Tensor::logits(std::int32_t vocabulary_size, std::uintptr_t stream) {
   Logits view{.data = array_.data(),
               .rows = static_cast<std::int32_t>(rows()),
               .row_stride = row_stride(),
-              .dtype = logits_dtype(),
+              .dtype = float_type_of(field_, array_),
               .memory = memory(),
               .stream = stream_of(stream)};
   if (view.row_stride >= vocabulary_size) return view;

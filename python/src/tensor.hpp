@@ -7,6 +7,11 @@ namespace tombola::python {
 
 enum class Access : std::uint8_t { read, write };
 
+/// An array from DLPack, on the CPU or a CUDA device. `field` names it in errors.
+nb::ndarray<nb::ro> imported(const char* field, nb::handle source, Access access);
+Memory memory_of(const nb::ndarray<nb::ro>& array);
+DType float_type_of(const char* field, const nb::ndarray<nb::ro>& array);
+
 /// A vector or a matrix from DLPack, which it keeps alive. A vector counts as one row.
 class Tensor {
  public:
@@ -17,7 +22,7 @@ class Tensor {
   explicit operator bool() const { return array_.is_valid(); }
   std::int64_t rows() const;
   std::int64_t columns() const;
-  Memory memory() const;
+  Memory memory() const { return memory_of(array_); }
 
   /// Refuses anything but `rows` adjacent rows of `columns` elements.
   template <class T>
@@ -38,7 +43,6 @@ class Tensor {
 
  private:
   void require(nb::dlpack::dtype dtype, std::int64_t rows, std::int64_t columns) const;
-  DType logits_dtype() const;
   std::int64_t row_stride() const { return rows() > 1 ? array_.stride(0) : columns(); }
 
   const char* field_ = "";

@@ -1,11 +1,12 @@
 """A fast and exact token sampler for LLM engines: logits in, tokens out."""
 
+from tombola._array_step import EntryStatus
 from tombola._core import version as __version__
 from tombola._errors import BusyError, Error, InvalidArgumentError, NotFoundError
 from tombola._events import Event, Events, Hypothesis, Logprobs
 from tombola._generator import Chunk, Generator, Model
 from tombola._parser import Caps, Parser
-from tombola._request import Admission, Params, ParsedParams, Vocabulary
+from tombola._request import Admission, Params, ParsedParams, Request, Vocabulary
 from tombola._runtime import Histogram, Runtime, Stats, default_runtime
 from tombola._sampler import Sampler
 
@@ -14,6 +15,7 @@ __all__ = [
     "BusyError",
     "Caps",
     "Chunk",
+    "EntryStatus",
     "Error",
     "Event",
     "Events",
@@ -27,6 +29,7 @@ __all__ = [
     "Params",
     "ParsedParams",
     "Parser",
+    "Request",
     "Runtime",
     "Sampler",
     "Stats",

@@ -35,10 +35,13 @@ def lend(field: str, array: Any, *, written: bool = False) -> object:
         if written:
             raise InvalidArgumentError(f"{field}: a negated view cannot be written")
         array = array.resolve_neg()
+    torch = sys.modules["torch"]
     try:
+        # A tensor's own `__dlpack__` would make the default stream wait for the current one.
+        if type(array) is torch.Tensor and not array.requires_grad and array.data_ptr():
+            return torch.utils.dlpack.to_dlpack(array)
         if array.untyped_storage().data_ptr() or array.numel() == 0:
-            # A tensor's own `__dlpack__` would make the default stream wait for the current one.
-            return sys.modules["torch"].utils.dlpack.to_dlpack(array.detach())
+            return torch.utils.dlpack.to_dlpack(array.detach())
     except (RuntimeError, BufferError) as error:
         raise _not_plain(field, array) from error
     raise _not_plain(field, array)
@@ -72,8 +75,16 @@ def note_written(field: str, array: Any) -> None:
 def stream_of(array: Any) -> int:
     """DLPack orders the arrays of other libraries on the default stream, which is 0."""
     if _is_tensor(array) and array.is_cuda:
-        return int(sys.modules["torch"].cuda.current_stream(array.device).cuda_stream)
+        return current_stream(array.get_device())
     return 0
+
+
+def current_stream(device: int | None) -> int:
+    torch = sys.modules.get("torch")
+    if torch is None or device is None or not torch.cuda.is_initialized():
+        return 0
+    # What PyTorch's own compiled code calls. `current_stream` takes many times as long.
+    return int(torch._C._cuda_getCurrentRawStream(device))
 
 
 def integers(field: str, values: Any) -> NDArray[np.int64]:

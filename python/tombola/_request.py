@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from tombola import _core
 from tombola._arrays import Integers, integers
-from tombola._errors import InvalidArgumentError
+from tombola._errors import Error, InvalidArgumentError, error_for
 
 #: A request body, parsed or as JSON. docs/parameters.md lists the keys.
 Body: TypeAlias = Mapping[str, Any] | str | bytes
@@ -49,6 +49,16 @@ class Vocabulary:
     text: Sequence[bytes] = field(default=(), repr=False)
     #: They stop a sequence unless it sets `ignore_eos`.
     end_tokens: Sequence[int] = ()
+
+
+class Request(NamedTuple):
+    """The arguments of `Sampler.open`, for `Sampler.open_batch`."""
+
+    params: Params | None = None
+    prompt: Integers = ()
+    output: Integers = ()
+    sample: int = 0
+    steering: tuple[float, float] | None = None
 
 
 class Admission(NamedTuple):
@@ -145,3 +155,25 @@ def admit(
     request, unread = make_request(params, prompt, output, sample, steering, stacklevel=4)
     sequences, seed, idle = accept(request).fields()
     return Admission(sequences, seed, unread + idle)
+
+
+def admit_all(
+    accept: Callable[[list[_core.Request], list[int]], list[_core.Admission | tuple[str, bytes]]],
+    requests: Sequence[Request],
+) -> list[Admission | Error]:
+    """`accept` gets the requests that could be read, and their places in the list."""
+    outcomes: dict[int, Admission | Error] = {}
+    read: dict[int, tuple[_core.Request, list[str]]] = {}
+    for place, request in enumerate(requests):
+        try:
+            read[place] = make_request(*Request(*request), stacklevel=4)
+        except Error as error:
+            outcomes[place] = error
+    answers = accept([request for request, _ in read.values()], list(read))
+    for (place, (_, unread)), answer in zip(read.items(), answers, strict=True):
+        if isinstance(answer, tuple):
+            outcomes[place] = error_for(answer[0], answer[1].decode(errors="replace"))
+        else:
+            sequences, seed, idle = answer.fields()
+            outcomes[place] = Admission(sequences, seed, unread + idle)
+    return [outcomes[place] for place in range(len(requests))]

@@ -1,14 +1,34 @@
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 
 from tombola import _core
-from tombola._arrays import NO_INTEGERS, Array, Integers, integers, lend, note_written, stream_of
-from tombola._errors import InvalidArgumentError
+from tombola._array_step import StepArrays, lend_all
+from tombola._arrays import (
+    NO_INTEGERS,
+    Array,
+    Integers,
+    current_stream,
+    integers,
+    lend,
+    note_written,
+    stream_of,
+)
+from tombola._errors import Error, InvalidArgumentError
 from tombola._events import Events
 from tombola._inbox import Inbox
-from tombola._request import Admission, Params, Vocabulary, admit, make_request, native_vocabulary
+from tombola._request import (
+    Admission,
+    Params,
+    Request,
+    Vocabulary,
+    admit,
+    admit_all,
+    make_request,
+    native_vocabulary,
+)
 from tombola._runtime import Runtime, default_runtime
 
 if TYPE_CHECKING:
@@ -63,16 +83,29 @@ class Sampler:
         max_sequences: int = 256,
         cuda_device: int | None = None,
         max_device_rows: int = 0,
+        max_device_tokens: int = 0,
     ) -> None:
         self.runtime = runtime or default_runtime()
         self._inbox = Inbox()
-        self._native = _core.Sampler(
-            self.runtime._native,
-            native_vocabulary(vocabulary),
-            max_sequences,
-            cuda_device,
-            max_device_rows,
-        )
+        self._cuda_device = cuda_device
+        # PyTorch would reuse a pinned mask that a queued step has yet to read. Fewer steps than
+        # this can be queued with one.
+        self._masks: deque[object] = deque(maxlen=24)
+        sizes = max_sequences, max_device_rows, max_device_tokens
+        options = _core.SamplerOptions(native_vocabulary(vocabulary), *sizes, cuda_device)
+        self._native = _core.Sampler(self.runtime._native, options)
+
+    @staticmethod
+    def device_bytes(
+        vocabulary: Vocabulary | int,
+        *,
+        max_sequences: int = 256,
+        max_device_rows: int = 0,
+        max_device_tokens: int = 0,
+    ) -> int:
+        """The device memory that such a sampler would allocate. It needs no GPU."""
+        sizes = max_sequences, max_device_rows, max_device_tokens
+        return _core.SamplerOptions(native_vocabulary(vocabulary), *sizes, None).device_bytes()
 
     def open(
         self,
@@ -89,6 +122,48 @@ class Sampler:
     def close(self, sequence: int) -> None:
         """Frees a sequence, ended or not. A row in flight still gets its event."""
         self._native.close(sequence)
+
+    def open_batch(
+        self, requests: Sequence[Request], slots: Integers | None = None
+    ) -> list[Admission | Error]:
+        """Opens each request. One that is refused has its error in the list, and harms no other.
+
+        With `slots`, each sequence is placed in its slot for `step`, and further samples in the
+        slots after it. Recorded steps see them if they are replayed on PyTorch's current stream.
+        """
+        numbers = NO_INTEGERS if slots is None else integers("slots", slots)
+        if slots is not None and len(numbers) != len(requests):
+            raise InvalidArgumentError("slots: needs one for each request")
+        stream = current_stream(self._cuda_device)
+        return admit_all(
+            lambda read, places: self._native.open_batch(
+                read, numbers if slots is None else numbers[places], stream
+            ),
+            requests,
+        )
+
+    def place(self, sequence: int, slot: int) -> None:
+        """Places a sequence that is open already, such as a fork, or moves it to another slot."""
+        self._native.place(sequence, slot, current_stream(self._cuda_device))
+
+    def close_batch(self, sequences: Integers) -> None:
+        """Closes all that are open, and then raises if any was not. Steps may be in flight."""
+        self._native.close_batch(integers("sequences", sequences))
+
+    def step(
+        self, logits: Array, slots: Integers, tokens: Array, **arrays: "Unpack[StepArrays]"
+    ) -> None:
+        """Draws and commits a step of placed sequences, and makes no events.
+
+        `slots` has the slot of each entry, or -1. `tokens`, int32 or int64, receives each entry's
+        new tokens and then -1. With logits on a GPU it is queued on the current stream like any
+        PyTorch operation, and can be captured in a CUDA graph.
+        """
+        lent = lend_all({"slots": slots, "tokens": tokens, **arrays})
+        self._native.step(lend("logits", logits), stream_of(logits), lent)
+        mask: Any = arrays.get("mask")
+        if getattr(logits, "is_cuda", False) and not getattr(mask, "is_cuda", mask is None):
+            self._masks.append(mask)
 
     def ready(self, sequence: int) -> bool:
         """Whether a row could be drawn now, with no wait for its plan."""

@@ -1,20 +1,9 @@
-#include "tombola/sampler.hpp"
-
-#include "runtime/c/values.hpp"
+#include "runtime/c/sampler.hpp"
 
 using namespace tombola;
 using namespace tombola::c;
 
-struct tombola_sampler {
-  Sampler sampler;
-  ForkGuard fork_guard;
-  /// Kept, so that a step allocates nothing. Shared, since a callback may destroy the sampler.
-  std::shared_ptr<std::vector<Row>> rows = std::make_shared<std::vector<Row>>();
-};
-
 namespace {
-
-Sampler& of(tombola_sampler* sampler) { return usable("sampler", sampler).sampler; }
 
 /// The rows are as far apart as the caller's header makes them.
 void read_rows(const tombola_step& step, std::vector<Row>& rows) {
@@ -65,19 +54,25 @@ HeldStep read_step(tombola_sampler* sampler, const tombola_step* theirs) {
 
 }  // namespace
 
+SamplerOptions tombola::c::read_options(const tombola_sampler_options* theirs) {
+  const tombola_sampler_options given = read("options", theirs);
+  SamplerOptions ours{.vocabulary = read_vocabulary(given.vocabulary),
+                      .cuda_device = read_device(given.use_cuda, given.cuda_device),
+                      .max_device_rows = given.max_device_rows,
+                      .max_device_tokens = given.max_device_tokens};
+  if (given.max_sequences != 0) ours.max_sequences = given.max_sequences;
+  if (given.processor_timeout_us != 0) {
+    ours.processor_timeout = std::chrono::microseconds(given.processor_timeout_us);
+  }
+  return ours;
+}
+
 tombola_code tombola_sampler_create(const tombola_runtime* runtime,
                                     const tombola_sampler_options* options,
                                     tombola_sampler** sampler) {
   return serve([&] {
     tombola_sampler*& made = cleared("sampler", sampler);
-    const tombola_sampler_options given = read("options", options);
-    SamplerOptions ours{.vocabulary = read_vocabulary(given.vocabulary),
-                        .cuda_device = read_device(given.use_cuda, given.cuda_device),
-                        .max_device_rows = given.max_device_rows};
-    if (given.max_sequences != 0) ours.max_sequences = given.max_sequences;
-    if (given.processor_timeout_us != 0) {
-      ours.processor_timeout = std::chrono::microseconds(given.processor_timeout_us);
-    }
+    SamplerOptions ours = read_options(options);
     made = new tombola_sampler{
         must(Sampler::create(required("runtime", runtime).runtime, std::move(ours)))};
   });

@@ -1,5 +1,8 @@
-tombola_test(cuda SOURCES fault.cu kernel_test.cpp sampler_test.cpp
-  LIBRARIES tombola_fake_device tombola_random_cases CUDA::cudart_static)
+tombola_test(cuda SOURCES array_step_test.cpp fault.cu kernel_test.cpp sampler_test.cpp
+  LIBRARIES tombola_array_steps CUDA::cudart_static)
+if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.5)
+  target_sources(test-cuda PRIVATE manners_test.cpp)  # It makes green contexts.
+endif()
 
 # Each of these needs a process, or an environment, of its own.
 foreach(tag IN ITEMS real fault hidden-gpu)

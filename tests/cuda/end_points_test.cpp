@@ -4,6 +4,7 @@
 
 #include "kernels/cuda/host/device_backend.hpp"
 #include "tests/cuda/gpu.hpp"
+#include "tests/cuda/slots.hpp"
 
 namespace tombola::testing {
 namespace {
@@ -16,21 +17,16 @@ struct Uploaded {
       : origin(source),
         prepared(source.example),
         logits(prepared.bytes),
-        draft(source.example.draft) {
-    prepared.history.take_changes(changes);
-  }
+        draft(source.example.draft) {}
 
-  DeviceRow row(std::int32_t slot, std::uint64_t bits, bool gumbel) const {
-    DeviceRow row{.input = prepared.input,
-                  .logits = logits.data(),
-                  .mask = prepared.row.mask,
-                  .slot = changes.empty() ? DeviceRow::no_slot : slot,
-                  .rule = prepared.row.rule,
-                  .clear_slot = true,
-                  .changes = changes};
+  DeviceRow row(std::int32_t slot, std::uint64_t bits, bool gumbel,
+                kernels::SlotUpdates& updates) const {
+    DeviceRow row = load_case(prepared, slot, updates);
+    row.logits = logits.data();
+    row.mask = prepared.row.mask;
     row.input.random = {bits, bits, bits, bits};
-row.input.program.gumbel = gumbel;
-    row.input.draft_probabilities = draft.data();
+    row.input.program.gumbel = gumbel;
+    row.input.draft = {draft.data()};
     return row;
   }
 
@@ -38,15 +34,18 @@ row.input.program.gumbel = gumbel;
   Prepared prepared;
   DeviceArray<std::byte> logits;
   DeviceArray<float> draft;
-  std::vector<kernels::EditChange> changes;
 };
 
-void check_batches(DeviceBackend& backend, const std::deque<Uploaded>& cases, std::size_t batch, bool gumbel) {
+void check_batches(DeviceBackend& backend, const std::deque<Uploaded>& cases, std::size_t batch,
+                   bool gumbel) {
   for (std::size_t first = 0; first < cases.size(); first += batch) {
     const auto count = static_cast<std::int32_t>(std::min(batch, cases.size() - first));
     for (const std::uint64_t bits : end_point_bits) {
       std::vector<DeviceRow> rows(count);
-      for (std::int32_t i = 0; i < count; ++i) rows[i] = cases[first + i].row(i, bits, gumbel);
+      kernels::SlotUpdates updates;
+      for (std::int32_t i = 0; i < count; ++i)
+        rows[i] = cases[first + i].row(i, bits, gumbel, updates);
+      REQUIRE(backend.update(updates, {}).message.empty());
       const auto ticket = backend.launch({.rows = rows, .dtype = cases[first].prepared.row.dtype});
       REQUIRE(ticket.status().message.empty());
       REQUIRE(backend.wait(*ticket).message.empty());
@@ -75,11 +74,12 @@ TEST_CASE("the GPU draws no banned token with all random bits 0 or all 1", "[end
         const auto backend = DeviceBackend::create({.vocabulary_size = size,
                                                     .slots = most_rows,
                                                     .max_rows = most_rows,
+                                                    .max_tokens = 1 << 22,
                                                     .max_cluster = max_cluster});
         REQUIRE(backend.status().message.empty());
         for (const std::size_t batch : {1, 12, most_rows}) {
-for (const bool gumbel : {false, true}) check_batches(**backend, uploaded, batch, gumbel);
-}
+          for (const bool gumbel : {false, true}) check_batches(**backend, uploaded, batch, gumbel);
+        }
       }
     }
   }

@@ -53,25 +53,30 @@ struct OutputArrays {
   std::vector<float> named_logprobs;
 };
 
+/// A slot whose sequence has ended draws nothing, and a random output may hold a stop token.
+inline const Case& never_ending(Case& example) {
+  example.params.host_decides_end = true;
+  return example;
+}
+
 /// A case and what the CPU makes of it.
 struct Expected {
   Expected(std::uint64_t seed, Case chosen, kernels::CpuBackend& cpu)
       : example(std::move(chosen)),
         misalignment(seed % 3 == 0 ? (1 + seed % 7) * size_in_bytes(example.dtype) : 0),
-        prepared(example, misalignment) {
+        prepared(never_ending(example), misalignment) {
     if (example.task == kernels::Task::score) {
       example.mask.clear();
       prepared.row.mask = nullptr;
     } else {
-      prepared.history.take_changes(changes);
       if (seed % 4 == 0) probabilities.resize(example.logits.size());
-if (seed % 7 == 0) outputs = unwritten_outputs = {seed, example};
+      if (seed % 7 == 0) outputs = unwritten_outputs = {seed, example};
     }
     for (int draw = 0; draw < draws_per_case; ++draw) {
       kernels::DrawInput on_cpu = input(draw);
       if (!probabilities.empty()) on_cpu.probabilities = probabilities.data();
       on_cpu.outputs = outputs.outputs(outputs.logprob_and_entropy.data(), outputs.mask.data());
-answers.at(draw).result = cpu.draw(prepared.row, on_cpu, answers.at(draw).top.data());
+      answers.at(draw).result = cpu.draw(prepared.row, on_cpu, answers.at(draw).top.data());
     }
   }
 
@@ -85,11 +90,10 @@ answers.at(draw).result = cpu.draw(prepared.row, on_cpu, answers.at(draw).top.da
   Case example;
   std::size_t misalignment;
   Prepared prepared;
-  std::vector<kernels::EditChange> changes;
   std::vector<float> probabilities;
   OutputArrays unwritten_outputs;
-OutputArrays outputs;  ///< After the last draw.
-std::array<Answer, draws_per_case> answers;
+  OutputArrays outputs;  ///< After the last draw.
+  std::array<Answer, draws_per_case> answers;
 };
 
 }  // namespace tombola::testing

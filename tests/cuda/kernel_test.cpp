@@ -7,11 +7,11 @@
 #include <sstream>
 #include <thread>
 
-#include "kernels/cpu/half.hpp"
 #include "kernels/cuda/host/device_backend.hpp"
+#include "kernels/stages/half.hpp"
 #include "tests/cuda/expected.hpp"
 #include "tests/cuda/gpu.hpp"
-#include "tests/support/random_cases.hpp"
+#include "tests/cuda/slots.hpp"
 #include "tombola/limits.hpp"
 
 namespace tombola::testing {
@@ -61,34 +61,34 @@ struct OnDevice {
       : logits(expected.prepared.bytes),
         mask(expected.example.mask),
         draft(expected.example.draft),
-        probabilities(expected.probabilities.size()), outputs(expected.unwritten_outputs), numbers(outputs.logprob_and_entropy), survivors(outputs.mask) {}
+        probabilities(expected.probabilities.size()),
+        outputs(expected.unwritten_outputs),
+        numbers(outputs.logprob_and_entropy),
+        survivors(outputs.mask) {}
 
-  DeviceRow row(const Expected& expected, int slot, int draw, Memory mask_memory) {
-    DeviceRow row{.input = expected.input(draw),
-                  .logits = logits.data() + expected.misalignment,
-                  .mask = mask_memory == Memory::device ? mask.data() : expected.prepared.row.mask,
-                  .slot = expected.changes.empty() ? DeviceRow::no_slot : slot,
-                  .rule = expected.prepared.row.rule,
-                  .clear_slot = draw == 0};
-    if (draw == 0) row.changes = expected.changes;
-    row.input.draft_probabilities = draft.data();
+  DeviceRow row(const Expected& expected, DeviceRow row, int draw, Memory mask_memory) {
+    row.input = expected.input(draw);
+    row.logits = logits.data() + expected.misalignment;
+    row.mask = mask_memory == Memory::device ? mask.data() : expected.prepared.row.mask;
+    row.input.draft = {draft.data()};
     row.input.probabilities = probabilities.data();
-row.input.outputs = outputs.outputs(numbers.data(), survivors.data());
-return row; }
+    row.input.outputs = outputs.outputs(numbers.data(), survivors.data());
+    return row;
+  }
 
-const OutputArrays& read_outputs() {
-  outputs.logprob_and_entropy = numbers.read();
-  outputs.mask = survivors.read();
-  return outputs;
-}
+  const OutputArrays& read_outputs() {
+    outputs.logprob_and_entropy = numbers.read();
+    outputs.mask = survivors.read();
+    return outputs;
+  }
 
   DeviceArray<std::byte> logits;
   DeviceArray<std::int32_t> mask;
   DeviceArray<float> draft;
   DeviceArray<float> probabilities;
-OutputArrays outputs;
-DeviceArray<float> numbers;
-DeviceArray<std::int32_t> survivors;
+  OutputArrays outputs;
+  DeviceArray<float> numbers;
+  DeviceArray<std::int32_t> survivors;
 };
 
 std::string text_of(const DrawResult& result, const TokenLogprob* top) {
@@ -103,8 +103,11 @@ std::string text_of(const DrawResult& result, const TokenLogprob* top) {
 }
 
 std::unique_ptr<DeviceBackend> make_backend(std::int32_t size, int rows, int max_cluster = 8) {
-  auto backend = DeviceBackend::create(
-      {.vocabulary_size = size, .slots = rows, .max_rows = rows, .max_cluster = max_cluster});
+  auto backend = DeviceBackend::create({.vocabulary_size = size,
+                                        .slots = rows,
+                                        .max_rows = rows,
+                                        .max_tokens = 1 << 22,
+                                        .max_cluster = max_cluster});
   INFO(backend.status().message);
   REQUIRE(backend.ok());
   return std::move(*backend);
@@ -122,12 +125,15 @@ void compare(DeviceBackend& backend, DType dtype,
   std::deque<OnDevice> arrays;
   for (const auto& expected : cases) arrays.emplace_back(*expected);
   const DeviceArray<Token> tokens(cases.size());
+  kernels::SlotUpdates updates;
+  std::vector<DeviceRow> rows(cases.size());
+  for (int i = 0; i < std::ssize(cases); ++i) rows[i] = load_case(cases[i]->prepared, i, updates);
+  REQUIRE(backend.update(updates, {}).message.empty());
   for (int draw = 0; draw < draws_per_case; ++draw) {
     const Memory mask_memory = draw == 1 ? Memory::device : Memory::host;
-    std::vector<DeviceRow> rows;
     for (int i = 0; i < std::ssize(cases); ++i) {
-      rows.push_back(arrays[i].row(*cases[i], i, draw, mask_memory));
-      rows.back().token_out = tokens.data() + i;
+      rows[i] = arrays[i].row(*cases[i], rows[i], draw, mask_memory);
+      rows[i].tokens_out = tokens.data() + i;
     }
     const auto ticket = run(backend, {.rows = rows, .dtype = dtype, .mask_memory = mask_memory});
     const std::vector<Token> written = tokens.read();
@@ -139,7 +145,7 @@ void compare(DeviceBackend& backend, DType dtype,
       CHECK(written[i] == (answer.result.code == Code::ok ? answer.result.token : 0));
       if (draw == draws_per_case - 1 && answer.result.code == Code::ok) {
         CHECK((arrays[i].probabilities.read() == cases[i]->probabilities));
-CHECK((arrays[i].read_outputs() == cases[i]->outputs));
+        CHECK((arrays[i].read_outputs() == cases[i]->outputs));
       }
     }
     backend.release(ticket);
@@ -205,7 +211,10 @@ TEST_CASE("edits written in place on the GPU equal the CPU's") {
     if (expected->example.task == kernels::Task::score) continue;
     INFO(describe(expected->example));
     OnDevice arrays(*expected);
-    const DeviceRow row = arrays.row(*expected, 0, 0, Memory::host);
+    kernels::SlotUpdates updates;
+    const DeviceRow row =
+        arrays.row(*expected, load_case(expected->prepared, 0, updates), 0, Memory::host);
+    REQUIRE(backend->update(updates, {}).message.empty());
     backend->release(run(
         *backend, {.rows = {&row, 1}, .dtype = expected->example.dtype, .edit_in_place = true}));
     cpu.edit_in_place(expected->prepared.row);

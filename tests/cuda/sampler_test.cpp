@@ -7,7 +7,7 @@
 #include <future>
 #include <map>
 
-#include "kernels/cpu/half.hpp"
+#include "kernels/stages/half.hpp"
 #include "tests/cuda/gpu.hpp"
 #include "tests/runtime/effects.hpp"
 #include "tests/runtime/toy.hpp"

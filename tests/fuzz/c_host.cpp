@@ -6,7 +6,7 @@
 #include <map>
 #include <span>
 
-#include "kernels/cpu/half.hpp"
+#include "kernels/stages/half.hpp"
 #include "protocol/mask.hpp"
 #include "tests/fuzz/targets.hpp"
 

@@ -6,7 +6,6 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
-#include "kernels/sequence/device_support.hpp"
 #include "tests/runtime/toy.hpp"
 
 namespace tombola::testing::golden {
@@ -33,17 +32,12 @@ Case read_case(const Json& line) {
 
 }  // namespace
 
-std::vector<Case> read_cases(Memory memory) {
+std::vector<Case> read_cases() {
   const char* other = std::getenv("TOMBOLA_GOLDEN");
   const std::string path = other != nullptr ? other : TOMBOLA_TEST_DATA "/golden.jsonl";
   std::ifstream file(path);
   std::vector<Case> cases;
   for (std::string line; std::getline(file, line);) cases.push_back(read_case(Json::parse(line)));
-  std::erase_if(cases, [memory](const Case& example) {
-    const kernels::DrawInput input{
-        .program = kernels::compile_program(example.params, limits::max_vocabulary)};
-    return memory == Memory::device && kernels::unsupported_on_device(input) != nullptr;
-  });
   if (cases.empty()) throw std::runtime_error("there are no cases in " + path);
   return cases;
 }

@@ -28,9 +28,8 @@ struct Case {
   std::vector<std::string> tokens;  ///< For each model. A bar parts samples or hypotheses.
 };
 
-/// TOMBOLA_GOLDEN names another file to read. For rows on a device, the cases that
-/// kernels/sequence/device_support.hpp refuses are left out.
-std::vector<Case> read_cases(Memory memory = Memory::host);
+/// TOMBOLA_GOLDEN names another file to read.
+std::vector<Case> read_cases();
 
 /// As it would stand in the file.
 std::string line_of(const Case& example);

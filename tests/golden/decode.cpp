@@ -172,7 +172,7 @@ std::vector<std::string> decode(actors::StepLoop& loop, const Model& model, cons
 
 std::string differences(actors::StepLoop& loop, std::size_t model_index, const Path& path,
                         std::size_t batch) {
-  std::vector<Case> cases = read_cases(path.memory);
+  std::vector<Case> cases = read_cases();
   for (std::size_t copied = 0; cases.size() < batch; ++copied) cases.push_back(cases[copied]);
   std::string lines;
   for (std::span<const Case> rest = cases; !rest.empty();) {

@@ -3,7 +3,7 @@
 #include <array>
 #include <bit>
 
-#include "kernels/cpu/half.hpp"
+#include "kernels/stages/half.hpp"
 
 namespace tombola::testing::golden {
 namespace {

@@ -109,29 +109,6 @@ std::string difference(const History& history, const Vocabulary& vocabulary, con
   return {};
 }
 
-/// A device's copy of the table.
-class Mirror {
- public:
-  void write(std::span<const EditChange> changes) {
-    for (const EditChange& change : changes) edits_[change.token] = change.edit;
-  }
-
-  /// Returns whether the copy is then right, and no token was sent twice.
-  bool update_from(History& history) {
-    std::vector<EditChange> changes;
-    if (history.take_changes(changes)) edits_.clear();
-    write(changes);
-    std::set<Token> sent;
-    for (const EditChange& change : changes) sent.insert(change.token);
-    return sent.size() == changes.size() && std::ranges::all_of(alphabet, [&](Token token) {
-             return edits_[token] == history.edits().get(token);
-           });
-  }
-
- private:
-  std::map<Token, Edit> edits_;
-};
-
 bool same_edits(const History& a, const History& b) {
   return a.edits().size() == b.edits().size() && std::ranges::all_of(alphabet, [&](Token token) {
            return a.edits().get(token) == b.edits().get(token);
@@ -156,12 +133,10 @@ TEST_CASE("edits follow their definitions through appends, roll backs, forks and
     REQUIRE(validate(params, vocabulary).ok());
     const std::vector<Token> prompt = dice.tokens(dice.pick({0, 1, 3, 20, 70}));
     History history = make_history(vocabulary, params, prompt);
-    Mirror mirror;
     for (std::int32_t turn = 0; turn < (seed % 16 == 0 ? 200 : 40); ++turn) {
       CAPTURE(seed, turn);
       REQUIRE(history.plan_cost_ns() == 0);
       REQUIRE(difference(history, vocabulary, params).empty());
-      if (dice.one_in(2)) REQUIRE(mirror.update_from(history));
       if (dice.one_in(15)) {
         const std::vector<Token> output(history.output().begin(), history.output().end());
         REQUIRE(same_edits(history, make_history(vocabulary, params, prompt, output)));
@@ -181,45 +156,6 @@ TEST_CASE("edits follow their definitions through appends, roll backs, forks and
       if (claims_current) REQUIRE(same_edits(history, before));
     }
   }
-}
-
-TEST_CASE("a device's copy recovers from drafts that were written to it") {
-  for (std::uint32_t seed = 0; seed < 200; ++seed) {
-    CAPTURE(seed);
-    Dice dice(seed);
-    const Vocabulary vocabulary = small_vocabulary(false);
-    History history = make_history(vocabulary, random_params(dice, false), dice.tokens(30));
-    Mirror mirror;
-    for (std::int32_t step = 0; step < 10; ++step) {
-      REQUIRE(mirror.update_from(history));
-      std::vector<EditChange> drafted;
-      for (std::int32_t draft = 0; draft < 4; ++draft) {
-        append_some(history, dice, 1);
-        history.plan();
-        REQUIRE_FALSE(history.take_changes(drafted));
-      }
-      mirror.write(std::span(drafted).first(dice.below(drafted.size() + 1)));
-      history.roll_back(4);
-      history.mark_changed(drafted);
-      append_some(history, dice, 1);
-      history.plan();
-    }
-    history.forget_device_copy();
-    REQUIRE(Mirror().update_from(history));
-  }
-}
-
-TEST_CASE("a log that nobody takes gives up, and the whole table travels") {
-  History history = make_history({.size = 600}, {.frequency_penalty = 1});
-  Mirror mirror;
-  REQUIRE(mirror.update_from(history));
-  for (std::size_t step = 0; step < 2000; ++step) {
-    history.append(alphabet[step % alphabet.size()]);
-    history.plan();
-  }
-  std::vector<EditChange> changes;
-  CHECK(history.take_changes(changes));
-  CHECK(changes.size() == alphabet.size());
 }
 
 TEST_CASE("only edits that can raise a logit say so") {

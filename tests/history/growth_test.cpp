@@ -52,8 +52,6 @@ TEST_CASE("memory stays within 32 bytes for each token, plus a quarter of the vo
     for (const std::int32_t prompt_size : {0, 500, 16'385}) {
       History history =
           make_history({.size = vocabulary_size}, everything, first(prompt_size, text));
-      std::vector<kernels::EditChange> changes;
-      history.take_changes(changes);
       for (std::int32_t size = prompt_size + 1; size < prompt_size + 40'000; ++size) {
         history.append(text(size - 1));
         if (size > prompt_size + 100 && size % 1031 > 2) continue;
@@ -93,21 +91,17 @@ TEST_CASE("a sequence without history features never needs a plan, and holds onl
   CHECK(history.memory_bytes() < 2048);
 }
 
-TEST_CASE("a step on ordinary text changes a few edits, however long the history") {
+TEST_CASE("a step on ordinary text visits a few positions, however long the history") {
   Text text = zipf();
   const Params params{.repetition_penalty = 1.1, .dry_multiplier = 0.8};
   History history = make_history({.size = vocabulary_size}, params, first(320'000, text));
-  std::vector<kernels::EditChange> changes;
-  REQUIRE(history.take_changes(changes));
-  const std::size_t all = changes.size();
-  changes.clear();
-  constexpr std::size_t steps = 500;
-  for (std::size_t step = 0; step < steps; ++step) {
+  constexpr std::int64_t steps = 500;
+  kernels::WorkMeter work;
+  for (std::int64_t step = 0; step < steps; ++step) {
     history.append(text(0));
-    history.plan();
-    REQUIRE_FALSE(history.take_changes(changes));
+    history.plan(work);
   }
-  CHECK(changes.size() / steps < all / 500);
+  CHECK(work.items() / steps < 320'000 / 500);
 }
 
 TEST_CASE("the estimate sees a long loop, even before its first match") {

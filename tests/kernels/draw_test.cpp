@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "kernels/cpu/half.hpp"
+#include "kernels/stages/half.hpp"
 #include "tests/kernels/drawn.hpp"
 #include "tests/kernels/literal_row.hpp"
 #include "tests/reference/reference.hpp"

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "kernels/cpu/cpu_draw.hpp"
-#include "kernels/cpu/half.hpp"
+#include "kernels/stages/half.hpp"
 #include "kernels/stages/race.hpp"
 #include "protocol/mask.hpp"
 

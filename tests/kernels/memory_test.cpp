@@ -104,7 +104,7 @@ TEST_CASE("a draw writes none of its inputs and reads nothing past them") {
       const Fenced draft(std::as_bytes(std::span(example.draft)));
       prepared.row.logits = logits.as<std::byte>();
       if (!example.mask.empty()) prepared.row.mask = mask.as<std::int32_t>();
-      if (!example.draft.empty()) prepared.input.draft_probabilities = draft.as<float>();
+      if (!example.draft.empty()) prepared.input.draft = {draft.as<float>()};
       REQUIRE(draw(backend, prepared).digest() == expected);
     }
   }

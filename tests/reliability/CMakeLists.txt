@@ -1,6 +1,7 @@
 # An object library, so that its `operator new` is sure to be linked.
 add_library(tombola_scenarios OBJECT
   scenario/allocator.cpp
+  scenario/array_host.cpp
   scenario/catalogue.cpp
   scenario/faulty_device.cpp
   scenario/faulty_model.cpp

@@ -106,7 +106,8 @@ void run_hosts(std::int32_t workers, std::int32_t allocation_odds, std::uint64_t
     hosts[host] = world.start([=, &world] {
       Random random(mix(mix(host, workers), allocation_odds));
       for (std::uint64_t i = 0; i < scenarios; ++i) {
-        (random.one_in(2) ? run_own_loop : run_generator)(world, random.bits());
+        const std::uint64_t choice = random.bits();
+        run_host(choice, world, random.bits());
         static_cast<void>(world.executor()->observer().stats());
       }
     });

@@ -1,6 +1,10 @@
 add_library(tombola_fake_device STATIC fake_device.cpp toy.cpp)
 target_link_libraries(tombola_fake_device PUBLIC tombola tombola_actors)
 
+add_library(tombola_array_steps STATIC array_data.cpp mixed_steps.cpp)
+target_link_libraries(tombola_array_steps PUBLIC tombola_fake_device tombola_random_cases)
+tombola_test(arrays SOURCES array_step_test.cpp LIBRARIES tombola_array_steps)
+
 tombola_test(runtime
   SOURCES
     actors_test.cpp

@@ -29,8 +29,7 @@ TEST_CASE("a device gives the CPU's tokens, with drafts too, as its slots change
   }
 }
 
-TEST_CASE("a draft whose link changes the whole table is still exact") {
-  // The stop tokens are released in the middle of the draft, and are too many for the change log.
+TEST_CASE("stop tokens are released in the middle of a draft") {
   constexpr std::int32_t size = 2000;
   Request request{
       .params = {.temperature = 0, .min_tokens = 1, .stop_token_ids = Tokens(size - 1)}};
@@ -52,11 +51,12 @@ TEST_CASE("only changes travel, also when a sequence moves between host and devi
   const SequenceId id = open(*rig.loop, request);
   const std::vector<float> flat(1000, 1);
   CHECK(draw(*rig.loop, {id}, flat, on_device).token == 500);
-  CHECK(rig.device->last_change_count == 500);
+  CHECK(rig.device->words_sent == 500);
   CHECK(draw(*rig.loop, {id}, flat).token == 501);
   CHECK(draw(*rig.loop, {id}, flat, on_device).token == 502);
-  CHECK(rig.device->last_change_count == 2);
-  CHECK(rig.device->launches == 2);
+  CHECK(draw(*rig.loop, {id}, flat, on_device).token == 503);
+  CHECK(rig.device->words_sent == 501);
+  CHECK(rig.device->launches == 3);
 }
 
 TEST_CASE("post does not wait for the device, and writes every row's device token") {
@@ -81,6 +81,24 @@ TEST_CASE("post does not wait for the device, and writes every row's device toke
   CHECK(events.empty());
   rig.device->hold(false);
   CHECK(receive_rows(*rig.loop, 2).size() == 3);
+}
+
+TEST_CASE("a row with more logprobs than a device ranks gets them from a copy") {
+  const DeviceLoop rig({.size = 200}, GENERATE(0, 1));
+  const Row row{
+      open(*rig.loop, {.params = {.temperature = 0, .presence_penalty = 9, .logprobs = -1}})};
+  Token token = -1;
+  for (const Token expected : {199, 198}) {
+    std::vector<float> logits(200);
+    std::iota(logits.begin(), logits.end(), 0);
+    must(rig.loop->post({.logits = logits_of(logits, 1, Memory::device),
+                         .rows = {&row, 1},
+                         .device_tokens = &token}));
+    std::ranges::fill(logits, NAN);  // As the next pass may, with device_tokens.
+    const Event event = receive_rows(*rig.loop, 1).at(0);
+    CHECK((token == expected && event.token == expected));
+    CHECK(event.logprobs.value().top.size() == 200);
+  }
 }
 
 TEST_CASE("a host's graph is launched although no row can be drawn") {

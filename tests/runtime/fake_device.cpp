@@ -1,88 +1,183 @@
 #include "tests/runtime/fake_device.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <set>
 #include <stdexcept>
 
 #include "actors/system/executor.hpp"
+#include "kernels/cuda/slots/accept.hpp"
+#include "kernels/cuda/slots/commit.hpp"
+#include "kernels/cuda/slots/prepare.hpp"
 #include "tests/runtime/toy.hpp"
-#include "tombola/limits.hpp"
 
 namespace tombola::testing {
 namespace {
+
+using namespace kernels::cuda;
 
 void require(bool rule, const char* text) {
   if (!rule) throw std::logic_error(text);
 }
 
-void check_rows(std::span<const kernels::DeviceRow> rows) {
+template <class Items, class Slot>
+void require_distinct(const Items& items, Slot slot_of, const char* text) {
   std::set<std::int32_t> slots;
-  for (const kernels::DeviceRow& row : rows) {
-    const bool has_slot = row.slot != kernels::DeviceRow::no_slot;
-    require(!(row.chained && row.clear_slot), "a chained row clears its slot");
-    require(has_slot || row.changes.empty(), "changes have no slot");
-    require(row.chained || !has_slot || slots.insert(row.slot).second, "two rows share a slot");
-    std::set<Token> tokens;
-    for (const kernels::EditChange& change : row.changes) {
-      require(tokens.insert(change.token).second, "a token changes twice");
+  for (const auto& item : items) {
+    const std::int32_t slot = slot_of(item);
+    require(slot < 0 || slots.insert(slot).second, text);
+  }
+}
+
+kernels::EditTable edits_of(const RowSource& row) {
+  kernels::EditTable table(row.size);
+  if (row.slot.marked == nullptr) return table;
+  for (Token first = 0; first < row.size; first += 32) {
+    for (std::uint32_t bits = row.slot.marked[first / 32]; bits != 0; bits &= bits - 1) {
+      const Token token = first + cta::lowest_bit(bits);
+      table.set(token, row.slot.at(token));
     }
   }
+  return table;
 }
 
 }  // namespace
 
 FakeDevice::FakeDevice(const kernels::DeviceOptions& options, kernels::Isa isa)
-    : options_(options),
-      backend_(isa),
-      tables_(options.slots, kernels::EditTable(options.vocabulary_size)) {
-  // A slot holds rubbish until it is cleared.
-  for (kernels::EditTable& table : tables_) table.set(0, {.bias = 100});
+    : options_(options), backend_(isa) {
+  // The system hands out zeroed pages only as they are used.
+  const auto bytes = static_cast<std::size_t>(kernels::device_bytes(options));
+  memory_.reset(static_cast<std::byte*>(std::calloc(bytes, 1)), std::free);
+  require(memory_ != nullptr, "no memory for the device");
+  state_ = MemoryLayout(options, memory_.get()).state;
+  const std::vector<std::byte> text = packed_text(options.text);
+  std::memcpy(const_cast<std::uint32_t*>(state_.text_starts), text.data(), text.size());
+}
+
+Status FakeDevice::update(const kernels::SlotUpdates& updates, std::optional<void*> /*stream*/) {
+  words_sent += updates.words().size();
+  for (const auto batch : {updates.clears(), updates.changes()}) {
+    require_distinct(batch, std::mem_fn(&SlotUpdate::slot), "a slot is updated twice");
+    for (const SlotUpdate& each : batch) {
+      apply_update(state_, each, updates.words().data(), scratch_);
+    }
+  }
+  return {};
+}
+
+Result<const SlotExport*> FakeDevice::fetch(std::int32_t slot, std::int32_t first) {
+  ++waits;
+  export_slot(state_, slot, first, export_);
+  return &export_;
+}
+
+Status FakeDevice::step(const ArrayStep& step) {
+  const DrawLaunch launch = DrawLaunch::of(state_, step);
+  if (launch.positions > options_.max_rows) return {Code::invalid_argument, "size: too large"};
+  if (!next_launch.ok()) return std::exchange(next_launch, {});
+  ++launches;
+  std::vector<RowDescriptor> descriptors;
+  for (std::int32_t position = 0; position < launch.positions; ++position) {
+    const std::int32_t entry = position / (step.draft_width + 1);
+    const kernels::ArrayEntry read = kernels::read_entry(step, entry, state_.slot_count);
+    RowDescriptor& descriptor = descriptors.emplace_back(ready_descriptor(launch, read));
+    if (launch.source == DrawLaunch::Source::slots) {
+      bind_entry(launch, entry, read, claim(state_, entry, read), descriptor);
+      continue;
+    }
+    prepare_drafted(launch, position, scratch_);
+    kernels::DraftRow& draft = state_.rows[position].input.draft;
+    draft = kernels::weighed(draft, options_.vocabulary_size);
+    if (draws_unprepared(launch, descriptor)) {
+      bind_unprepared(launch, entry, position % (step.draft_width + 1), read, descriptor);
+    } else {
+      descriptor = state_.rows[position];
+    }
+  }
+  draw_all(launch, descriptors);
+  commit_all(step.size);
+  return {};
 }
 
 Result<FakeDevice::Ticket> FakeDevice::launch(const kernels::DeviceStep& step) {
   require(std::ssize(step.rows) <= options_.max_rows, "too many rows");
   require(!step.rows.empty(), "no rows");
-  check_rows(step.rows);
+  require_distinct(
+      step.rows, [](const kernels::DeviceRow& row) { return row.chained ? -1 : row.slot; },
+      "two rows share a slot");
   if (!next_launch.ok()) return std::exchange(next_launch, {});
   auto* const run = std::ranges::find(runs_, false, &Run::taken);
   if (run == runs_.end()) return Status{Code::busy, "no ticket is free"};
-  *run = {.taken = true, .outcome = std::exchange(next_wait, {})};
+  BumpAllocator measure;
+  run->step.stage(step, state_, measure);
+  run->memory.resize(measure.bytes());
+  BumpAllocator allocator(run->memory.data());
+  run->step.stage(step, state_, allocator);
+  run->taken = true;
+  run->outcome = std::exchange(next_wait, {});
   ++launches;
-  last_change_count = 0;
-  if (step.launch_graph != nullptr) (*step.launch_graph)();
 
-  for (const kernels::DeviceRow& row : step.rows) {
-    last_change_count += row.changes.size();
-    const kernels::DrawResult before =
-        row.chained ? run->results.back().value_or(kernels::DrawResult{}) : kernels::DrawResult{};
-    auto& result = run->results.emplace_back();
-    auto& top = run->tops.emplace_back(limits::max_top_logprobs);
-    if (row.token_out != nullptr) *row.token_out = 0;
-    if (row.chained && !before.accepted) continue;
-
-    apply_changes(row);
-    const kernels::EditTable none(options_.vocabulary_size);
-    const kernels::CpuRow cpu_row{row.logits,
-                                  step.dtype,
-                                  options_.vocabulary_size,
-                                  row.mask,
-                                  row.slot < 0 ? &none : &tables_.at(row.slot),
-                                  row.rule};
-    if (step.edit_in_place) {
-      backend_.edit_in_place(cpu_row);
-      continue;
-    }
-    kernels::DrawInput input = row.input;
-    if (row.chained) input.steering = before.steering;
-    result = backend_.draw(cpu_row, input, top.data());
-    if (row.token_out != nullptr && result->code == Code::ok) *row.token_out = result->token;
+  const ListedStep& listed = run->step.listed();
+  for (const ListedRow& row : std::span(listed.rows, listed.count)) {
+    prepare_listed(state_, listed, row, scratch_);
   }
+  if (step.launch_graph != nullptr) (*step.launch_graph)();
+  if (step.edit_in_place) {
+    for (const RowDescriptor& row : std::span(state_.rows, listed.count)) draw(row, true);
+  } else {
+    draw_all({.state = state_}, std::span(state_.rows, listed.count));
+  }
+  for (std::int32_t i = 0; const kernels::DeviceSpan& span : step.downloads) {
+    std::memcpy(run->step.download(i++).data(), span.data, span.bytes);
+  }
+  commit_all(listed.count);
   return Ticket{static_cast<std::int32_t>(run - runs_.begin())};
 }
 
-void FakeDevice::apply_changes(const kernels::DeviceRow& row) {
-  if (row.clear_slot) tables_.at(row.slot) = kernels::EditTable(options_.vocabulary_size);
-  for (const auto& [token, edit] : row.changes) tables_.at(row.slot).set(token, edit);
+/// Does what the draw kernel does. It goes backwards, since no order may be relied on.
+void FakeDevice::draw_all(const DrawLaunch& launch, std::span<const RowDescriptor> descriptors) {
+  for (std::size_t row = descriptors.size(); row-- > 0;) {
+    RowDescriptor descriptor = descriptors[row];
+    leave_to_first_cluster(descriptor);
+    for (std::int32_t next = 0; next >= 0 && descriptor.report.width > 0;) {
+      RowReport& report = descriptor.report;
+      const kernels::DrawResult result =
+          report.draws ? draw(descriptor, false) : refused_result(report.refusal);
+      if (descriptor.input.program.top_logprobs >= 0 && result.code == Code::ok) {
+        kernels::write_logprobs(launch.arrays, report.position, result.logprob, result.rank,
+                                report.top, result.top_count);
+      }
+      if (report.result != nullptr) *report.result = result;
+      if (report.width == 1) accept_alone(launch, report, result);
+      if (report.width > 1 && report.is_path_free) adopt_prepared(launch, report);
+      next = report.width == 1 ? -1 : accept_drafted(launch, descriptor, result);
+      if (next < 0) break;
+      descriptor = state_.rows[next];
+      descriptor.input.steering = result.steering;
+    }
+  }
+}
+
+kernels::DrawResult FakeDevice::draw(const RowDescriptor& descriptor, bool only_edits) {
+  const RowSource& source = descriptor.scan.row;
+  const kernels::EditTable edits = edits_of(source);
+  std::vector<std::int32_t> mask;
+  if (source.mask != nullptr) {
+    mask.assign(source.mask, source.mask + source.mask_words);
+    mask.resize(mask_words(source.size));
+  }
+  const kernels::CpuRow row{source.logits, source.dtype,
+                            source.size,   mask.empty() ? nullptr : mask.data(),
+                            &edits,        source.rule};
+  if (!only_edits) return backend_.draw(row, descriptor.input, descriptor.report.top);
+  backend_.edit_in_place(row);
+  return {};
+}
+
+void FakeDevice::commit_all(std::int32_t entries) {
+  for (const std::int32_t slot : std::span(state_.stepped, entries)) {
+    if (slot >= 0) commit(state_, slot, scratch_);
+  }
 }
 
 bool FakeDevice::finished(Ticket /*ticket*/) {
@@ -99,11 +194,15 @@ Status FakeDevice::wait(Ticket ticket, bool /*sleep*/) {
 }
 
 const kernels::DrawResult& FakeDevice::result(Ticket ticket, std::int32_t row) const {
-  return runs_.at(static_cast<std::size_t>(ticket)).results.at(row).value();
+  return runs_.at(static_cast<std::size_t>(ticket)).step.result(row);
 }
 
 const TokenLogprob* FakeDevice::top_logprobs(Ticket ticket, std::int32_t row) const {
-  return runs_.at(static_cast<std::size_t>(ticket)).tops.at(row).data();
+  return runs_.at(static_cast<std::size_t>(ticket)).step.top_logprobs(row);
+}
+
+std::span<const std::byte> FakeDevice::download(Ticket ticket, std::int32_t index) const {
+  return runs_.at(static_cast<std::size_t>(ticket)).step.download(index);
 }
 
 void FakeDevice::release(Ticket ticket) {
@@ -130,19 +229,22 @@ void FakeDevice::hold(bool held) {
 
 DeviceLoop::DeviceLoop(const Vocabulary& vocabulary, std::int32_t workers,
                        std::int32_t max_sequences, kernels::Isa isa,
-                       std::chrono::microseconds processor_timeout) {
-  const auto make_device = [this, isa](const kernels::DeviceOptions& options) {
-    auto fake = std::make_unique<FakeDevice>(options, isa);
+                       std::chrono::microseconds processor_timeout)
+    : DeviceLoop({.vocabulary = vocabulary,
+                  .max_sequences = max_sequences,
+                  .max_device_rows = 5 * max_sequences,
+                  .processor_timeout = processor_timeout},
+                 workers, isa) {}
+
+DeviceLoop::DeviceLoop(actors::LoopOptions options, std::int32_t workers, kernels::Isa isa) {
+  options.cuda_device = 0;
+  options.make_device = [this, isa](const kernels::DeviceOptions& made_for) {
+    auto fake = std::make_unique<FakeDevice>(made_for, isa);
     device = fake.get();
     return Result<std::unique_ptr<kernels::DeviceBackend>>(std::move(fake));
   };
-  loop = must(actors::StepLoop::create(actors::make_executor({.workers = workers}),
-                                       {.vocabulary = vocabulary,
-                                        .max_sequences = max_sequences,
-                                        .cuda_device = 0,
-                                        .max_device_rows = 5 * max_sequences,
-                                        .processor_timeout = processor_timeout,
-                                        .make_device = make_device}));
+  loop = must(
+      actors::StepLoop::create(actors::make_executor({.workers = workers}), std::move(options)));
 }
 
 }  // namespace tombola::testing

@@ -80,15 +80,14 @@ TEST_CASE("a resumed request goes on as it would have") {
   CHECK(decode(second, toy, requests) == expected);
 }
 
-TEST_CASE("a stateful sampler is not resumed without its state") {
+TEST_CASE("a stateful sampler that is resumed without its state restarts, with a warning") {
   Sampler sampler = make_sampler({.size = 4}, 0);
-  for (const Request& request : {Request{.params = {.mirostat = 2}, .output = {1}},
-                                 Request{.params = {.adaptive_target = 0.3}, .output = {1}},
-                                 Request{.steering = Steering{}}}) {
-    const Status status = sampler.open(request).status();
-    CHECK(status.code == Code::invalid_argument);
-    CHECK(status.message.starts_with("steering"));
+  for (const Params& params : {Params{.mirostat = 2}, Params{.adaptive_target = 0.3}}) {
+    const Admission resumed = must(sampler.open({.params = params, .output = {1}}));
+    CHECK(resumed.warnings.at(0).starts_with("steering"));
+    CHECK(draw(sampler, {resumed.sequence}, {0, 0, 0, 0}).steering);
   }
+  CHECK(sampler.open({.steering = Steering{}}).status().message.starts_with("steering"));
 }
 
 TEST_CASE("a resumed output that is complete ends at its first row") {

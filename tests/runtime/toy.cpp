@@ -8,7 +8,7 @@
 #include <map>
 #include <stdexcept>
 
-#include "kernels/cpu/half.hpp"
+#include "kernels/stages/half.hpp"
 
 namespace tombola::testing {
 namespace {

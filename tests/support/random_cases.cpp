@@ -4,7 +4,7 @@
 #include <numeric>
 #include <sstream>
 
-#include "kernels/cpu/half.hpp"
+#include "kernels/stages/half.hpp"
 #include "protocol/mask.hpp"
 
 namespace tombola::testing {
@@ -325,7 +325,7 @@ Prepared::Prepared(const Case& example, std::size_t misalignment_bytes)
   input.steering = example.steering.value_or(input.program.initial_steering());
   input.task = example.task;
   input.token = example.token;
-  input.draft_probabilities = example.draft.empty() ? nullptr : example.draft.data();
+  input.draft = {example.draft.empty() ? nullptr : example.draft.data()};
 }
 
 }  // namespace tombola::testing

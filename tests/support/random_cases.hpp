@@ -72,7 +72,7 @@ struct CaseOptions {
   /// Extreme rows, NaNs and absurd temperatures: back ends must agree on them, but float64 differs.
   bool extremes = true;
   bool other_tasks = true;  ///< Verifying and scoring, besides drawing.
-  bool host_only = false;   ///< What kernels/sequence/device_support.hpp refuses, too.
+  bool host_only = false;   ///< More logprobs than the GPU's kernel ranks, too.
 };
 
 Case random_case(std::uint64_t seed, const CaseOptions& options = {});

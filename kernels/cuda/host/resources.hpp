@@ -54,43 +54,4 @@ inline cudaError_t create_event(StreamEvent& event, unsigned flags = 0) {
   return error;
 }
 
-/// Makes a device current, and gives the host's thread its own back afterwards.
-class DeviceScope {
- public:
-  explicit DeviceScope(int device) {
-    if (cudaGetDevice(&previous_) != cudaSuccess || previous_ == device) previous_ = -1;
-    error_ = cudaSetDevice(device);
-  }
-  DeviceScope(const DeviceScope&) = delete;
-  DeviceScope& operator=(const DeviceScope&) = delete;
-  ~DeviceScope() {
-    if (previous_ >= 0) cudaSetDevice(previous_);
-  }
-
-  Status status() const { return status_of(error_, "selecting cuda_device"); }
-
- private:
-  int previous_ = -1;
-  cudaError_t error_;
-};
-
-/// Lays arrays out one after another. With no memory it only measures them.
-class BumpAllocator {
- public:
-  explicit BumpAllocator(std::byte* memory = nullptr) : memory_(memory) {}
-
-  template <class T>
-  T* take(std::size_t count) {
-    const std::size_t offset = bytes_;
-    bytes_ += (count * sizeof(T) + 15) / 16 * 16;
-    return memory_ != nullptr ? reinterpret_cast<T*>(memory_ + offset) : nullptr;
-  }
-
-  std::size_t bytes() const { return bytes_; }
-
- private:
-  std::byte* memory_;
-  std::size_t bytes_ = 0;
-};
-
 }  // namespace tombola::kernels::cuda

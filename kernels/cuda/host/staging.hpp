@@ -1,72 +1,47 @@
 #pragma once
 
+// What a call puts into pinned memory, which the device reads from and writes to. Each function
+// lays its data out with an allocator, and writes it unless that only measures.
+
 #include <vector>
 
-#include "kernels/cuda/host/device_backend.hpp"
-#include "kernels/cuda/host/resources.hpp"
-#include "kernels/cuda/launch.hpp"
+#include "kernels/cuda/host/memory_layout.hpp"
+#include "kernels/cuda/host/slot_updates.hpp"
+#include "kernels/cuda/slots/step.hpp"
 
 namespace tombola::kernels::cuda {
 
-/// All of a backend's device memory.
-class DeviceArrays {
- public:
-  Status allocate(const DeviceOptions& options, cudaStream_t stream);
-
-  const StepOnDevice& step() const { return step_; }
-  EditSlot slot(std::int32_t index) const;
-  std::uint32_t* mask(std::int32_t row) const;
-
- private:
-  std::size_t lay_out(const DeviceOptions& options, std::byte* memory);
-
-  DeviceMemory memory_;
-  StepOnDevice step_;
-  std::uint32_t* masks_ = nullptr;
-  EditSlot slots_;
+struct StagedUpdates {
+  const SlotUpdate* clears = nullptr;
+  const SlotUpdate* changes = nullptr;
+  const std::uint32_t* words = nullptr;
 };
 
-/// The pinned memory of one step, which the device reads its descriptors from and writes its
-/// results to.
-class Staging {
+StagedUpdates stage(const SlotUpdates& updates, BumpAllocator& allocator);
+
+/// Returns the step with copies in place of the integers that lie in host memory.
+ArrayStep stage(ArrayStep step, BumpAllocator& allocator);
+
+/// A listed step, and the room for its results.
+class StagedStep {
  public:
-  /// Makes room for a steady step of the largest size.
-  Status reserve(const DeviceOptions& options);
+  void stage(const DeviceStep& step, const DeviceState& state, BumpAllocator& allocator);
 
-  /// The device must be done with the step before. The memory grows if the step needs it, as when
-  /// long prompts join.
-  Status fill(const DeviceStep& step, const DeviceArrays& arrays);
-
-  const StagedRow* rows() const { return rows_; }
-  std::int32_t chain_count() const { return chain_count_; }
+  const ListedStep& listed() const { return listed_; }
 
   /// By the row's place in the `DeviceStep`.
   const DrawResult& result(std::int32_t row) const;
-  const TokenLogprob* top_logprobs(std::int32_t row) const { return tops_[row]; }
+  const TokenLogprob* top_logprobs(std::int32_t row) const { return listed_.rows[row].report.top; }
+  std::span<std::byte> download(std::int32_t index) const { return downloads_[index]; }
 
   /// Whether the device wrote the first result.
-  bool was_run() const { return results_[0].code != Code::internal_error; }
+  bool was_run() const { return listed_.rows[0].report.result->code != Code::internal_error; }
 
  private:
-  /// A row's outputs in pinned memory, and the event's buffers that they are for.
-  struct EventOutputs {
-    const Outputs* staged = nullptr;
-    std::int32_t* event_mask = nullptr;
-    float* named_logprobs = nullptr;
-  };
-
-  Status grow(std::size_t bytes);
-  std::size_t lay_out(const DeviceStep& step, const DeviceArrays& arrays, std::byte* memory);
-
-  /// The last is in use. The others are kept, because freeing one would wait for the device.
-  std::vector<PinnedMemory> buffers_;
-  std::size_t capacity_ = 0;
-  StagedRow* rows_ = nullptr;
-  DrawResult* results_ = nullptr;
-  std::vector<const TokenLogprob*> tops_;
-std::vector<EventOutputs> outputs_;
-std::size_t mask_words_ = 0;
-  std::int32_t chain_count_ = 0;
+  ListedStep listed_;
+  std::vector<Outputs> event_outputs_;  ///< The rows' own, whose buffers the device cannot reach.
+  std::vector<std::span<std::byte>> downloads_;
+  std::size_t mask_words_ = 0;
 };
 
 }  // namespace tombola::kernels::cuda

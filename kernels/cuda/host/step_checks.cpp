@@ -1,32 +1,17 @@
 #include "kernels/cuda/host/step_checks.hpp"
 
-#include <cudaTypedefs.h>
-
 #include <algorithm>
 #include <array>
 
-#include "kernels/cuda/host/resources.hpp"
-#include "kernels/cuda/launch.hpp"
+#include "kernels/cuda/host/context.hpp"
+#include "protocol/array_step_checks.hpp"
+#include "protocol/mask.hpp"
 
 namespace tombola::kernels::cuda {
 namespace {
 
 Status refusal(const char* field, const std::string& reason) {
   return {Code::invalid_argument, std::string(field) + ": " + reason};
-}
-
-/// Looked up at run time, so that a CUDA build starts on a machine with no driver.
-PFN_cuMemGetAddressRange_v3020 address_range_function() {
-  static void* const function = [] {
-    void* found = nullptr;
-#if CUDART_VERSION >= 12050
-    cudaGetDriverEntryPointByVersion("cuMemGetAddressRange", &found, 12000, cudaEnableDefault);
-#else
-    cudaGetDriverEntryPoint("cuMemGetAddressRange", &found, cudaEnableDefault);
-#endif
-    return found;
-  }();
-  return reinterpret_cast<PFN_cuMemGetAddressRange_v3020>(function);
 }
 
 /// Asks the driver once for each allocation, and not for each row.
@@ -49,30 +34,26 @@ class DevicePointers {
 
  private:
   struct Allocation {
-    CUdeviceptr base = 0;
+    std::uintptr_t base = 0;
     std::size_t bytes = 0;
   };
 
   Status check_byte(const char* field, const void* pointer) {
-    const auto address = reinterpret_cast<CUdeviceptr>(pointer);
+    const auto address = reinterpret_cast<std::uintptr_t>(pointer);
     const auto holds = [&](const Allocation& known) { return address - known.base < known.bytes; };
     if (std::ranges::any_of(known_, holds)) return {};
 
-    cudaPointerAttributes attributes{};
-    Status status = status_of(cudaPointerGetAttributes(&attributes, pointer), "checking a pointer");
-    if (!status.ok()) return status;
-    if (attributes.type != cudaMemoryTypeDevice && attributes.type != cudaMemoryTypeManaged) {
+    const Result<PointerFacts> facts = facts_of(pointer);
+    if (!facts.ok()) return facts.status();
+    if (facts->place == PointerFacts::Place::pageable ||
+        facts->place == PointerFacts::Place::pinned) {
       return refusal(field, "a host pointer was passed as device memory");
     }
-    if (attributes.type == cudaMemoryTypeDevice && attributes.device != device_) {
-      return refusal(field, "the memory is on CUDA device " + std::to_string(attributes.device) +
+    if (facts->place == PointerFacts::Place::device && facts->device != device_) {
+      return refusal(field, "the memory is on CUDA device " + std::to_string(facts->device) +
                                 ", and cuda_device is " + std::to_string(device_));
     }
-    Allocation found;
-    if (const auto address_range = address_range_function();
-        address_range != nullptr && address_range(&found.base, &found.bytes, address) == 0) {
-      known_.at(lookups_++ % known_.size()) = found;
-    }
+    known_.at(lookups_++ % known_.size()) = {facts->base, facts->bytes};
     return {};
   }
 
@@ -81,22 +62,28 @@ class DevicePointers {
   std::size_t lookups_ = 0;
 };
 
-Status check_host_mask(const void* mask) {
-  cudaPointerAttributes attributes{};
-  if (mask != nullptr && cudaPointerGetAttributes(&attributes, mask) == cudaSuccess &&
-      attributes.type == cudaMemoryTypeDevice) {
-    return refusal("mask", "a device pointer was passed as host memory; set mask_memory");
+/// Refuses a device pointer, and with `must_be_pinned` pageable memory too. Null passes.
+Status check_host(const char* field, const void* pointer, bool must_be_pinned = false) {
+  if (pointer == nullptr) return {};
+  const Result<PointerFacts> facts = facts_of(pointer);
+  if (!facts.ok()) return facts.status();
+  if (facts->place == PointerFacts::Place::device) {
+    return refusal(field, "a device pointer was passed as host memory; set its memory to device");
+  }
+  if (must_be_pinned && facts->place == PointerFacts::Place::pageable) {
+    return refusal(field, "in host memory it must be pinned, or the call would have to copy it");
   }
   return {};
 }
 
-Status check_stream(cudaStream_t stream, [[maybe_unused]] int device) {
+}  // namespace
+
+Result<bool> is_capturing(cudaStream_t stream, [[maybe_unused]] int device) {
   cudaStreamCaptureStatus capture{};
   Status status = status_of(cudaStreamIsCapturing(stream, &capture), "checking the stream");
   if (!status.ok()) return status;
-  if (capture != cudaStreamCaptureStatusNone) {
-    return refusal("stream", "it is capturing a graph; use record for that");
-  }
+  // Asking a capturing stream for its device would spoil the capture.
+  if (capture != cudaStreamCaptureStatusNone) return true;
 #if CUDART_VERSION >= 12080
   int owner = device;
   if (cudaStreamGetDevice(stream, &owner) != cudaSuccess) cudaGetLastError();
@@ -105,10 +92,35 @@ Status check_stream(cudaStream_t stream, [[maybe_unused]] int device) {
                                  ", and cuda_device is " + std::to_string(device));
   }
 #endif
-  return {};
+  return false;
 }
 
-}  // namespace
+Status check_stream(cudaStream_t stream, int device) {
+  const Result<bool> capturing = is_capturing(stream, device);
+  if (!capturing.ok() || !*capturing) return capturing.status();
+  return refusal("stream", "it is capturing a graph, which only record and step may add to");
+}
+
+Status check_step(const ArrayStep& step, const DeviceOptions& options, bool capturing) {
+  if (step.size * (step.draft_width + 1) > options.max_rows) {
+    return refusal("size", std::to_string(step.size * (step.draft_width + 1)) +
+                               " positions, but max_device_rows is " +
+                               std::to_string(options.max_rows));
+  }
+  DevicePointers pointers(options.device);
+  for (const StepArray& array : StepArrays(step, options.vocabulary_size)) {
+    const bool is_mask = array.data == step.mask;
+    if (array.memory == Memory::host && capturing && !is_mask) {
+      return refusal(array.field,
+                     "a recorded step needs it on the device, for each replay to read");
+    }
+    Status status = array.memory == Memory::host
+                        ? check_host(array.field, array.data, is_mask)
+                        : pointers.check(array.field, array.data, array.count, array.item_bytes);
+    if (!status.ok()) return status;
+  }
+  return {};
+}
 
 Status check_step(const DeviceStep& step, const DeviceOptions& options) {
   if (step.rows.empty() || std::ssize(step.rows) > options.max_rows) {
@@ -121,21 +133,17 @@ Status check_step(const DeviceStep& step, const DeviceOptions& options) {
   };
   const std::int32_t size = options.vocabulary_size;
   for (const DeviceRow& row : step.rows) {
-    if (row.logits == nullptr) return refusal("logits", "a row is null");
-    if (row.input.task == Task::score && (row.mask != nullptr || row.slot != DeviceRow::no_slot)) {
-      return refusal("mask", "raw logprobs take no mask or edits");
-    }
     check("logits", row.logits, size, size_in_bytes(step.dtype));
-    check("device_tokens", row.token_out, 1, sizeof(Token));
+    check("device_tokens", row.tokens_out, 1, sizeof(Token));
     check("probabilities", row.input.probabilities, size, sizeof(float));
     check("processed_logprob", row.input.outputs.logprob, 1, sizeof(float));
     check("entropy", row.input.outputs.entropy, 1, sizeof(float));
     check("sampling_mask", row.input.outputs.mask, mask_words(size), sizeof(std::int32_t));
-    check("draft_probabilities", row.input.draft_probabilities, size, sizeof(float));
+    check("draft_probabilities", row.input.draft.values, size, sizeof(float));
     if (step.mask_memory == Memory::device) {
       check("mask", row.mask, mask_words(size), sizeof(std::int32_t));
     } else if (status.ok()) {
-      status = check_host_mask(row.mask);
+      status = check_host("mask", row.mask);
     }
   }
   return status;

@@ -39,8 +39,8 @@ __device__ inline void edit_listed(int count) {
     for (int i = 0; i < at_once; ++i) {
       const int place = first + i * stride;
       tokens[i] = edited_tokens()[place < count ? place : first].token;
-      edits[i] = load_edit(row.slot, tokens[i]);
-      allowed[i] = row.mask != nullptr ? __ldcg(row.mask + tokens[i] / 32) : ~0U;
+      edits[i] = row.slot.at(tokens[i]);
+      allowed[i] = row.mask != nullptr ? mask_word(row, tokens[i] / 32) : ~0U;
     }
     read_unedited_logits(row, tokens, logits);
 #pragma unroll
@@ -67,7 +67,8 @@ __device__ inline void weigh_listed(int count) {
     const EditedToken edited = edited_tokens()[place];
     const int block = edited.token / block_size;
     const float top = block_top(from_ordered_bits(summary.block_maxima[block]));
-    add_in_halves(summary.block_sums[block], workspace().pass.scan.weigher(top).weight(edited.logit));
+    add_in_halves(summary.block_sums[block],
+                  workspace().pass.scan.weigher(top).weight(edited.logit));
   }
 }
 

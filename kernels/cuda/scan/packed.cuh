@@ -4,7 +4,7 @@
 
 #include <cuda_fp16.h>
 
-#include "kernels/cuda/launch.hpp"
+#include "kernels/cuda/descriptor.hpp"
 
 namespace tombola::kernels::cuda {
 

@@ -77,6 +77,7 @@ __device__ inline Seen scan_plain(const void* logits, int size, ScanPlace place,
   };
   mine.load_aligned(logits, place.warp, size);
   wait();
+  size = plain.size;
   if (place.warp * tile_size >= size) return seen;
 #pragma unroll 1
   for (int tile = place.warp;; tile += place.warps) {
@@ -129,7 +130,7 @@ __device__ __noinline__ inline Seen scan_any() {
   unsigned next_marked = 0;
   const auto load_bits = [&](int tile) {
     const int group = tile * warp_size + lane();
-    next_allowed = group < masked_groups ? __ldcg(scan.row.mask + group) : ~0U;
+    next_allowed = group < masked_groups ? mask_word(scan.row, group) : ~0U;
     next_marked = group < edited_groups ? __ldcg(scan.row.slot.marked + group) : 0;
   };
   load_bits(place.warp);
@@ -169,7 +170,9 @@ __device__ inline void report(int index, const Seen& seen) {
       min(lowest, highest_finite_bits - lowest_finite_bits) + lowest_finite_bits;
 }
 
-/// Scans the row. `plain` is that of the workspace's pass, which `wait` waits for.
+/// Scans the row of the workspace's pass, which `wait` waits for. `plain` says where to start
+/// loading meanwhile: it is that pass's, except that it may take a row for plain that turns out not
+/// to be.
 template <class Wait>
 __device__ inline void run_scan(const PlainScan& plain, bool first, const Wait& wait) {
   const ScanPlace place = place_in_scan(first);

@@ -107,12 +107,11 @@ __device__ inline void prefetch_vec(const RowSource& row, int index) {
 }
 
 __device__ inline void prefetch_edits(const EditSlot& slot, int index) {
-  const auto* const entries = reinterpret_cast<const std::byte*>(slot.table + index * vec_size);
+  static_assert(vec_size * sizeof(TableEntry) == 2 * sector_bytes);
   prefetch(slot.marked + index * vec_size / 32);
-#pragma unroll
-  for (int offset = 0; offset < vec_size * static_cast<int>(sizeof(Edit)); offset += sector_bytes) {
-    prefetch(entries + offset);
-  }
+  prefetch(slot.table + index * vec_size);
+  prefetch(slot.table + index * vec_size + vec_size / 2);
+  if (slot.planned != nullptr) prefetch(slot.planned + index * vec_size);
 }
 
 __device__ inline Vec8 read_unedited(const RowSource& row, int index) {
@@ -138,27 +137,16 @@ __device__ inline void read_unedited_logits(const RowSource& row, const Token (&
   }
 }
 
-// Bits are read from L2, where a chain changes them with atomics while the kernel runs.
-
-/// A vector's bits, of a mask or a slot that may be absent.
-__device__ inline unsigned byte_of(const RowSource& row, const std::uint32_t* bits, int index,
-                                   unsigned otherwise) {
-  if (bits == nullptr || index * vec_size >= row.size) return otherwise;
-  return __ldcg(reinterpret_cast<const unsigned char*>(bits) + index);
-}
-
-/// An entry passes through L1, so that its three words make one request to L2. That is safe in a
-/// chain too, where a barrier lies between a change and the reads.
-__device__ inline Edit load_edit(const EditSlot& slot, Token token) {
-  const Edit* entry = slot.table + token;
-  return {__ldca(&entry->bias), __ldca(&entry->dry), __ldca(&entry->marks)};
+/// A word of the row's mask, which it has.
+__device__ inline unsigned mask_word(const RowSource& row, int index) {
+  return index < row.mask_words ? __ldcg(row.mask + index) : 0;
 }
 
 /// Applies a token's edit, if it has one. The row has a slot.
 __device__ inline float edited(const RowSource& row, Token token, float logit) {
   // The entry is read before its bit is known, so that the two loads overlap.
   const unsigned word = __ldcg(row.slot.marked + static_cast<unsigned>(token) / 32);
-  const Edit edit = load_edit(row.slot, token);
+  const Edit edit = row.slot.at(token);
   return (word >> (token & 31) & 1) != 0 ? row.rule.apply(logit, edit) : logit;
 }
 
@@ -168,7 +156,14 @@ struct Vec8Bits {
   unsigned marked = 0;
 
   static __device__ Vec8Bits of(const RowSource& row, int index) {
-    return {byte_of(row, row.mask, index, 0xFF), byte_of(row, row.slot.marked, index, 0)};
+    const auto byte_of = [&](const std::uint32_t* words) -> unsigned {
+      return __ldcg(reinterpret_cast<const unsigned char*>(words) + index);
+    };
+    Vec8Bits bits;
+    if (index * vec_size >= row.size) return bits;
+    if (row.mask != nullptr) bits.allowed = index / 4 < row.mask_words ? byte_of(row.mask) : 0;
+    if (row.slot.marked != nullptr) bits.marked = byte_of(row.slot.marked);
+    return bits;
   }
 };
 
@@ -186,7 +181,7 @@ __device__ inline void edit_vec(Vec8& vec, const RowSource& row, int index, Vec8
 #pragma unroll 1
   for (; marked != 0; marked &= marked - 1) {
     const int i = __ffs(static_cast<int>(marked)) - 1;
-    vec.set(i, row.rule.apply(vec.at(i), load_edit(row.slot, index * vec_size + i)));
+    vec.set(i, row.rule.apply(vec.at(i), row.slot.at(index * vec_size + i)));
   }
 }
 
@@ -195,21 +190,6 @@ __device__ inline Vec8 read_vec(const RowSource& row, int index, float floor = -
   Vec8 vec = read_unedited(row, index);
   edit_vec(vec, row, index, bits, floor);
   return vec;
-}
-
-/// Makes the changes of the threads `first`, `first + stride` and so on.
-__device__ inline void change_slot(const EditSlot& slot, const Changes& changes, int first,
-                                   int stride) {
-  for (int i = first; i < changes.count; i += stride) {
-    const EditChange change = changes.list[i];
-    const unsigned bit = 1U << (change.token % 32);
-    slot.table[change.token] = change.edit;
-    if (change.edit.bias == 0 && change.edit.dry == 0 && change.edit.marks == 0) {
-      atomicAnd(slot.marked + change.token / 32, ~bit);
-    } else {
-      atomicOr(slot.marked + change.token / 32, bit);
-    }
-  }
 }
 
 }  // namespace tombola::kernels::cuda

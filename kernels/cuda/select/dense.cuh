@@ -56,7 +56,7 @@ __device__ inline void run_totals(const WorkerPlace& place, const Pass& pass) {
   const Query& query = pass.query;
   Totals mine;
   const auto add = [&](Key key) { add_if_in(mine, query, key); };
-if (pass.over_list) {
+  if (pass.over_list) {
     visit_list(pass, add);
   } else if (asks(query, Order::rank, Measure::entropy) && !query.reweighting.active()) {
     mine = totals_with_moment<Measure::entropy>(place, pass);

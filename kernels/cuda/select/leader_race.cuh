@@ -16,7 +16,8 @@ __device__ __noinline__ inline Key race_in_winning_block(std::uint64_t bits) {
   const Race race{bits, RaceLevel::token};
   const PhiloxWords low = race.words(first / Race::ids_per_call);
   const PhiloxWords high = race.words(first / Race::ids_per_call + 1);
-  const std::uint32_t words[] = {low.w0, low.w1, low.w2, low.w3, high.w0, high.w1, high.w2, high.w3};
+  const std::uint32_t words[] = {low.w0,  low.w1,  low.w2,  low.w3,
+                                 high.w0, high.w1, high.w2, high.w3};
   const Vec8 vec = read_block(token_of(block));
   std::uint64_t amounts[vec_size];
 #pragma unroll
@@ -36,8 +37,10 @@ __device__ __noinline__ inline Key race_in_winning_block(std::uint64_t bits) {
     std::uint32_t word = 0;
 #pragma unroll
     for (int i = 0; i < vec_size; ++i) {
-      const float score = __fdividef(static_cast<float>(amounts[i]), static_cast<float>(words[i]) + 1);
-      if ((entered >> i & 1) == 0 && Race::may_reach(to_beat, amounts[i], words[i]) && score > promise) {
+      const float score =
+          __fdividef(static_cast<float>(amounts[i]), static_cast<float>(words[i]) + 1);
+      if ((entered >> i & 1) == 0 && Race::may_reach(to_beat, amounts[i], words[i]) &&
+          score > promise) {
         promise = score;
         chosen = i;
         amount = amounts[i];
@@ -54,9 +57,12 @@ __device__ __noinline__ inline Key race_in_winning_block(std::uint64_t bits) {
 __device__ __noinline__ inline Key race_sorted(int count, std::uint64_t bits) {
   const Key* const listed = workspace().by_id;
   std::uint64_t* const amounts = workspace().few;
-  const auto block_at = [&](int i) { return listed[i] != no_key ? token_of(listed[i]) / block_size : -1; };
+  const auto block_at = [&](int i) {
+    return listed[i] != no_key ? token_of(listed[i]) / block_size : -1;
+  };
 #pragma unroll 1
-  for (int i = lane(); i < count; i += warp_size) amounts[i] = amount_if_in(pass().query, listed[i]);
+  for (int i = lane(); i < count; i += warp_size)
+    amounts[i] = amount_if_in(pass().query, listed[i]);
   __syncwarp();
 
   // A token's block is raced together with the token, since the two take no longer than one.

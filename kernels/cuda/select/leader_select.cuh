@@ -210,7 +210,8 @@ __device__ __noinline__ inline Totals totals() {
   write_once([&] { pass().over_list = listed; });
   run_pass(PassKind::totals, !listed);
   const Totals totals = reported_totals(!listed);
-  if (const Query& query = pass().query; query.measure == Measure::entropy && !query.reweighting.active() && !has_window(query)) {
+  if (const Query& query = pass().query;
+      query.measure == Measure::entropy && !query.reweighting.active() && !has_window(query)) {
     write_once([&] { state().weighed = {query.survivors, query.weigher.scale, totals.amount}; });
   }
   return totals;

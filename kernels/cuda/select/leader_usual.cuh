@@ -54,7 +54,7 @@ class ListedRow {
     return key;
   }
 
- /// The gumbel draw among the survivors of a cut row. Returns the token, or -1.
+  /// The gumbel draw among the survivors of a cut row. Returns the token, or -1.
   __device__ Token race(const Query& query, std::uint64_t bits) const {
     if (failed_ || list_.floor > query.survivors.last) return -1;
     write_once([&] { pass().query = query; });
@@ -65,7 +65,8 @@ class ListedRow {
     return token_of(race_in_winning_block(bits));
   }
 
- private: __device__ Key select_by_narrowing(const Query& query, Goal goal) const {
+ private:
+  __device__ Key select_by_narrowing(const Query& query, Goal goal) const {
     const bool covered = list_.floor <= query.survivors.last;
     if (failed_ || !is_common(query) || !(covered || asks_for_prefix(query, goal))) return nan_key;
     write_once([&] { pass().query = query; });
@@ -107,7 +108,7 @@ __device__ inline Token draw_from_long_list(const FirstList& list, unsigned stag
 
 }  // namespace leader
 
-/// The workers' side of `leader::draw_from_long_list`. 
+/// The workers' side of `leader::draw_from_long_list`.
 __device__ inline void serve_usual_stages() {
   while (true) {
     sync_cta();

@@ -20,8 +20,8 @@ __device__ inline void run_probabilities(const WorkerPlace& place, const Pass& p
   }
 }
 
-/// Writes a bit for each token: whether it is one of the query's survivors. A group is a word of the
-/// mask, so only the groups that reach the floor are read.
+/// Writes a bit for each token: whether it is one of the query's survivors. A group is a word of
+/// the mask, so only the groups that reach the floor are read.
 __device__ inline void run_survivor_mask(const WorkerPlace& place, const Pass& pass) {
   static_assert(group_size == 32);
 #pragma unroll 2
@@ -39,7 +39,8 @@ __device__ inline void run_survivor_mask(const WorkerPlace& place, const Pass& p
     word <<= first % group_size;
     word |= __shfl_xor_sync(all_lanes, word, 1);
     word |= __shfl_xor_sync(all_lanes, word, 2);
-    if (!idle && first % group_size == 0) pass.mask[first / group_size] = static_cast<std::int32_t>(word);
+    if (!idle && first % group_size == 0)
+      pass.mask[first / group_size] = static_cast<std::int32_t>(word);
   });
 }
 

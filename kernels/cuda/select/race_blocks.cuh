@@ -23,7 +23,8 @@ __device__ inline void run_sum_blocks(const WorkerPlace& place, const Pass& pass
     std::uint64_t sum = 0;
 #pragma unroll 1
     for (int i = 0; i < vec_size; ++i) {
-      sum += amount_if_in(pass.query, make_key(vec.at(i), block * block_size + lane() * vec_size + i));
+      sum +=
+          amount_if_in(pass.query, make_key(vec.at(i), block * block_size + lane() * vec_size + i));
     }
     sum = warp_sum_narrow(sum);
     if (lane() == 0) place.summary.block_sums[block] = sum;

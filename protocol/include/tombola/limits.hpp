@@ -28,6 +28,12 @@ inline constexpr std::int64_t max_state_bytes = std::int64_t{16} << 30;
 /// Rows of logits in one device step: every sequence with a draft of 15 tokens.
 inline constexpr std::int32_t max_device_rows = 16 * max_sequences;
 
+/// Tokens of history that a device holds for all of a sampler's sequences together.
+inline constexpr std::int64_t max_device_tokens = std::int64_t{1} << 34;
+
+/// `logprob_token_ids` of a sequence in a slot, which must lie together in one page of a device.
+inline constexpr std::int32_t max_named_tokens_in_slot = 4096;
+
 /// A `Generator`'s queue is allocated up front, and this many events take over a gigabyte.
 inline constexpr std::int32_t max_unread_events = 1 << 22;
 

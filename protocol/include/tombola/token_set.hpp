@@ -9,7 +9,7 @@
 
 namespace tombola {
 
-/// A set of token ids, in whichever of two forms is smaller.
+/// A set of token ids: a list if it is small, and otherwise a bitmask.
 struct TokenSet {
   /// The ids in ascending order, or else the words of a mask in the layout of `Row::mask`.
   std::vector<std::int32_t> values;

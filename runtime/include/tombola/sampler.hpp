@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "tombola/array_step.hpp"
 #include "tombola/event.hpp"
 #include "tombola/request.hpp"
 #include "tombola/runtime.hpp"
@@ -25,6 +26,9 @@ struct SamplerOptions {
   /// How long a `Processor` may take where `post` has to wait for it. With `device_tokens` or
   /// `launch_graph` its row then gets `busy`; behind an earlier row of its sequence, the call does.
   std::chrono::microseconds processor_timeout = std::chrono::seconds(1);
+  /// The tokens of history that the device has room for, over all sequences. Those of a request
+  /// with DRY or an n-gram ban count twice. 0 is 131,072 for each of `max_sequences`.
+  std::int64_t max_device_tokens = 0;
 };
 
 /// Sampling for a host that runs its own decode loop. One thread may use it at a time; give each
@@ -38,11 +42,37 @@ class Sampler {
   /// at once, and the shutdown then follows the callback.
   ~Sampler();
 
+  /// The device memory that `create` would allocate if `cuda_device` were set. It needs no GPU.
+  static Result<std::int64_t> device_bytes(const SamplerOptions& options);
+
   /// Checks the request and returns at once; a preprocessor reads the prompt meanwhile.
   Result<Admission> open(Request request);
 
   /// Frees a sequence, ended or not. A row in flight still gets its event, with `cancelled`.
   Status close(SequenceId sequence);
+
+  /// Opens each request, which it moves from, and replaces `admissions` with the outcomes. A failed
+  /// status means that none was opened.
+  ///
+  /// With `slots`, each request's sequence is placed in its slot, and further samples in the slots
+  /// after it. A slot is a number below `max_sequences`, by which `step` names the sequence;
+  /// `sample` and `post` refuse it. `stream` is the one on which recorded steps are replayed, if
+  /// any are.
+  Status open_batch(std::span<Request> requests, std::span<const std::int32_t> slots,
+                    std::vector<Result<Admission>>& admissions, void* stream = nullptr);
+
+  /// Places a sequence that is open already, such as a fork, or moves it to another slot.
+  Status place(SequenceId sequence, std::int32_t slot, void* stream = nullptr);
+
+  /// Closes every one that is open, and answers `not_found` if any is not. Steps that are queued
+  /// still draw them, and their slots can be given to others at once.
+  Status close_batch(std::span<const SequenceId> sequences);
+
+  /// Draws and commits a step of placed sequences, and makes no events. With host logits it returns
+  /// when the results are written. With device logits it only queues the step on their stream,
+  /// whose order then says how long the arrays are borrowed; if the stream is capturing a graph,
+  /// each replay is a step. After `invalid_argument` nothing has happened.
+  Status step(const ArrayStep& step);
 
   /// Whether a row for this sequence could be drawn now, with no wait for its plan.
   bool ready(SequenceId sequence);

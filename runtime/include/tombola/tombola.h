@@ -359,6 +359,7 @@ typedef struct tombola_sampler_options {
   int32_t use_cuda;         ///< Accepts device logits.
   int32_t cuda_device;
   int64_t processor_timeout_us;  ///< 0 is one second.
+  int64_t max_device_tokens;     ///< 0 is 131,072 for each of `max_sequences`.
 } tombola_sampler_options;
 
 tombola_code tombola_sampler_create(const tombola_runtime* runtime,
@@ -416,6 +417,63 @@ tombola_code tombola_sampler_snapshot(tombola_sampler* sampler, tombola_sequence
 tombola_code tombola_sampler_restore(tombola_sampler* sampler, const void* bytes, size_t size,
                                      const tombola_processor* processor,
                                      tombola_admission* admission);
+
+// Array steps: a sampler's steps whose inputs and results are arrays ------------------------------
+
+enum { TOMBOLA_I32 = 0, TOMBOLA_I64 = 1, TOMBOLA_U8 = 2 };
+enum {
+  TOMBOLA_ENTRY_OK = 0,
+  TOMBOLA_ENTRY_SKIPPED = 1,
+  TOMBOLA_ENTRY_ENDED = 2,
+  TOMBOLA_ENTRY_NO_SEQUENCE = 3,
+  TOMBOLA_ENTRY_BAD_INDEX = 4,
+  TOMBOLA_ENTRY_BAD_DRAFT = 5,
+  TOMBOLA_ENTRY_BAD_PARENT = 6,
+  TOMBOLA_ENTRY_NO_ROOM = 7,
+  TOMBOLA_ENTRY_REPEATED = 8,  ///< From here on, the sequence has failed.
+  TOMBOLA_ENTRY_BAD_LOGITS = 9,
+  TOMBOLA_ENTRY_NO_CANDIDATE = 10,
+  TOMBOLA_ENTRY_FAILED = 11
+};
+
+/// A contiguous array, or none if `data` is null. This struct will never grow.
+typedef struct tombola_integers {
+  const void* data;
+  int32_t type;
+  int32_t memory;
+} tombola_integers;
+
+/// The fields are those of `ArrayStep` in <tombola/array_step.hpp>, which describes them.
+typedef struct tombola_array_step {
+  size_t struct_size;
+  const tombola_logits* logits;
+  size_t size;
+  tombola_integers slots, skip, index, drafts, parents;
+  const int32_t* mask;
+  int32_t mask_words, mask_memory;
+  const float* draft_probabilities;
+  const void* draft_logits;
+  int64_t draft_stride;
+  int32_t draft_width, draft_dtype;
+  void* tokens;
+  int64_t token_type;
+  int32_t *counts, *status, *path, *ranks, *top_tokens, *sampling_mask;
+  float *logprobs, *top_logprobs, *token_logprobs, *processed_logprob, *entropy;
+  int32_t top_width, named_width;
+} tombola_array_step;
+
+tombola_code tombola_sampler_device_bytes(const tombola_sampler_options* options, int64_t* bytes);
+/// Gives an event for each request: its first `sequence`, with any warnings as `text`, or else its
+/// error. `slots` may be null, and so may `seeds`, which receives those of the accepted requests.
+tombola_code tombola_sampler_open_batch(tombola_sampler* sampler,
+                                        const tombola_request* const* requests,
+                                        const int32_t* slots, size_t count, void* stream,
+                                        tombola_events* outcomes, uint64_t* seeds);
+tombola_code tombola_sampler_place(tombola_sampler* sampler, tombola_sequence sequence,
+                                   int32_t slot, void* stream);
+tombola_code tombola_sampler_close_batch(tombola_sampler* sampler,
+                                         const tombola_sequence* sequences, size_t count);
+tombola_code tombola_sampler_step(tombola_sampler* sampler, const tombola_array_step* step);
 
 // Our loop: the generator. Any thread may submit and cancel; one at a time may receive ------------
 

@@ -10,6 +10,20 @@ FaultyDevice::~FaultyDevice() {
   callbacks_.note_return();
 }
 
+Status FaultyDevice::update(const kernels::SlotUpdates& updates, std::optional<void*> stream) try {
+  const Running running(Running::test);
+  return fake_.update(updates, stream);
+} catch (const std::exception& broken_rule) {
+  violate(broken_rule.what());
+}
+
+Status FaultyDevice::step(const ArrayStep& step) {
+  const Running running(Running::test);
+  if (!random_.one_in(log_.fault_odds)) return fake_.step(step);
+  note(Seen::device_error);
+  return {Code::device_error, "planned"};
+}
+
 Result<FaultyDevice::Ticket> FaultyDevice::launch(const kernels::DeviceStep& step) try {
   const Running running(Running::test);
   note(Seen::device_step);
@@ -23,8 +37,7 @@ Result<FaultyDevice::Ticket> FaultyDevice::launch(const kernels::DeviceStep& ste
   last_end_ = std::max(last_end_, Clock::now()) + random_.up_to(std::chrono::microseconds(150));
   Run& started = run(*ticket) = {.end = last_end_};
   for (const kernels::DeviceRow& row : step.rows) {
-    const bool allows_nothing = row.rule.only_allowed && row.slot == kernels::DeviceRow::no_slot;
-    if (!allows_nothing) started.logits.push_back(row.logits);
+    if (row.logits != nullptr) started.logits.push_back(row.logits);
   }
   return ticket;
 } catch (const std::exception& broken_rule) {

@@ -24,6 +24,11 @@ class FaultyDevice final : public kernels::DeviceBackend {
       : fake_(options), slots_(options.slots), callbacks_(callbacks), log_(log), random_(random) {}
   ~FaultyDevice() override;
 
+  Status update(const kernels::SlotUpdates& updates, std::optional<void*> stream) override;
+  Result<const kernels::cuda::SlotExport*> fetch(std::int32_t slot, std::int32_t first) override {
+    return fake_.fetch(slot, first);
+  }
+  Status step(const ArrayStep& step) override;
   Result<Ticket> launch(const kernels::DeviceStep& step) override;
   bool finished(Ticket ticket) override { return Clock::now() >= run(ticket).end; }
   Status wait(Ticket ticket, bool sleep) override;
@@ -32,6 +37,9 @@ class FaultyDevice final : public kernels::DeviceBackend {
   }
   const TokenLogprob* top_logprobs(Ticket ticket, std::int32_t row) const override {
     return fake_.top_logprobs(ticket, row);
+  }
+  std::span<const std::byte> download(Ticket ticket, std::int32_t index) const override {
+    return fake_.download(ticket, index);
   }
   void release(Ticket ticket) override { fake_.release(ticket); }
   Result<const void*> copy_row(std::int32_t place, const void* row, DType dtype,

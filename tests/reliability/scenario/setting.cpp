@@ -40,14 +40,15 @@ std::unique_ptr<actors::StepLoop> Setting::make_loop(std::int32_t max_sequences,
     device = made.get();
     return Result<std::unique_ptr<kernels::DeviceBackend>>(std::move(made));
   };
-  return must(actors::StepLoop::create(executor,
-                                       {.vocabulary = catalogue.vocabulary(),
-                                        .max_sequences = max_sequences,
-                                        .cuda_device = has_device ? std::optional(0) : std::nullopt,
-                                        .max_device_rows = 8 * max_sequences,
-                                        .processor_timeout = std::chrono::milliseconds(2),
-                                        .make_device = make_device,
-                                        .may_watch_device = !world.simulated()}));
+  return must(actors::StepLoop::create(
+      executor, {.vocabulary = catalogue.vocabulary(),
+                 .max_sequences = max_sequences,
+                 .cuda_device = has_device ? std::optional(0) : std::nullopt,
+                 .max_device_rows = 8 * max_sequences,
+                 .processor_timeout = std::chrono::milliseconds(2),
+                 .make_device = make_device,
+                 .may_watch_device = !world.simulated(),
+                 .max_device_tokens = std::int64_t{20'000} * max_sequences}));
 }
 
 bool Setting::explains_refusal(const Order* order, const Status& status) const {

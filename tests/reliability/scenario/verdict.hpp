@@ -45,6 +45,7 @@ enum class Seen : std::uint8_t {
   failed_allocation,
   throwing_processor,
   stalled_processor,
+  array_step,
   device_step,
   late_device_row,
   device_error,

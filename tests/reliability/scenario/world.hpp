@@ -29,9 +29,16 @@ class World {
   }
 };
 
-/// A host with a decode loop of its own, and one that has a generator. Each makes random calls
-/// with random faults, checks every answer, and shuts down at a random point.
+/// A host with a decode loop of its own, one that has a generator, and one that takes array steps.
+/// Each makes random calls with random faults, checks every answer, and shuts down at a random
+/// point.
 void run_own_loop(World& world, std::uint64_t seed);
 void run_generator(World& world, std::uint64_t seed);
+void run_array_steps(World& world, std::uint64_t seed);
+
+/// Runs the host that `choice` picks. Array steps have the fewest threads, and so the least share.
+inline void run_host(std::uint64_t choice, World& world, std::uint64_t seed) {
+  (choice % 5 == 4 ? run_array_steps : choice % 2 == 0 ? run_own_loop : run_generator)(world, seed);
+}
 
 }  // namespace tombola::testing

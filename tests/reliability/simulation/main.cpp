@@ -28,7 +28,7 @@ Scheduler::Time simulate(std::uint64_t seed) {
     SimulatedWorld world(scheduler, random.split());
     const std::int32_t odds = random.pick({0, 0, 0, 1000, 200, 30});
     fail_allocations(odds, random.bits());
-    scheduler.run([&] { (seed % 2 == 0 ? run_own_loop : run_generator)(world, random.bits()); });
+    scheduler.run([&] { run_host(seed, world, random.bits()); });
     end = scheduler.now();
   }
   require(live_allocations() == allocations, "all memory is given back");

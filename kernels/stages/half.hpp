@@ -9,9 +9,11 @@
 
 namespace tombola::kernels {
 
-inline float from_bf16(std::uint16_t bits) { return same_bits<float>(std::uint32_t{bits} << 16); }
+TOMBOLA_SHARED float from_bf16(std::uint16_t bits) {
+  return same_bits<float>(std::uint32_t{bits} << 16);
+}
 
-inline float from_f16(std::uint16_t bits) {
+TOMBOLA_SHARED float from_f16(std::uint16_t bits) {
   const std::uint32_t magnitude = bits & 0x7FFFU;
   float value = static_cast<float>(magnitude) * 0x1p-24F;
   if (magnitude >= 0x400) {
