@@ -238,7 +238,7 @@ __global__ void __launch_bounds__(cta_threads, 2)
     if (all_done) {
       if (cluster_size() > 1) arrive_unordered();
       deliver(report.draws ? plain_result(result.token, space.descriptor.input)
-                                   : refused_result(report.refusal));
+                           : refused_result(report.refusal));
       if (cluster_size() > 1) wait_for_cluster();
       return;
     }

@@ -25,7 +25,8 @@ __device__ inline void serve_fast_path() {
   const FastPath plan = descriptor.fast_path;
   const FastPath::Kind kind = plan.kind;
   const auto* const maxima = reinterpret_cast<const std::uint32_t*>(summary_memory());
-  if (__builtin_expect(descriptor.scan.weighs_raw, 0)) run_weigh_raw(descriptor.scan.row.size, shared_summary());
+  if (__builtin_expect(descriptor.scan.weighs_raw, 0))
+    run_weigh_raw(descriptor.scan.row.size, shared_summary());
   if (kind == count) {
     run_count_maxima(maxima, descriptor.scan.row.size, plan.count);
   } else if (kind == nucleus) {

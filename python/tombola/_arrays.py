@@ -35,13 +35,11 @@ def lend(field: str, array: Any, *, written: bool = False) -> object:
         if written:
             raise InvalidArgumentError(f"{field}: a negated view cannot be written")
         array = array.resolve_neg()
-    torch = sys.modules["torch"]
     try:
-        # A tensor's own `__dlpack__` would make the default stream wait for the current one.
-        if type(array) is torch.Tensor and not array.requires_grad and array.data_ptr():
-            return torch.utils.dlpack.to_dlpack(array)
         if array.untyped_storage().data_ptr() or array.numel() == 0:
-            return torch.utils.dlpack.to_dlpack(array.detach())
+            # A tensor's own `__dlpack__` would make the default stream wait for the current one.
+            plain = array.detach() if array.requires_grad else array
+            return sys.modules["torch"].utils.dlpack.to_dlpack(plain)
     except (RuntimeError, BufferError) as error:
         raise _not_plain(field, array) from error
     raise _not_plain(field, array)

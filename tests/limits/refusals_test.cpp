@@ -160,6 +160,11 @@ void try_options(Trials& trials) {
   trials.refuses_sampler("max_vocabulary", {{.size = huge}});
   trials.refuses_sampler("max_sequences", {{.size = 2}, huge});
   trials.refuses_sampler("max_device_rows", {.vocabulary = {.size = 2}, .max_device_rows = huge});
+  trials.refuses_sampler("max_device_tokens",
+                         {.vocabulary = {.size = 2}, .max_device_tokens = max_device_tokens + 1});
+  Request named{.params = {.logprob_token_ids = std::vector<Token>(max_named_tokens_in_slot + 1)}};
+  const SequenceId sequence = (*trials.sampler.open(named)).sequence;
+  trials.refuses("max_named_tokens_in_slot", [&] { return trials.sampler.place(sequence, 0); });
   trials.refuses_generator("max_sequences", {{.size = 2}, huge});
   trials.refuses_generator("max_history", {.vocabulary = {.size = 2}, .max_context_tokens = huge});
   trials.refuses_generator("max_unread_events",

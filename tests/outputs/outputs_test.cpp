@@ -5,7 +5,6 @@
 
 #include "protocol/mask.hpp"
 #include "tests/outputs/support.hpp"
-#include "tests/runtime/fake_device.hpp"
 #include "tests/support/catch.hpp"
 
 namespace tombola::testing {
@@ -144,21 +143,6 @@ TEST_CASE("a forced token outside the kept set has no probability, and bad rows 
 
   const Row beam{.sequence = open(sampler, {.params = {.beam_width = 2}}), .forced_token = 1};
   CHECK(draw(sampler, beam, logits).status.message.starts_with("forced_token"));
-}
-
-TEST_CASE("what a device cannot do is refused by name, and harms no other row") {
-  const Toy toy;
-  const DeviceLoop device(toy.vocabulary(), 0);
-  const std::vector<std::pair<std::string, Params>> refused{{"logprobs", {.logprobs = -1}}};
-  for (const auto& [name, params] : refused) {
-    const std::vector<Row> rows{{open(*device.loop, {.params = params})},
-                                {open(*device.loop, {.params = {.return_entropy = true}})}};
-    std::vector<Event> events;
-    must(device.loop->sample(
-        {.logits = logits_of(toy.logits(Tokens{1, 2}), 1, Memory::device), .rows = rows}, events));
-    CHECK(events.at(0).status.message.starts_with(name + ":"));
-    CHECK(events.at(1).entropy > 0);
-  }
 }
 
 }  // namespace

@@ -168,6 +168,14 @@ TEST_CASE("a NaN or a slot named twice fails that sequence alone") {
   CHECK(engine.step({.slots = {0}}, logits).tokens == Wide{0});
 }
 
+TEST_CASE("in transformers' dialect, a bad word may begin at the prompt's first token") {
+  Engine engine(GENERATE(Memory::host, Memory::device), small);
+  const Params params{
+      .temperature = 0, .bad_words_ids = {{3, 0}}, .dialect = Dialect::transformers};
+  engine.open({.params = params, .prompt = {3}}, 0);
+  CHECK(engine.step({.slots = {0}}, falling).tokens == Wide{1});
+}
+
 TEST_CASE("a narrow mask bans the tokens past its end") {
   Engine engine(GENERATE(Memory::host, Memory::device), {.vocabulary = {.size = 100}});
   engine.open({.params = {.temperature = 0}}, 0);

@@ -40,7 +40,7 @@ void choose_repeats(Random& random, Params& params) {
 
 void choose_endings(Random& random, Params& params) {
   params.max_tokens = random.integer(12, 150);
-  if (random.chance(0.3)) params.min_tokens = random.integer(1, 12);
+  params.min_tokens = random.chance(0.3) ? random.integer(1, 12) : 0;
   if (random.chance(0.1)) params.stop_token_ids = some_tokens(random, 1, 1);
   if (params.min_tokens > 0) params.hold_back_token_ids = some_tokens(random, 0, 2);
   while (random.chance(0.15)) params.stop_sequences.push_back(some_tokens(random, 2, 4));

@@ -74,8 +74,7 @@ void set_repeats(const History& history, ListWriter& lists, SlotRules& rules) {
   rules.match_reach = match_reach_of(params);
   rules.ngram_size = params.no_repeat_ngram_size;
   rules.bad_words = lists.phrases(params.bad_words_ids, 2);
-  // transformers skips a word that is longer than the history, so the first token never counts.
-  rules.bad_words_from = rules_of(params).bad_words_begin_in_prompt ? 1 : rules.prompt_size;
+  rules.bad_words_from = rules_of(params).bad_words_begin_in_prompt ? 0 : rules.prompt_size;
   if (!uses_dry(params)) return;
   rules.dry_window = bounded(params.dry_penalty_last_n);
   rules.dry_allowed_length = params.dry_allowed_length;
