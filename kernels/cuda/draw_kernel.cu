@@ -207,14 +207,15 @@ __global__ void __launch_bounds__(cta_threads, 2)
   const DeviceState& state = launch.state;
   const bool is_listed = launch.is_listed();
   const PlainScan plain = is_listed ? state.rows[cluster_index()].scan.plain : locate_row(launch);
-  std::int32_t row_count = is_listed ? *state.listed_count : launch.positions;
-  if (launch.source == Source::recorded && *state.armed == 0) row_count = 0;
+  const std::int32_t row_count = is_listed ? *state.listed_count : launch.positions;
+  // This is tested only after the descriptor's load has begun, so that the two loads overlap.
+  const auto armed = launch.source == Source::recorded ? *state.armed : 1;
   if (cluster_size() > 1) arrive_unordered();
   set_up(launch);
   if (!is_listed) prefetch_first_tiles(plain, place_in_scan(true));
   if (warp_index() == worker_warps) take_row(launch, cluster_index());
   if (cluster_size() > 1) wait_for_cluster();
-  if (cluster_index() >= row_count) return;
+  if (armed == 0 || cluster_index() >= row_count) return;
   Workspace& space = workspace();
   if (threadIdx.x == 0) space.row_count = row_count;
   run_scan(plain, true, sync_cta);
