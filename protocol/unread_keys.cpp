@@ -196,7 +196,8 @@ constexpr auto other_settings = std::to_array<OtherSetting>({
 
 bool is_off(const OtherSetting& setting, const Given& given, const Params& params) {
   const Value& value = given.value;
-  if (value == "" || (value.is_structured() && value.empty())) return true;
+  if (value.is_string() && value.get_ref<const std::string&>().empty()) return true;
+  if (value.is_structured() && value.empty()) return true;
   if (setting.is_met != nullptr && setting.is_met(given, params)) return true;
   if (value.is_boolean() || value == "true" || value == "false") {
     return (boolean(value, given.key) ? 1 : 0) == setting.off;

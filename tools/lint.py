@@ -30,6 +30,16 @@ def passes(command: list[str], files: list[Path]) -> bool:
     return report(subprocess.run([*command, *files], cwd=ROOT, capture_output=True, text=True))
 
 
+def mypy(files: list[Path]) -> bool:
+    """A folder with a __main__.py is checked by itself, since one run takes each name only once."""
+    programs: dict[Path | None, list[Path]] = {}
+    for path in files:
+        is_program = path.with_name("__main__.py").exists()
+        programs.setdefault(path.parent if is_program else None, []).append(path)
+    results = [passes(["mypy"], program) for program in programs.values()]
+    return all(results)
+
+
 def tidy(files: list[Path], build: Path, jobs: int) -> bool:
     """CUDA sources are left to nvcc, whose flags and headers clang-tidy cannot read."""
     commands = json.loads((build / "compile_commands.json").read_bytes())
@@ -77,7 +87,7 @@ def main() -> None:
             "clang-format": passes(["clang-format", "--dry-run", "--Werror"], cpp),
             "ruff format": passes(["ruff", "format", "--diff"], python),
             "ruff": passes(["ruff", "check"], python),
-            "mypy": passes(["mypy"], typed),
+            "mypy": mypy(typed),
             "clang-tidy": tidy(cpp, arguments.build, arguments.jobs),
         }
     for tool, passed in results.items():

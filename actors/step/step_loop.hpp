@@ -75,7 +75,7 @@ class StepLoop {
                     std::vector<Result<Admission>>& admissions, void* stream = nullptr);
   Status place(SequenceId sequence, std::int32_t slot, void* stream = nullptr);
   Status close_batch(std::span<const SequenceId> sequences);
-  Status step(const ArrayStep& step);
+  Status step(const ArrayStep& given);
 
   /// `open` in two halves, for a loop that takes requests from other threads. `reserve` is safe on
   /// any thread, and returns the state that it has counted for each sequence. `admit` takes that

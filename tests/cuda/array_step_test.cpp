@@ -45,6 +45,7 @@ struct Twins {
   void open(const std::vector<std::int32_t>& slots) {
     for (Sampler* sampler : {&cpu, &gpu}) {
       std::vector<Request> requests;
+      requests.reserve(slots.size());
       for (const std::int32_t slot : slots) {
         requests.push_back({.params = {.seed = opened + slot,
                                        .mirostat = slot == 1 ? 2 : 0,

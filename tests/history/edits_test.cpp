@@ -10,8 +10,6 @@
 namespace tombola::test {
 namespace {
 
-using kernels::Edit;
-using kernels::EditChange;
 using kernels::History;
 
 /// A few ids, in several words and blocks of the table.

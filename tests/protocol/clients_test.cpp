@@ -76,7 +76,8 @@ TEST_CASE("a sampler that is off takes any value, and one that is on does not") 
            {R"("dynatemp_exponent": NaN)", R"("dynatemp_range": 1)"},
            {R"("length_penalty": [])", R"("beam_width": 2)"}}) {
     CHECK(parse("{" + setting + "}").params == Params{});
-    refused("{" + setting + ", " + on + "}", setting.substr(1, setting.find('"', 1) - 1));
+    const std::string both = std::string(setting).append(", ").append(on);
+    refused("{" + both + "}", setting.substr(1, setting.find('"', 1) - 1));
   }
   CHECK(parse(R"({"top_p": 7, "mirostat": 2})").params == Params{.mirostat = 2});
   CHECK(parse(R"({"repeat_penalty": 0, "repeat_last_n": 0})").params == Params{.repeat_last_n = 0});

@@ -13,7 +13,7 @@ namespace {
 /// Gives a field of any type a value other than the one that it has.
 struct Change {
   void operator()(bool& value) const { value = !value; }
-  void operator()(std::string& value) const { value += "x"; }
+  void operator()(std::string& value) const { value += 'x'; }
   void operator()(TokenBias& entry) const { entry = {3, -std::numeric_limits<float>::infinity()}; }
 
   template <class T>

@@ -108,6 +108,7 @@ llama_sampler* llama_sampler_init_grammar_lazy_patterns(
 llama_sampler* llama_sampler_init_logit_bias(std::int32_t n_vocab, std::int32_t n_logit_bias,
                                              const llama_logit_bias* logit_bias) {
   std::vector<TokenBias> biases;
+  biases.reserve(std::max(n_logit_bias, 0));
   for (std::int32_t i = 0; i < n_logit_bias; ++i) {
     biases.push_back({logit_bias[i].token, logit_bias[i].bias});
   }
