@@ -141,6 +141,9 @@ class Bigrams(tombola.Model):
             for chunk in chunks
             if chunk.wants_logits
         ]
+        if self.table.is_cuda:
+            # A draw that has ended before the next batch is formed leaves nothing to run ahead of.
+            torch.cuda._sleep(SLEEP_CYCLES)
         return self.table[torch.stack(last)] if last else None
 
     def release(self, sequence: int) -> None:
