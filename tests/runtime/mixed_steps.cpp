@@ -170,6 +170,7 @@ void MixedSteps::replace_some() {
   }
   on_both([=](Side& side) {
     std::vector<SequenceId> ids;
+    ids.reserve(leaving.size());
     for (const std::int32_t slot : leaving) ids.push_back(std::exchange(side.sequences[slot], {}));
     std::erase(ids, SequenceId{});
     must(side.loop.close_batch(ids));
