@@ -84,8 +84,11 @@ const std::int32_t* array_mask(const SequenceRow& row, std::int32_t node, Thread
     }
     if (step.path != nullptr) step.path[first + count] = node;
     sequence.note_draw(result);
+    // A commit that throws must leave the position's room for the error's event.
+    Event event;
+    sequence.commit(result.token, event);
     if (!row.events.empty()) row.events.back().last = false;
-    sequence.commit(result.token, row.events.emplace_back());
+    row.events.push_back(std::move(event));
     if (!sequence.live() || (input.task == Task::verify && !result.accepted)) return;
     node = tree.child(node, result.token);
     if (node == 0) return;

@@ -22,7 +22,7 @@ foreach(function IN ITEMS _ZNSt6chrono3_V212steady_clock3nowEv nanosleep sched_y
                           eventfd_read eventfd_write ppoll)
   target_link_options(test-simulation PRIVATE "LINKER:--wrap=${function}")
 endforeach()
-add_test(NAME simulation COMMAND test-simulation 1000)
+add_test(NAME simulation COMMAND test-simulation $<IF:$<BOOL:${TOMBOLA_SANITIZE}>,1000,5000>)
 
 add_executable(test-stress stress.cpp)
 target_link_libraries(test-stress PRIVATE tombola_scenarios)
