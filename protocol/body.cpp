@@ -91,6 +91,14 @@ const Meaning* meaning_of(std::string_view key) {
 
 }  // namespace
 
+std::map<std::string_view, std::string_view> settings_by_key() {
+  std::map<std::string_view, std::string_view> settings;
+  for (const auto& [key, meaning] : list_meanings()) {
+    settings.emplace(key, meaning.setting.empty() ? key : meaning.setting);
+  }
+  return settings;
+}
+
 Body::Body(const Value& request, const Value& host_defaults, Dialect dialect)
     : dialect_(table_of(dialect)),
       request_(request),

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,6 +25,10 @@ struct Member {
 
   std::string path() const { return holder.empty() ? key : std::string(holder) + "." + key; }
 };
+
+/// Each key that is read without a dialect, and the parameter that it bears on. The key of an
+/// object of parameters stands for itself.
+std::map<std::string_view, std::string_view> settings_by_key();
 
 /// Decides which keys count: those that the dialect reads, and of several for one setting, the one
 /// from the top layer with the best rank. Null is the same as absent. It borrows its arguments.

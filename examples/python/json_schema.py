@@ -7,7 +7,6 @@ import xgrammar
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import tombola
-from tombola.transformers import token_bytes
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SCHEMA = {
@@ -26,7 +25,7 @@ def main() -> None:
     tokenizer = AutoTokenizer.from_pretrained(MODEL)
     model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
     # Many models pad their rows of logits. Only the tokenizer's entries count.
-    text = token_bytes(tokenizer)[: model.config.vocab_size]
+    text = tombola.token_bytes(tokenizer)[: model.config.vocab_size]
     size = len(text)
 
     tokenizer_info = xgrammar.TokenizerInfo.from_huggingface(tokenizer, vocab_size=size)

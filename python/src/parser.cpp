@@ -2,12 +2,15 @@
 
 #include "tombola/parser.hpp"
 
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include <exception>
 
+#include "protocol/body.hpp"
 #include "protocol/enum_names.hpp"
 #include "python/src/binding.hpp"
 
@@ -75,6 +78,7 @@ void bind_parser(nb::module_& module) {
       .def("json", [](const ParsedParams& self) { return params_to_json(self.params); });
   nb::class_<Parser>(module, "Parser").def("parse", parse, any, optional);
   module.def("make_parser", make_parser, optional, any, any, any, optional, any, any);
+  module.def("settings_by_key", json::settings_by_key);
 }
 
 }  // namespace tombola::python

@@ -9,6 +9,7 @@ from tombola._parser import Caps, Parser
 from tombola._request import Admission, Params, ParsedParams, Request, Vocabulary
 from tombola._runtime import Histogram, Runtime, Stats, default_runtime
 from tombola._sampler import Sampler
+from tombola._token_bytes import token_bytes
 
 __all__ = [
     "Admission",
@@ -36,4 +37,5 @@ __all__ = [
     "Vocabulary",
     "__version__",
     "default_runtime",
+    "token_bytes",
 ]

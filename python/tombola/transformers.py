@@ -8,12 +8,11 @@ from typing import Any
 import torch
 from transformers import StoppingCriteriaList
 
-from tombola import Runtime
+from tombola import Runtime, token_bytes
 from tombola._transformers_call import generate_arguments, refuse_paged, refuse_unsupported
 from tombola._transformers_outputs import RowOutputs
 from tombola._transformers_requests import Requests
 from tombola._transformers_rows import Rows
-from tombola._transformers_settings import token_bytes
 
 __all__ = ["RowOutputs", "Sampling", "token_bytes"]
 
