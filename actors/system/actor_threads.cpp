@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -12,6 +13,7 @@
 #include <vector>
 
 #include "actors/system/caf_types.hpp"
+#include "actors/system/thread_id.hpp"
 #include "protocol/per_thread.hpp"
 
 namespace tombola::actors {
@@ -80,9 +82,9 @@ ActorThreads::ActorThreads(const ThreadOptions& options) {
   thread_ids_.reserve(static_cast<std::size_t>(options.count) + 2 * std::size_t{of_cafs_own});
   config_->add_thread_hook<ThreadStartHook>([this, options] {
     begin_pool_thread(options.name);
-    if (options.background) give_way_to_the_host(gettid());
+    if (options.background) give_way_to_the_host(system_thread_id());
     const std::lock_guard lock(thread_ids_mutex_);
-    thread_ids_.push_back(gettid());
+    thread_ids_.push_back(system_thread_id());
   });
   system_ = std::make_unique<caf::actor_system>(*config_);
   unpin_logger();
@@ -94,7 +96,7 @@ ActorThreads::~ActorThreads() {
   system_.reset();
   const std::lock_guard lock(thread_ids_mutex_);
   for (const pid_t thread : thread_ids_) {
-    while (tgkill(getpid(), thread, 0) == 0) {
+    while (syscall(SYS_tgkill, getpid(), thread, 0) == 0) {  // glibc has `tgkill` from 2.30 on.
       std::this_thread::sleep_for(std::chrono::microseconds(50));
     }
   }

@@ -1,13 +1,13 @@
 #include "actors/system/processor_threads.hpp"
 
 #include <pthread.h>
-#include <unistd.h>
 
 #include <algorithm>
 
 #include "actors/step/batch.hpp"
 #include "actors/system/actor_threads.hpp"
 #include "actors/system/callback_scope.hpp"
+#include "actors/system/thread_id.hpp"
 
 namespace tombola::actors {
 namespace {
@@ -70,7 +70,7 @@ void ProcessorThreads::work(Worker& self) noexcept {
   begin_pool_thread("tombola-process");
   const CallbackScope scope(CallbackScope::every_owner);
   Lock lock(mutex_);
-  self.id = gettid();
+  self.id = system_thread_id();
   enter_track({Track::Kind::processor, self.id});
   while (await_turn(lock)) {
     --idle_;

@@ -1,10 +1,9 @@
 #include "actors/system/tracer.hpp"
 
-#include <unistd.h>
-
 #include <cstdlib>
 
 #include "actors/system/stopwatch.hpp"
+#include "actors/system/thread_id.hpp"
 
 #ifdef TOMBOLA_NVTX
 #include <nvtx3/nvToolsExt.h>
@@ -16,7 +15,7 @@ namespace {
 static_assert(sizeof(SpanRecord) <= 64, "RuntimeOptions::trace_spans says so");
 
 Track& this_track() {
-  thread_local Track track{Track::Kind::host, gettid()};
+  thread_local Track track{Track::Kind::host, system_thread_id()};
   return track;
 }
 

@@ -1,6 +1,8 @@
 #include "kernels/sequence/admission.hpp"
 
-#include <sys/random.h>
+#include <linux/random.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cmath>
@@ -17,7 +19,8 @@ namespace {
 /// the system, so that processes forked from one parent do not share theirs.
 std::uint64_t fresh_seed() {
   std::uint64_t bits = 0;
-  if (getrandom(&bits, sizeof bits, GRND_NONBLOCK) != sizeof bits) {
+  // glibc has `getrandom` only from 2.25 on.
+  if (syscall(SYS_getrandom, &bits, sizeof bits, GRND_NONBLOCK) != sizeof bits) {
     std::random_device device;
     bits = (std::uint64_t{device()} << 32) | device();
   }
