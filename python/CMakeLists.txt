@@ -3,6 +3,7 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module
 execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 find_package(nanobind CONFIG REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
 
 # STABLE_ABI takes effect only if the wheel is asked for with `wheel.py-api`.
 nanobind_add_module(tombola_python STABLE_ABI NB_DOMAIN tombola NB_SUPPRESS_WARNINGS
@@ -10,7 +11,7 @@ nanobind_add_module(tombola_python STABLE_ABI NB_DOMAIN tombola NB_SUPPRESS_WARN
   src/tensor.cpp)
 target_compile_definitions(tombola_python PRIVATE TOMBOLA_VERSION="${PROJECT_VERSION}")
 target_include_directories(tombola_python PRIVATE "${PROJECT_SOURCE_DIR}")
-target_link_libraries(tombola_python PRIVATE tombola)
+target_link_libraries(tombola_python PRIVATE tombola nlohmann_json::nlohmann_json)
 # The libraries inside, such as the CUDA runtime, must not meet the process's other copies.
 set(exports "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 target_link_options(tombola_python PRIVATE "LINKER:--version-script=${exports}")
