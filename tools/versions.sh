@@ -5,7 +5,6 @@
 oldest_cuda=12.0
 oldest_cuda_root=$cache/cuda-$oldest_cuda
 newest_transformers_python=$cache/newest-transformers/bin/python
-vllm_python=$cache/vllm/bin/python
 
 oldest_cuda_arguments() {
   printf '%s\n' -DCMAKE_CUDA_ARCHITECTURES=90-real -DTOMBOLA_TESTS=OFF \
@@ -48,21 +47,4 @@ test_newest_transformers() {
   local run=(env "PYTHONPATH=$build_dir/python" "$newest_transformers_python" -B)
   "${run[@]}" -c 'import transformers; print("transformers", transformers.__version__)'
   exec "${run[@]}" -m pytest -q -rs "$root/tests/python" -k 'transformers or json_schema' "$@"
-}
-
-# vLLM's own list of requirements would bring gigabytes for GPUs. Its sampler runs on a CPU without
-# them, under Triton's interpreter.
-need_vllm() {
-  install_beside "$vllm_python" --no-deps vllm==0.35.0
-  install_beside "$vllm_python" --requirement "$root/tools/requirements/vllm.txt"
-}
-
-test_vllm() {
-  need_vllm
-  build tombola_python
-  # The first five keep it from reporting or opening a socket.
-  export VLLM_NO_USAGE_STATS=1 DO_NOT_TRACK=1 VLLM_HOST_IP=127.0.0.1 GLOO_SOCKET_IFNAME=lo \
-    NCCL_SOCKET_IFNAME=lo VLLM_TARGET_DEVICE=cpu CUDA_VISIBLE_DEVICES='' TRITON_INTERPRET=1
-  PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=$build_dir/python:$root/tests/python \
-    exec "$vllm_python" -m pytest -q "$root/tests/vllm" "$@"
 }

@@ -59,7 +59,7 @@ def vocabulary_of(tokenizer: Any, size: int, end_tokens: Iterable[int] = ()) -> 
 
 
 def fresh_seed(engine_seed: int, request_id: str) -> int:
-    """A seed for a request that has none, which is the same on every rank and after a preemption."""
+    """A seed for a request that has none, which is the same on every rank."""
     name = f"{engine_seed} {request_id}".encode(errors="backslashreplace")
     return int.from_bytes(hashlib.blake2b(name, digest_size=8).digest(), "little") >> 1
 
@@ -79,7 +79,7 @@ class EngineParser:
         return {k: v for k, v in (extras or {}).items() if k in _SETTINGS and v is not None}
 
     def parse(self, settings: Mapping[str, Any], extras: Mapping[str, Any] | None) -> ParsedParams:
-        """`settings` has every parameter that the engine has a field for, or None where it is unset.
+        """`settings` has every parameter that the engine has a field for, as None if unset.
 
         Raises `InvalidArgumentError` with the key at fault.
         """
