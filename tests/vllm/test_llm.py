@@ -5,7 +5,9 @@ import math
 from unittest import mock
 
 import cpu_engine
+import PIL.Image
 import pytest
+import tiny_model
 import torch
 from vllm import LLM, SamplingParams
 from vllm.exceptions import VLLMValidationError
@@ -157,6 +159,13 @@ def test_a_budget_forces_a_phrase_before_the_end_marker(tiny):
     assert UNTHINK not in tokens_of(ours)[1]
 
 
+def test_an_image_prompt(tmp_path):
+    image = {"image": PIL.Image.new("RGB", (16, 16), "red")}
+    prompt = {"prompt": "a<image>b", "multi_modal_data": image}
+    requests = greedy({"prompt": prompt, "repetition_penalty": 1.5, "logprobs": 2})
+    assert_same(requests, *stock_and_ours(tiny_model.save_with_vision(tmp_path), requests))
+
+
 @pytest.mark.parametrize("drafts", [None, NGRAM], ids=["plain", "drafts"])
 def test_a_sampling_mask_is_the_kept_set(tiny, drafts):
     request = {"seed": 1, "top_k": 9, "top_p": 0.9, "logprobs": 9, "ignore_eos": True}
@@ -205,6 +214,13 @@ def test_a_seed_keeps_its_tokens_in_a_batch_with_preemption(tiny, seeded_tokens,
         assert metric(llm, "vllm:num_preemptions") > before
         if drafts:
             assert metric(llm, "vllm:spec_decode_num_accepted_tokens") > 0
+
+
+def test_a_seed_keeps_its_tokens_with_a_draft_model(tiny, seeded_tokens):
+    drafts = {"method": "draft_model", "model": tiny, "num_speculative_tokens": 2}
+    with engine(tiny, speculative_config=drafts) as llm:
+        assert tokens_of(run(llm, SEEDED[1:2])) == seeded_tokens[1:2]
+        assert metric(llm, "vllm:spec_decode_num_accepted_tokens") > 0
 
 
 def test_two_ranks_agree(tiny, seeded_tokens):

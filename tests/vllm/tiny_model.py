@@ -7,27 +7,56 @@ import transformers
 THOUGHT_MARKERS = ["<think>", "</think>"]
 
 
-def save(folder):
+LAYERS = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1}
+LAYERS |= {"num_attention_heads": 2, "initializer_range": 0.3}
+IMAGE_SIZE, PATCH_SIZE = 16, 8
+
+
+def make_tokenizer():
     alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
     ids = {piece: token for token, piece in enumerate(alphabet)}
     backend = tokenizers.Tokenizer(tokenizers.models.BPE(ids, []))
     backend.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
     backend.decoder = tokenizers.decoders.ByteLevel()
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=backend, eos_token="<end>")
-    tokenizer.add_tokens(THOUGHT_MARKERS)
-    tokenizer.save_pretrained(folder)
+    tokenizer.add_tokens([*THOUGHT_MARKERS, "<image>"])
+    return tokenizer
 
+
+def text_config(tokenizer):
+    """Its vocabulary is wider than the tokenizer's, as many are."""
+    ends = {"bos_token_id": None, "eos_token_id": tokenizer.eos_token_id}
+    return transformers.LlamaConfig(vocab_size=288, max_position_embeddings=128, **LAYERS, **ends)
+
+
+def save(folder):
+    tokenizer = make_tokenizer()
+    tokenizer.save_pretrained(folder)
     torch.manual_seed(0)
-    config = transformers.LlamaConfig(
-        vocab_size=288,  # Wider than the tokenizer's, as many are.
-        hidden_size=64,
-        intermediate_size=64,
-        num_hidden_layers=1,
-        num_attention_heads=2,
-        max_position_embeddings=128,
-        initializer_range=0.3,
-        bos_token_id=None,
-        eos_token_id=tokenizer.eos_token_id,
+    transformers.LlamaForCausalLM(text_config(tokenizer)).save_pretrained(folder)
+    return str(folder)
+
+
+def save_with_vision(folder):
+    tokenizer = make_tokenizer()
+    images = transformers.CLIPImageProcessor(
+        size={"shortest_edge": IMAGE_SIZE}, crop_size=IMAGE_SIZE
     )
-    transformers.LlamaForCausalLM(config).save_pretrained(folder)
+    transformers.LlavaProcessor(
+        images,
+        tokenizer,
+        patch_size=PATCH_SIZE,
+        vision_feature_select_strategy="default",
+        num_additional_image_tokens=1,
+    ).save_pretrained(folder)
+    config = transformers.LlavaConfig(
+        text_config=text_config(tokenizer),
+        vision_config=transformers.CLIPVisionConfig(
+            image_size=IMAGE_SIZE, patch_size=PATCH_SIZE, **LAYERS
+        ),
+        image_token_index=tokenizer.convert_tokens_to_ids("<image>"),
+        vision_feature_layer=-1,
+    )
+    torch.manual_seed(0)
+    transformers.LlavaForConditionalGeneration(config).save_pretrained(folder)
     return str(folder)
