@@ -144,6 +144,7 @@ class BoundGenerator {
     const Turn turn(in_use_, refusal);
     Generator& generator = open();
     if (unread_.all.empty()) {
+      unread_.all.reserve(1);  // With no memory even for one, the caller would wait for ever.
       driven(driver, [&] {
         generator.receive(unread_.all, std::chrono::microseconds(timeout_us));
         return true;

@@ -2,9 +2,10 @@
 
 #include <nanobind/stl/optional.h>
 
+#include <algorithm>
+#include <map>
 #include <memory>
 #include <stdexcept>
-#include <unordered_map>
 
 #include "python/src/array_step.hpp"
 #include "python/src/loan.hpp"
@@ -21,6 +22,10 @@ SamplerOptions options_of(const Vocabulary& vocabulary, std::int32_t max_sequenc
           .max_device_rows = max_device_rows,
           .max_device_tokens = max_device_tokens};
 }
+
+/// One for each row in flight, in the order of posting. Entries move between two of these without
+/// allocating, so the table stays true if memory runs out once a step has been posted or received.
+using Loans = std::multimap<SequenceId, std::shared_ptr<Loan>>;
 
 class BoundSampler {
  public:
@@ -74,8 +79,13 @@ class BoundSampler {
     }
     Events events;
     if (posted) {
+      Loans lent;
+      for (const Row& row : step.rows) {
+        lent.emplace(row.sequence, loan);
+        most_events_of_a_row_ = std::max(most_events_of_a_row_, row.draft.size() + 1);
+      }
       check(call(&Sampler::post, step));
-      for (const Row& row : step.rows) loans_[row.sequence].push_back(loan);
+      loans_.merge(lent);
     } else {
       check(call(&Sampler::sample, step, events.all));
     }
@@ -112,18 +122,17 @@ class BoundSampler {
 
   Events receive(std::int64_t timeout_us) {
     Events events;
+    // Without this room the sampler would keep its events, and the caller would wait for ever.
+    events.all.reserve(loans_.size() * most_events_of_a_row_);
     call(&Sampler::receive, events.all, std::chrono::microseconds(timeout_us));
     // Freeing a tensor can run any Python code, so it waits until the table is in order.
-    std::vector<std::shared_ptr<Loan>> returned;
+    Loans returned;
     for (const Event& event : events.all) {
-      const auto found = loans_.find(event.sequence);
-      if (!event.last || found == loans_.end()) continue;
-      auto& loans = found->second;
+      const auto [first, end] = loans_.equal_range(event.sequence);
+      if (!event.last || first == end) continue;
       // Rows end in order, but one posted after `close` is refused ahead of any still in flight.
-      const auto loan = event.status.code == Code::not_found ? loans.end() - 1 : loans.begin();
-      returned.push_back(std::move(*loan));
-      loans.erase(loan);
-      if (loans.empty()) loans_.erase(found);
+      returned.insert(
+          loans_.extract(event.status.code == Code::not_found ? std::prev(end) : first));
     }
     return events;
   }
@@ -141,6 +150,7 @@ class BoundSampler {
     const std::vector<Token> tokens = narrowed("tokens", wide_tokens);
     if (tokens.size() != sequences.size()) refuse("tokens", "needs one for each sequence");
     Events events;
+    events.all.reserve(tokens.size());
     check(fork_guard_);
     const Turn turn(in_use_, refusal);
     const GilScope scope(GilScope::released);
@@ -180,7 +190,8 @@ class BoundSampler {
   std::int32_t size_;
   ForkGuard fork_guard_;
   Sampler sampler_;
-  std::unordered_map<SequenceId, std::vector<std::shared_ptr<Loan>>> loans_;
+  Loans loans_;
+  std::size_t most_events_of_a_row_ = 1;
   bool in_use_ = false;
 };
 

@@ -2,6 +2,7 @@
 
 import random
 import signal
+import sys
 import traceback
 from pathlib import Path
 
@@ -9,6 +10,10 @@ import numpy as np
 import pytest
 
 import tombola
+
+pytestmark = pytest.mark.skipif(
+    sys.version_info < (3, 11), reason="Python 3.10 may raise a signal as any function returns"
+)
 
 V = 50_000
 ROWS = 8

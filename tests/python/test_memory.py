@@ -32,11 +32,14 @@ for _ in range(4096):
     if errors > 20:
         break
 resource.setrlimit(resource.RLIMIT_AS, (-1, -1))
+# This would wait for ever if a row that has ended still counted as in flight.
+while sampler.receive():
+    pass
 print("ran out" if errors > 20 else "never ran out")
 """
 
 
-@pytest.mark.parametrize("mebibytes", [4, 16, 40, 100])
+@pytest.mark.parametrize("mebibytes", [2, 3, 4, 5, 6, 8, 16, 40, 100])
 def test_a_cap_on_memory_gives_errors(mebibytes):
     command = [sys.executable, "-c", SERVE_UNDER_A_CAP, str(mebibytes)]
     result = subprocess.run(command, capture_output=True, text=True, timeout=120)
