@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import sys
 from unittest import mock
 
 import cpu_engine
@@ -9,7 +10,7 @@ import PIL.Image
 import pytest
 import tiny_model
 import torch
-from vllm import LLM, SamplingParams
+from vllm import LLM, ModelRegistry, SamplingParams
 from vllm.exceptions import VLLMValidationError
 from vllm.sampling_params import RepetitionDetectionParams, StructuredOutputsParams
 
@@ -159,7 +160,13 @@ def test_a_budget_forces_a_phrase_before_the_end_marker(tiny):
     assert UNTHINK not in tokens_of(ours)[1]
 
 
-def test_an_image_prompt(tmp_path):
+def test_an_image_prompt(tmp_path, monkeypatch):
+    # vLLM's LLaVA imports this for another model, and it needs torchvision.
+    unused = "transformers.models.pixtral.image_processing_pixtral"
+    monkeypatch.setitem(sys.modules, unused, mock.Mock())
+    from vllm.model_executor.models.llava import LlavaForConditionalGeneration as Llava
+
+    ModelRegistry.register_model(Llava.__name__, Llava)
     image = {"image": PIL.Image.new("RGB", (16, 16), "red")}
     prompt = {"prompt": "a<image>b", "multi_modal_data": image}
     requests = greedy({"prompt": prompt, "repetition_penalty": 1.5, "logprobs": 2})

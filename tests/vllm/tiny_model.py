@@ -52,7 +52,7 @@ def save_with_vision(folder):
     config = transformers.LlavaConfig(
         text_config=text_config(tokenizer),
         vision_config=transformers.CLIPVisionConfig(
-            image_size=IMAGE_SIZE, patch_size=PATCH_SIZE, **LAYERS
+            image_size=IMAGE_SIZE, patch_size=PATCH_SIZE, hidden_act="silu", **LAYERS
         ),
         image_token_index=tokenizer.convert_tokens_to_ids("<image>"),
         vision_feature_layer=-1,
