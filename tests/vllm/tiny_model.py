@@ -58,5 +58,10 @@ def save_with_vision(folder):
         vision_feature_layer=-1,
     )
     torch.manual_seed(0)
-    transformers.LlavaForConditionalGeneration(config).save_pretrained(folder)
+    model = transformers.LlavaForConditionalGeneration(config)
+    # vLLM knows the names that the weights had in earlier releases of transformers.
+    weights = {
+        k.replace("_tower.", "_tower.vision_model."): v for k, v in model.state_dict().items()
+    }
+    model.save_pretrained(folder, state_dict=weights)
     return str(folder)

@@ -235,8 +235,7 @@ class VllmSampler:
         self._device, self._states = runner.device, runner.req_states
         entries, positions = runner.max_num_reqs, runner.decode_query_len
         self.slots = Slots(self._requests, entries, positions, runner.device)
-        self._zeros = torch.zeros(entries, dtype=torch.int32, device=runner.device)
-        self._nodes = torch.arange(1, positions, dtype=torch.int32, device=runner.device)
+        self._entries, self._positions = entries, positions
         self._compute_nans, self._return_masks = stock.compute_nans, stock.return_sampling_mask
 
         # Draft models read these. They also hold each request's seed, on which the ranks agree.
@@ -251,6 +250,16 @@ class VllmSampler:
                 part for part in (self.sampling_states, self._named, self._budget) if part
             ]
             self.penalties_state = SimpleNamespace(output_bin_counts=None)
+
+    # These two are made on first use. What is allocated while the model loads counts as its
+    # weights, which vLLM's sleep mode may discard.
+    @functools.cached_property
+    def _zeros(self) -> torch.Tensor:
+        return torch.zeros(self._entries, dtype=torch.int32, device=self._device)
+
+    @functools.cached_property
+    def _nodes(self) -> torch.Tensor:
+        return torch.arange(1, self._positions, dtype=torch.int32, device=self._device)
 
     def add_request(self, slot: int, params: Any) -> None:
         for part in self._parts:
@@ -282,7 +291,7 @@ class VllmSampler:
         if batch.num_draft_tokens:
             rows = batch.cu_num_logits.diff()
             arrays = {"drafts": self._drafts(batch, rows), "index": batch.cu_num_logits[:-1]}
-            positions += len(self._nodes)
+            positions = self._positions
         tokens = torch.empty((entries, positions), dtype=torch.int64, device=device)
         counts = torch.empty(entries, dtype=torch.int32, device=device)
         status = torch.empty(entries, dtype=torch.int32, device=device)
