@@ -46,11 +46,14 @@ def test_an_option_that_cannot_be_served_is_refused():
 
 @pytest.mark.thorough
 def test_two_ranks_agree():
-    """A rank that drew another token would spoil the logits of the next step."""
+    """The first rank reports its tokens, and the second embeds those of the vocabulary's upper
+    half. If it drew others, the logprobs of the next step would be wrong.
+    """
+    upper_half = {"allowed_token_ids": list(range(30_000, 31_000))}
     cores = {"SGLANG_CPU_OMP_THREADS_BIND": "0|1"}
     with SglangServer(*OURS, "--tp-size", "2", environment=cores) as server:
         assert server.log().count("Tombola draws the tokens") == 2
-        check_raw_logprobs(server, {"ignore_eos": True})
+        check_raw_logprobs(server, {"custom_params": upper_half})
         expected = reference_text(STORY, SEEDED | SEEDED_EXTRAS)
         assert server.text(STORY, SEEDED_EXTRAS, **SEEDED) == expected
         check_a_late_failure(server)
