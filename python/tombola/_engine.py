@@ -14,7 +14,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tombola import _core
-from tombola._errors import Error, InvalidArgumentError
+from tombola._array_step import EntryStatus
+from tombola._errors import Error, InvalidArgumentError, error_for
 from tombola._parser import Parser
 from tombola._request import ParsedParams, Vocabulary
 from tombola._token_bytes import token_bytes
@@ -29,6 +30,11 @@ _LEFT_TO_THE_ENGINE = frozenset(
     | {"include_stop_str_in_output", "repetition_detection", "dialect"}
     | {"logprobs", "logprobs_mode", "logprob_token_ids", "return_entropy", "return_sampling_mask"}
 )
+_CAUSES = {
+    EntryStatus.BAD_LOGITS: "the model's logits held a NaN",
+    EntryStatus.NO_CANDIDATE: "every token was banned",
+    EntryStatus.NO_ROOM: "the device has no room for the request's history",
+}
 _FAMILIES = ("dry_", "xtc_", "dynatemp_", "mirostat_", "adaptive_")
 #: How alike two keys must be for one to count as a misspelling. SGLang's `thinking_budget` is just
 #: further than this from our `thinking_token_budget`.
@@ -62,6 +68,13 @@ def fresh_seed(engine_seed: int, request_id: str) -> int:
     """A seed for a request that has none, which is the same on every rank."""
     name = f"{engine_seed} {request_id}".encode(errors="backslashreplace")
     return int.from_bytes(hashlib.blake2b(name, digest_size=8).digest(), "little") >> 1
+
+
+def failure_of(status: int) -> Error:
+    """What to tell the client whose entry of a step had this status, and so gained no token."""
+    name = EntryStatus(status).name.lower()
+    cause = _CAUSES.get(EntryStatus(status), name)
+    return error_for(name, f"Tombola could not draw a token: {cause}")
 
 
 class EngineParser:

@@ -67,5 +67,5 @@ class TestServer(common_checks.CommonChecks):
         stream = server.client.completions.create(
             model=MODEL, prompt=STORY, stream=True, extra_body=body
         )
-        with pytest.raises(openai.APIError, match="banned every token"):
+        with pytest.raises(openai.APIError, match="every token was banned"):
             list(stream)

@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tombola._array_step import EntryStatus
-from tombola._engine import check_version, fresh_seed, vocabulary_of
+from tombola._engine import check_version, failure_of, fresh_seed, vocabulary_of
 from tombola._errors import Error, InvalidArgumentError
 from tombola._request import Request, Vocabulary
 from tombola.sglang._params import Asked, RequestReader, refuse_extras
@@ -33,11 +32,6 @@ _CHOSEN = "TOMBOLA_SGLANG_CHOSEN"
 _DEFAULT_RUNNING_REQUESTS = 512
 #: SGLang's seed under deterministic inference, for a request that has none.
 _DETERMINISTIC_SEED = 42
-_FAILURES = {
-    EntryStatus.BAD_LOGITS: "the model's logits held a NaN",
-    EntryStatus.NO_CANDIDATE: "every token was banned",
-    EntryStatus.NO_ROOM: "the device has no room for its history",
-}
 
 
 def register() -> None:
@@ -326,15 +320,14 @@ class _Backend:
                 statuses = outputs[-1].values.numpy()
                 for row in statuses.nonzero()[0]:
                     if processor.still_in_batch(batch.reqs[row]):
-                        self._fail(batch, batch.reqs[row], EntryStatus(statuses[row]))
+                        self._fail(batch, batch.reqs[row], statuses[row])
         return original(processor, batch, result)
 
-    def _fail(self, batch: Any, request: Any, status: EntryStatus) -> None:
+    def _fail(self, batch: Any, request: Any, status: int) -> None:
         has_no_sequence = request is batch.chunked_req or request.beam_group is not None
         if has_no_sequence or request.finished() or request.discard_output_reason is not None:
             return
-        message = f"Tombola could not draw a token: {_FAILURES.get(status, status.name.lower())}"
-        ending = self._ending(message, HTTPStatus.INTERNAL_SERVER_ERROR)
+        ending = self._ending(str(failure_of(status)), HTTPStatus.INTERNAL_SERVER_ERROR)
         request.finish_outside_step(ending)
         # The client does not get the row's stand-in token.
         request.request_discard(ending)

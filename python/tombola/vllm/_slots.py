@@ -7,15 +7,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from tombola import EntryStatus, Error, Request, Runtime, Sampler
-from tombola._errors import error_for
+from tombola import Error, Request, Runtime, Sampler
+from tombola._engine import failure_of
 from tombola.vllm._requests import Requests
 
-_CAUSES = {
-    EntryStatus.BAD_LOGITS: "the model's logits held a NaN",
-    EntryStatus.NO_CANDIDATE: "the request's settings banned every token",
-    EntryStatus.NO_ROOM: "the device has no room for the request's history",
-}
 #: With a GPU, threads only read prompts, and each rank of a machine has its own.
 _THREADS_BESIDE_A_GPU = 2
 
@@ -94,6 +89,4 @@ class Slots:
 
     def error_of(self, request_id: str, status: int) -> Error:
         """Why an entry gained no token."""
-        name = EntryStatus(status).name.lower()
-        cause = _CAUSES.get(EntryStatus(status), name)
-        return self._refusals.get(request_id) or error_for(name, f"sampling failed: {cause}")
+        return self._refusals.get(request_id) or failure_of(status)
