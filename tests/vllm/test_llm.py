@@ -160,6 +160,43 @@ def test_a_budget_forces_a_phrase_before_the_end_marker(tiny):
     assert UNTHINK not in tokens_of(ours)[1]
 
 
+def test_a_ban_may_not_undo_such_a_budget(tiny):
+    reasoning = MARKERS | {"reasoning_parser": "deepseek_r1", "reasoning_end_str": "ab</think>"}
+    budget = {"prompt": "<think>", "thinking_token_budget": 1, "max_tokens": 4}
+    bans = {
+        "bad_words": {"bad_words": ["cb"]},
+        "allowed_token_ids": {"allowed_token_ids": [A, B]},
+        "logit_bias": {"extra_args": {"custom_token_bans": [UNTHINK]}},
+        "no_repeat_ngram_size": {"extra_args": {"no_repeat_ngram_size": 2}},
+    }
+    with engine(tiny, reasoning_config=reasoning) as llm:
+        for key, ban in bans.items():
+            with pytest.raises(VLLMValidationError, match=f"{key}: could ban"):
+                run(llm, [budget | ban])
+        harmless = {"bad_words": ["c"], "logit_bias": {A: -100}, "temperature": 0}
+        assert tokens_of(run(llm, [budget | harmless]))[0][1:] == [A, B, UNTHINK]
+
+
+def test_each_turn_of_streaming_input_has_its_own_random_bits(tiny):
+    """A turn is added as the scheduler adds it: under the same id, with a longer prompt."""
+    with engine(tiny) as llm:
+        slots = runner_of(llm).sampler.slots
+
+        def first_token(prompt_size):
+            slots.close("session")
+            slots.add("session", 0, SamplingParams(), 1, [A] * prompt_size, [])
+            slots.flush()
+            token = torch.empty(1, dtype=torch.int64)
+            slots.step(torch.zeros(1, 288), [0], token)
+            return int(token)
+
+        turns = [first_token(size) for size in (1, 2, 3)]
+        assert len(set(turns)) == 3
+        assert first_token(3) == turns[2]
+        slots.forget(["session"])
+        assert first_token(3) == turns[0]
+
+
 def test_an_image_prompt(tmp_path, monkeypatch):
     # vLLM's LLaVA imports this for another model, and it needs torchvision.
     unused = "transformers.models.pixtral.image_processing_pixtral"
@@ -246,7 +283,9 @@ def test_two_ranks_agree(tiny, seeded_tokens):
 def test_a_failed_row_ends_only_its_request(tiny, seeded_tokens, drafts):
     no_candidate = {"allowed_token_ids": [A], "bad_words": ["aaa"]}
     with engine(tiny, async_scheduling=True, speculative_config=drafts) as llm:
-        failed, good = run(llm, [no_candidate, SEEDED[0]])
+        at_once = {"allowed_token_ids": [A], "bad_words": ["a"], "prompt_logprobs": 1}
+        failed, good, first = run(llm, [no_candidate, SEEDED[0], at_once])
+        assert (first.outputs[0].finish_reason, first.outputs[0].text) == ("error", "")
         assert (failed.outputs[0].finish_reason, failed.outputs[0].text) == ("error", "aa")
         assert tokens_of([good]) == seeded_tokens[:1]
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from vllm import envs
 from vllm.exceptions import VLLMValidationError
 from vllm.logger import init_logger
 from vllm.outputs import RequestError
@@ -27,7 +28,7 @@ _LOG = init_logger("vllm.tombola")
 _MAX_DRAFTS = 64
 
 
-def _after(owner: Any, name: str, hook: Callable[..., None]) -> None:
+def _after(owner: Any, name: str, hook: Callable[..., object]) -> None:
     """Whenever the method has returned, `hook` gets its result and its positional arguments."""
     method = getattr(owner, name)
 
@@ -48,8 +49,12 @@ def install_hooks() -> None:
     update = Scheduler.update_from_output
 
     def end_failed_requests(scheduler: Any, scheduled: Any, output: Any) -> Any:
-        # The scheduler ends these requests with their errors, as it does for a bad grammar.
-        scheduler.grammar_compile_error_reqs.update(getattr(output.sampled_token_ids, "errors", ()))
+        for request_id, error in getattr(output.sampled_token_ids, "errors", {}).items():
+            request = scheduler.requests.get(request_id)
+            # A request whose step is dropped will be opened afresh.
+            if request and not (request.drop_stale_output and request.num_stale_output_tokens):
+                # The scheduler ends it with this error, as it does for a bad grammar.
+                scheduler.grammar_compile_error_reqs[request_id] = error
         return update(scheduler, scheduled, output)
 
     Scheduler.update_from_output = end_failed_requests
@@ -76,6 +81,8 @@ def _refuse_unserved(config: Any) -> None:
             "a custom logits processor": model.logits_processors,
             "--enable-trace-replay": model.enable_trace_replay,
             "--use-fp64-gumbel": model.use_fp64_gumbel,
+            # A plan that was saved without Tombola leaves no room for its memory.
+            "VLLM_ENABLE_STARTUP_PLAN": envs.VLLM_ENABLE_STARTUP_PLAN,
             "a diffusion model": model.is_diffusion,
             # A request changes rank from step to step there, and its state would stay behind.
             "--enable-batch-sharded-sampling": config.parallel_config.enable_batch_sharded_sampling,
@@ -143,8 +150,10 @@ def replace_sampler(runner: Any) -> None:
     sampler = VllmSampler(runner, stock)
     # Without a rejection sampler, the runner gives the sampler its steps with drafts too.
     runner.sampler, runner.rejection_sampler = sampler, None
-    _after(runner, "add_requests", lambda _, scheduled: sampler.open(scheduled.scheduled_new_reqs))
+    _after(runner, "add_requests", lambda _, scheduled: sampler.open(scheduled))
     _after(runner, "_remove_request", lambda _, request_id: sampler.slots.close(request_id))
+    _after(runner, "_dummy_sampler_run", lambda *_: sampler.show_peak_memory())
+    _after(runner, "shutdown", lambda _: vars(sampler).pop("slots", None))
     _hook_outputs()
     _LOG.info("Sampling with Tombola %s", __version__)
 
@@ -194,6 +203,9 @@ def _attach_errors(output: Any, step: _Step, entries: list[int]) -> None:
         request_id = output.req_ids[entry]
         error = step.slots.error_of(request_id, statuses[entry])
         _LOG.warning("Request %s: %s", request_id, error)
+        # The scheduler would stop the engine if these came without a token.
+        output.prompt_logprobs_dict.pop(request_id, None)
+        output.prompt_token_id_logprobs_dict.pop(request_id, None)
         code = "validation_error" if isinstance(error, InvalidArgumentError) else error.code
         tokens.errors[request_id] = RequestError(code, str(error))
 
@@ -269,9 +281,16 @@ class VllmSampler:
         for part in self._parts:
             part.apply_staged_writes()
 
-    def open(self, requests: list[Any]) -> None:
+    def show_peak_memory(self) -> None:
+        """Where vLLM's code helps, it copies the logits. vLLM's profile must see that."""
+        copies = bool(self._budget) + 2 * bool(self._stock)
+        shape = copies, self._entries, self._positions, self._requests.vocabulary.size
+        torch.empty(shape, dtype=torch.float32, device=self._device)
+
+    def open(self, scheduled: Any) -> None:
         """After a preemption, a request comes again with its output so far."""
-        for request in requests:
+        self.slots.forget(scheduled.finished_req_ids)
+        for request in scheduled.scheduled_new_reqs:
             if request.sampling_params is not None:
                 slot = self._states.req_id_to_index[request.req_id]
                 tokens, size = request.prefill_token_ids, request.prompt_len

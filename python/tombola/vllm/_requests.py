@@ -1,6 +1,6 @@
 """Makes Tombola's parameters of vLLM's, the same in the front end and in the workers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,7 +56,26 @@ class Requests:
         if params.min_tokens:
             settings["hold_back_token_ids"] = [t for t in params.all_stop_token_ids if t < size]
         settings |= self._budget(params.thinking_token_budget) | self._logprobs(params)
-        return self._parser.parse(settings, params.extra_args)
+        parsed = self._parser.parse(settings, params.extra_args)
+        if params.thinking_token_budget is not None and self.vllm_ends_thoughts:
+            self._refuse_bans_of_the_end(parsed.values)
+        return parsed
+
+    def _refuse_bans_of_the_end(self, values: Mapping[str, Any]) -> None:
+        """vLLM forces the end's tokens before our bans apply, so a ban would undo the budget."""
+        end = set(self._markers.forced_end)
+        allowed = values["allowed_token_ids"]
+        bans = {
+            "allowed_token_ids": allowed is not None and not end <= set(allowed),
+            "bad_words": any(word[-1] in end for word in values["bad_words_ids"]),
+            "logit_bias": any(t in end and b is False for t, b in values["logit_bias"]),
+            "no_repeat_ngram_size": values["no_repeat_ngram_size"],
+        }
+        for key in filter(bans.get, bans):
+            raise InvalidArgumentError(
+                f"{key}: could ban a token of the server's reasoning_end_str, which"
+                " thinking_token_budget must force"
+            )
 
     def _budget(self, budget: int | None) -> dict[str, Any]:
         is_ours = budget is not None and not self.vllm_ends_thoughts

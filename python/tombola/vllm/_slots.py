@@ -1,6 +1,6 @@
 """The sequences of one worker, each in the slot that vLLM gave its request."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,7 @@ class Slots:
         self._sequences: dict[str, int] = {}
         self._refusals: dict[str, Error] = {}
         self._opening: dict[str, Request] = {}
+        self._first_prompt_sizes: dict[str, int] = {}
         self._closing: list[int] = []
         #: By slot: how many top tokens to report, or -1 for no logprobs; and the named tokens.
         self._top = np.full(count, -1)
@@ -55,8 +56,12 @@ class Slots:
         elif params.logprobs is not None:
             size = self._requests.vocabulary.size
             self._top[slot] = size if params.logprobs < 0 else params.logprobs
+        # With streaming input a request comes again with a longer prompt. Each turn's output counts
+        # from 0, so it needs another sample index, or it would repeat the first turn's random bits.
+        sample = abs(len(prompt) - self._first_prompt_sizes.setdefault(request_id, len(prompt)))
         try:
-            self._opening[request_id] = Request(self._requests.parse(params, seed), prompt, output)
+            parsed = self._requests.parse(params, seed)
+            self._opening[request_id] = Request(parsed, prompt, output, sample)
         except Error as error:
             self._refusals[request_id] = error
 
@@ -66,6 +71,10 @@ class Slots:
         self._refusals.pop(request_id, None)
         if request_id in self._sequences:
             self._closing.append(self._sequences.pop(request_id))
+
+    def forget(self, finished: Iterable[str]) -> None:
+        for request_id in finished:
+            self._first_prompt_sizes.pop(request_id, None)
 
     def flush(self) -> None:
         if self._closing:
