@@ -279,6 +279,16 @@ def test_two_ranks_agree(tiny, seeded_tokens):
     assert finite(output.logprobs) == [pytest.approx(each, abs=1e-3) for each in wanted]
 
 
+def test_a_pipeline_of_two_stages(tmp_path):
+    model = tiny_model.save(tmp_path, layers=2)
+    with engine(model) as llm:
+        wanted = tokens_of(run(llm, SEEDED[:1]))
+    with engine(model, pipeline_parallel_size=2, distributed_executor_backend="mp") as llm:
+        good, failed = run(llm, [SEEDED[0], {"allowed_token_ids": [A], "bad_words": ["aa"]}])
+    assert tokens_of([good]) == wanted
+    assert failed.outputs[0].finish_reason == "error"
+
+
 @pytest.mark.parametrize("drafts", [None, NGRAM], ids=["plain", "drafts"])
 def test_a_failed_row_ends_only_its_request(tiny, seeded_tokens, drafts):
     no_candidate = {"allowed_token_ids": [A], "bad_words": ["aaa"]}

@@ -29,11 +29,13 @@ def text_config(tokenizer):
     return transformers.LlamaConfig(vocab_size=288, max_position_embeddings=128, **LAYERS, **ends)
 
 
-def save(folder):
+def save(folder, layers=1):
     tokenizer = make_tokenizer()
     tokenizer.save_pretrained(folder)
     torch.manual_seed(0)
-    transformers.LlamaForCausalLM(text_config(tokenizer)).save_pretrained(folder)
+    config = text_config(tokenizer)
+    config.num_hidden_layers = layers
+    transformers.LlamaForCausalLM(config).save_pretrained(folder)
     return str(folder)
 
 
