@@ -124,6 +124,7 @@ bool ForwardActor::run_pass() {
   const Status status = logits.ok() ? guarded([&] { return starter_.hold(*logits, batch.rows); })
                                     : copy_of(logits.status());
   if (!logits.ok() || !status.ok()) {
+    starter_.hold_nothing();
     for (const SequenceId sequence : batch.sequences) router_.fail(sequence, status);
     sink_.flush();
   }

@@ -30,6 +30,12 @@ class DrawStarter {
 
   /// Keeps a pass's rows for `start`, or says why the model's answer is no use.
   Status hold(const Logits& logits, std::span<const SequenceId> rows);
+  /// A pass that failed has still used up the model's spare logits. So the next one must wait for
+  /// the draw in flight, as it does after any pass.
+  void hold_nothing() noexcept {
+    held_.reset({});
+    holds_rows_ = true;
+  }
   bool holds_rows() const { return holds_rows_; }
 
   /// Whether the held rows can be drawn now: no earlier draw is in flight, and each plan is ready

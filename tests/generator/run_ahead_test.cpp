@@ -128,6 +128,29 @@ TEST_CASE("a sequence that turns out to have stopped wastes one row") {
   CHECK(rig.model.released_each_once());
 }
 
+TEST_CASE("after a failed pass, the next one waits for the draw whose logits it would overwrite") {
+  Rig rig(0, {.halves = true});
+  rig.model.lends_tokens = false;
+  int passes = 0;
+  rig.model.before_forward = [&](const Batch&) {
+    rig.model.device->hold(passes < 2);
+    return ++passes == 2 ? Status{Code::host_error, "a planned fault"} : Status{};
+  };
+  const SequenceId drawing = rig.submit(short_request(1, 5));
+  rig.loop->advance();
+  const SequenceId failed = rig.submit(short_request(2, 5));
+  rig.loop->advance();
+  REQUIRE(rig.outcomes[failed].finish == Finish::error);
+  REQUIRE(rig.outcomes[drawing].tokens.empty());
+
+  const SequenceId later = rig.submit(short_request(3, 5));
+  for (int turn = 0; turn < 3; ++turn) rig.loop->advance();
+  CHECK(passes == 2);
+  rig.model.device->hold(false);
+  CHECK(rig.finish(drawing).same_as(run_alone(short_request(1, 5))));
+  CHECK(rig.finish(later).same_as(run_alone(short_request(3, 5))));
+}
+
 TEST_CASE("on a device, sequences join, stop and are cancelled at any moment") {
   const int workers = GENERATE(0, 2);
   const bool lends_tokens = GENERATE(true, false);
