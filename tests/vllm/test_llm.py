@@ -5,7 +5,6 @@ import math
 import sys
 from unittest import mock
 
-import cpu_engine
 import PIL.Image
 import pytest
 import tiny_model
@@ -16,6 +15,13 @@ from vllm.sampling_params import RepetitionDetectionParams, StructuredOutputsPar
 
 import tombola
 from tombola.vllm import _internals
+
+if torch.cuda.is_available():
+    from gpu_engine import OPTIONS
+else:
+    from cpu_engine import OPTIONS
+
+needs_two_devices = pytest.mark.skipif(torch.cuda.device_count() == 1, reason="only one GPU")
 
 PROMPT = "abcabcabcab"
 LONG_PROMPT = "The quick brown fox jumps over the lazy dog. "
@@ -30,7 +36,7 @@ EXTRAS = {"dry_multiplier": 0.8, "xtc_probability": 0.3, "top_n_sigma": 3}
 def engine(model, **options):
     """Prompts are read in chunks of 16 tokens."""
     sizes = {"max_model_len": 96, "max_num_seqs": 8, "max_num_batched_tokens": 16}
-    llm = LLM(model, **cpu_engine.OPTIONS | sizes | {"disable_log_stats": False} | options)
+    llm = LLM(model, **OPTIONS | sizes | {"disable_log_stats": False} | options)
     try:
         yield llm
     finally:
@@ -180,14 +186,14 @@ def test_a_ban_may_not_undo_such_a_budget(tiny):
 def test_each_turn_of_streaming_input_has_its_own_random_bits(tiny):
     """A turn is added as the scheduler adds it: under the same id, with a longer prompt."""
     with engine(tiny) as llm:
-        slots = runner_of(llm).sampler.slots
+        slots, device = runner_of(llm).sampler.slots, runner_of(llm).device
 
         def first_token(prompt_size):
             slots.close("session")
             slots.add("session", 0, SamplingParams(), 1, [A] * prompt_size, [])
             slots.flush()
-            token = torch.empty(1, dtype=torch.int64)
-            slots.step(torch.zeros(1, 288), [0], token)
+            token = torch.empty(1, dtype=torch.int64, device=device)
+            slots.step(torch.zeros(1, 288, device=device), [0], token)
             return int(token)
 
         turns = [first_token(size) for size in (1, 2, 3)]
@@ -267,6 +273,7 @@ def test_a_seed_keeps_its_tokens_with_a_draft_model(tiny, seeded_tokens):
         assert metric(llm, "vllm:spec_decode_num_accepted_tokens") > 0
 
 
+@needs_two_devices
 def test_two_ranks_agree(tiny, seeded_tokens):
     """If the ranks drew different tokens, the logits would not be those of the reported ones."""
     with engine(tiny, tensor_parallel_size=2, distributed_executor_backend="mp") as llm:
@@ -279,6 +286,7 @@ def test_two_ranks_agree(tiny, seeded_tokens):
     assert finite(output.logprobs) == [pytest.approx(each, abs=1e-3) for each in wanted]
 
 
+@needs_two_devices
 def test_a_pipeline_of_two_stages(tmp_path):
     model = tiny_model.save(tmp_path, layers=2)
     with engine(model) as llm:
@@ -318,6 +326,27 @@ def test_the_warm_up_of_a_gpu_leaves_no_trace(tiny, seeded_tokens, drafts):
     with engine(tiny, speculative_config=drafts) as llm:
         llm.collective_rpc(warm_up)
         assert tokens_of(run(llm, SEEDED[:1])) == seeded_tokens[:1]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+@pytest.mark.parametrize("drafts", [None, NGRAM], ids=["plain", "drafts"])
+def test_a_steady_step_does_not_wait_for_the_gpu(tiny, drafts):
+    sample, still_busy = _internals.VllmSampler.__call__, []
+
+    def sample_behind_long_work(*arguments):
+        torch.cuda._sleep(200_000_000)
+        work = torch.cuda.current_stream().record_event()
+        step = sample(*arguments)
+        still_busy.append(not work.query())
+        return step
+
+    requests = [SEEDED[0] | {"max_tokens": 8, "logprobs": 2}, {"ignore_eos": True}]
+    with engine(tiny, async_scheduling=True, speculative_config=drafts) as llm:
+        run(llm, requests)  # The first launch of a kernel loads it, which waits.
+        with mock.patch.object(_internals.VllmSampler, "__call__", sample_behind_long_work):
+            run(llm, requests)
+    assert len(still_busy) > 2
+    assert all(still_busy)
 
 
 @pytest.mark.parametrize(

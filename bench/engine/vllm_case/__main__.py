@@ -82,9 +82,10 @@ class Engine:
             raise RuntimeError("a request failed")
         return outputs
 
-    def step_seconds(self, sampler: str, settings: dict[str, Any], batch: int) -> float:
+    def step_seconds(self, sampler: str, settings: dict[str, Any], batch: int) -> list[float]:
+        """A step's time, and the calling thread's time in its sampling."""
         self.generate(sampler, settings, batch)
-        return float(self._llm.collective_rpc("step_seconds", args=(batch,))[0])
+        return list(self._llm.collective_rpc("step_seconds", args=(batch,))[0])
 
 
 def ratio(numerators: list[float], denominators: list[float]) -> list[float]:
@@ -98,11 +99,13 @@ def measure(engine: Engine, batch: int, arguments: argparse.Namespace) -> list[d
     turns = {("stock", "greedy"): GREEDY}
     turns |= {(sampler, c): CASES[c] for c in arguments.case for sampler in ("stock", "ours")}
     seconds: dict[tuple[str, str], list[float]] = {turn: [] for turn in turns}
+    calls: dict[tuple[str, str], list[float]] = {turn: [] for turn in turns}
     for number in range(1 + arguments.rounds):
         for turn in random.Random(number).sample(list(turns), len(turns)):
-            taken = engine.step_seconds(turn[0], turns[turn], batch)
+            taken, call = engine.step_seconds(turn[0], turns[turn], batch)
             if number > 0:  # The first round compiles kernels and fills the prefix cache.
                 seconds[turn].append(taken)
+                calls[turn].append(call)
     cells = []
     for case in arguments.case:
         ours, stock, greedy = (
@@ -113,6 +116,8 @@ def measure(engine: Engine, batch: int, arguments: argparse.Namespace) -> list[d
         cost, gain = ratio(ours, greedy), ratio(stock, ours)
         cell = {"suite": "engine", "case": f"vllm_{case}", "batch": batch, "peer": "stock vLLM"}
         times = {"ours_us": ours, "peer_us": stock, "greedy_us": greedy}
+        times |= {"caller_us": calls["ours", case], "peer_caller_us": calls["stock", case]}
+        times["greedy_caller_us"] = calls["stock", "greedy"]
         cell |= {name: round(statistics.median(each) * 1e6, 1) for name, each in times.items()}
         cell["drafts"] = arguments.drafts
         cell["target"] = f"at most {TARGET}x stock's greedy step, and no slower than stock"

@@ -1,5 +1,6 @@
 """Runs inside vLLM's worker: switches its sampler, and times its steps."""
 
+import statistics
 import time
 from typing import Any
 
@@ -23,12 +24,16 @@ class TimedWorker:
         self._samplers = {"stock": {name: getattr(runner, name) for name in _SWITCHED}}
         replace_sampler(runner)
         self._samplers["ours"] = {name: getattr(runner, name) for name in _SWITCHED}
-        self._steps: list[tuple[float, int]] = []
+        #: When each step's sampling began, how long the call took, and its number of decodes.
+        self._steps: list[tuple[float, float, int]] = []
         sample = runner.sample
 
         def timed(hidden_states: Any, batch: Any, grammar: Any) -> Any:
-            self._steps.append((time.perf_counter(), 0 if batch.has_prefill else batch.num_reqs))
-            return sample(hidden_states, batch, grammar)
+            began = time.perf_counter()
+            result = sample(hidden_states, batch, grammar)
+            decodes = 0 if batch.has_prefill else batch.num_reqs
+            self._steps.append((began, time.perf_counter() - began, decodes))
+            return result
 
         runner.sample = timed
 
@@ -36,15 +41,17 @@ class TimedWorker:
         vars(self.model_runner).update(self._samplers[sampler])
         self._steps.clear()
 
-    def step_seconds(self, batch: int) -> float:
-        """The mean time from one step to the next, while the whole batch was decoding.
+    def step_seconds(self, batch: int) -> tuple[float, float]:
+        """The mean time from one step to the next while the whole batch was decoding, and the part
+        of it in which the worker's thread queued the output layer and the sampler.
 
         The first of those steps are left out, since they wait behind the prompts on the device.
         """
-        times = [moment for moment, size in self._steps if size == batch][4:]
-        if len(times) < 4:
+        steps = [(began, taken) for began, taken, size in self._steps if size == batch][4:]
+        if len(steps) < 4:
             raise RuntimeError("too few steps had the whole batch")
-        return (times[-1] - times[0]) / (len(times) - 1)
+        starts, calls = zip(*steps, strict=True)
+        return (starts[-1] - starts[0]) / (len(steps) - 1), statistics.mean(calls)
 
 
 def shape_logits(model: Any) -> None:
