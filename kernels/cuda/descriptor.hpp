@@ -2,8 +2,6 @@
 
 // A row of logits as the draw kernel reads it.
 
-#include <array>
-
 #include "kernels/cuda/edit_slot.hpp"
 #include "kernels/stages/draw_input.hpp"
 #include "protocol/mask.hpp"
@@ -28,6 +26,10 @@ struct RowSource {
   TOMBOLA_SHARED bool is_unedited() const {
     return mask == nullptr && slot.marked == nullptr && !rule.only_allowed;
   }
+
+  TOMBOLA_SHARED RowSource unedited() const {
+    return {.logits = logits, .size = size, .dtype = dtype};
+  }
 };
 
 /// The scan keeps the maximum of every group of ids, so later passes can skip most of the row.
@@ -35,8 +37,10 @@ inline constexpr int group_size = 32;
 /// The most candidates that a row lists.
 inline constexpr int list_capacity = 4096;
 
-/// The tokens in a warp tile, which is what a warp scans at once.
-inline constexpr int tile_size = 4 * block_size;
+/// A warp tile, which is what a warp scans at once, has this many bytes, and so at most this many
+/// tokens.
+inline constexpr int tile_bytes = 2048;
+inline constexpr int most_tile_tokens = tile_bytes / 2;
 
 /// The most blocks that a scan can weigh twice (`ScanDescriptor::weighs_raw`).
 inline constexpr int most_raw_blocks = 1080;
@@ -49,83 +53,70 @@ constexpr std::size_t summary_bytes_bound(std::int32_t vocabulary_size) {
   return static_cast<std::size_t>(vocabulary_size) * 11 / 64 + 17'500;
 }
 
-/// What the scan needs to start loading a row, kept small so that one load fetches it.
-struct alignas(16) PlainScan {
-  const void* logits = nullptr;
-  /// 0 unless the row is plain: in whole aligned vectors, and scanned as it is.
-  std::int32_t size = 0;
-  std::int32_t row_size = 0;
+/// Describes the scan: the pass that reads the whole row. It applies the mask, and no edits.
+struct alignas(16) ScanDescriptor {
+  RowSource row;
   float scale = 0;   ///< If not 0, the scan weighs the blocks too.
   float lowest = 0;  ///< As in `Weigher`.
-  DType dtype = DType::f32;
-};
-
-/// Describes the scan: the pass that reads the whole row.
-struct ScanDescriptor {
-  PlainScan plain;
-  RowSource row;
-  bool defers_edits = false;  ///< The maxima are then upper bounds.
-  bool in_vectors = false;    ///< The row is whole, aligned vectors.
+  /// For `corrects_edits`. Without the list, every block is read again.
+  const ListedEdit* listed_edits = nullptr;
+  std::int32_t listed_count = 0;
+  /// Whether the edits must be worked into what the scan found (scan/correction.cuh). Those that
+  /// only lower logits can wait until the few tokens that matter are known, unless the scan weighs.
+  bool corrects_edits = false;
   /// Whether the scan also weighs the row at temperature 1, for raw logprobs. It is then unedited.
   bool weighs_raw = false;
 
-  static TOMBOLA_SHARED ScanDescriptor make(const RowSource& source, const Opening& opening,
-                                            bool may_defer) {
-    ScanDescriptor scan;
-    RowSource& row = scan.row;
-    row = source;
-    if (!opening.edited) {
-      row.mask = nullptr;
-      row.slot = {};
-      row.rule = {};
-    }
-    // Edits that only lower logits can wait until the few tokens that matter have been found.
-    const bool only_lowers = !row.rule.may_raise && !row.rule.only_allowed;
-    scan.defers_edits =
-        may_defer && row.slot.marked != nullptr && opening.mass_scale == 0 && only_lowers;
-    scan.in_vectors = is_aligned(row.logits) && row.size % 8 == 0;
-    scan.plain.logits = row.logits;
-    scan.plain.row_size = row.size;
-    scan.plain.dtype = row.dtype;
-    if (scan.in_vectors && row.mask == nullptr && !scan.applies_edits()) scan.plain.size = row.size;
-    if (opening.mass_scale != 0) {
-      scan.plain.scale = opening.mass_scale;
-      scan.plain.lowest = Weigher::make(0, opening.mass_scale).lowest;
-    }
-    return scan;
+  /// `mass_scale` is that of the weights, or 0 for none.
+  TOMBOLA_SHARED void weigh_at(float mass_scale) {
+    scale = mass_scale;
+    lowest = scale != 0 ? Weigher::make(0, scale).lowest : 0;
+    corrects_edits =
+        row.slot.marked != nullptr && (scale != 0 || row.rule.may_raise || row.rule.only_allowed);
   }
 
-  TOMBOLA_SHARED bool applies_edits() const { return row.slot.marked != nullptr && !defers_edits; }
+  /// Whether even the row's maximum is only an upper bound.
+  TOMBOLA_SHARED bool defers_edits() const { return row.slot.marked != nullptr && scale == 0; }
 
-  TOMBOLA_SHARED Weigher weigher(float top) const { return {top, plain.scale, plain.lowest}; }
+  TOMBOLA_SHARED Weigher weigher(float top) const { return {top, scale, lowest}; }
 };
-
-/// The common stages in the orders that engines run them.
-inline constexpr std::array usual_stages{Stage::temperature, Stage::min_p, Stage::top_k,
-                                         Stage::top_p,       Stage::min_p, Stage::temperature};
 
 /// The plan of a row's fast path: the work that follows its first scan at once, without waiting for
 /// the stages to ask for it.
-struct alignas(16) FastPath {
-  enum class Kind : std::uint8_t {
+struct FastPath {
+  /// What is done with the whole row.
+  enum class Draw : std::uint8_t {
     none,
     best_token,  ///< The token of a greedy row.
     mass,        ///< The row's mass.
-    plain_draw,  ///< That, and the token, since no stage cuts the row.
-    plain_race,  ///< The token of such a row by the gumbel draw.
-    count,       ///< A list of about `count` of the best tokens.
-    gap,         ///< A list of those within `bound` of the best.
-    nucleus,     ///< The row's mass, and a list that leaves out at most `bound` of it and has about
-                 ///< `count` tokens or more.
+    plain_draw,  ///< The token of a row that no stage cuts.
   };
 
-  Kind kind = Kind::none;
-  /// Whether the token is drawn plainly after some of `usual_stages`, and a bit for each of those.
-  bool is_usual = false;
-  std::uint8_t stages = 0;
+  /// Which tokens are listed. The last three are named for the first stage that cuts the row.
+  enum class List : std::uint8_t {
+    none,
+    count,    ///< About `count` of the best.
+    gap,      ///< Those within `bound` of the best.
+    sigma,    ///< Those that top-n-sigma keeps.
+    nucleus,  ///< Enough to leave out at most `bound` of the mass, and about `count` or more.
+    typical,  ///< The same, and any that lie nearer to the mean logit than the best does.
+  };
+
+  static constexpr int stage_bits = 4;
+
+  /// The stages that can run on the list, from the low bits up. Each is a `Stage` plus 1.
+  std::uint32_t stages = 0;
   std::int32_t count = 0;
   float bound = 0;
   std::int32_t most_groups = 0;  ///< About as many as hold the tokens of a nearly full list.
+  Draw draw = Draw::none;
+  List list = List::none;
+  bool corrects_edits = false;   ///< As the scan says, unless the general path must do that.
+  bool draws_from_list = false;  ///< Those are all of the row's stages, and a draw follows.
+  bool has_first_steps = false;  ///< Something other than the edits comes before the list.
+  bool summarises = false;       ///< The row wants its entropy, survivors or processed logprob.
+  bool reports_raw = false;      ///< The row is unedited, and wants raw logprobs.
+  bool weighs_raw = false;       ///< No other step finds the mass that those need.
 };
 
 struct PendingTokens;
@@ -151,7 +142,7 @@ struct RowReport {
   bool is_path_free = false;
 };
 
-struct RowDescriptor {
+struct alignas(16) RowDescriptor {
   ScanDescriptor scan;  ///< The first, which starts before the stages ask for it.
   FastPath fast_path;
   DrawInput input;

@@ -1,4 +1,4 @@
-#include "kernels/cuda/fast_path.cuh"
+#include "kernels/cuda/fast/fast_path.cuh"
 #include "kernels/cuda/select/cluster_row.cuh"
 #include "kernels/cuda/slots/accept.hpp"
 #include "kernels/cuda/slots/bind.hpp"
@@ -18,28 +18,30 @@ __device__ void await_prepare() {
 
 /// Writes a row's result for the host, as one store, since each store crosses the bus by itself.
 __device__ void write_result(DrawResult* out, const DrawResult& result) {
-  const auto words = same_bits<std::array<uint2, sizeof(DrawResult) / sizeof(uint2)>>(result);
-  uint2 mine = words[0];
-#pragma unroll
-  for (int i = 1; i < static_cast<int>(words.size()); ++i) mine = lane() == i ? words[i] : mine;
-  if (lane() < static_cast<int>(words.size())) __stwt(reinterpret_cast<uint2*>(out) + lane(), mine);
+  if (lane() >= static_cast<int>(sizeof(DrawResult) / sizeof(uint2))) return;
+  __stwt(reinterpret_cast<uint2*>(out) + lane(), reinterpret_cast<const uint2*>(&result)[lane()]);
 }
 
-/// Reports the row's result. Returns the position of its draft that this cluster draws next, or -1.
-__device__ __noinline__ std::int32_t deliver(DrawResult result) {
+/// For a position of a draft. Returns the position that this cluster draws next, or -1.
+__device__ __noinline__ std::int32_t deliver_drafted() {
   const DrawLaunch& launch = *workspace().launch;
   RowDescriptor& descriptor = workspace().descriptor;
-  RowReport& report = descriptor.report;
-  if (report.result != nullptr) write_result(report.result, result);
-  std::int32_t next = -1;
-  if (lane() == 0 && report.width == 1) accept_alone(launch, report, result);
-  if (__builtin_expect(report.width <= 1, 1)) return next;
-  if (report.is_path_free) {
+  if (descriptor.report.is_path_free) {
     await_prepare();
-    write_once([&] { adopt_prepared(launch, report); });
+    write_once([&] { adopt_prepared(launch, descriptor.report); });
   }
-  if (lane() == 0) next = accept_drafted(launch, descriptor, result);
+  std::int32_t next = -1;
+  if (lane() == 0) next = accept_drafted(launch, descriptor, workspace().result);
   return __shfl_sync(all_lanes, next, 0);
+}
+
+/// The leader reports the row's result. Returns what `deliver_drafted` does.
+__device__ std::int32_t deliver(const DrawLaunch& launch) {
+  const RowReport& report = workspace().descriptor.report;
+  const DrawResult& result = workspace().result;
+  if (report.result != nullptr) write_result(report.result, result);
+  if (lane() == 0 && report.width == 1) accept_alone(launch, report, result);
+  return __builtin_expect(report.width <= 1, 1) ? -1 : deliver_drafted();
 }
 
 /// Sets up the first scan and the fast path of the workspace's descriptor. A barrier must follow.
@@ -47,203 +49,276 @@ __device__ void open_descriptor() {
   static_assert(offsetof(RowDescriptor, scan) == 0);
   __syncwarp();
   set_word(workspace().pass.scan, word_of(workspace().descriptor));
-  clear_tally();
-  prepare_gather();
   __syncwarp();
 }
 
-/// For one warp of each CTA: fetches the descriptor of one of the step's rows, and opens it.
-__device__ void take_row(const DrawLaunch& launch, std::int32_t position) {
-  RowDescriptor& descriptor = workspace().descriptor;
-  __syncwarp();
-  bool is_prepared = launch.is_listed();
-  if (!is_prepared) {
-    const bool has_drafts = launch.source == Source::prepared;
-    const std::int32_t width = launch.arrays.draft_width + 1;
-    const std::int32_t entry = __builtin_expect(has_drafts, 0) ? position / width : position;
-    const ArrayEntry read = read_entry(launch.arrays, entry, launch.state.slot_count);
-    const uint4 word = word_of(ready_descriptor(launch, read));
-    const bool claimed =
-        !has_drafts && lane() == 0 && cluster_rank() == 0 && claim(launch.state, entry, read);
-    set_word(descriptor, word);
-    __syncwarp();
-    is_prepared = has_drafts && !draws_unprepared(launch, descriptor);
-    write_once([&] {
-      if (__builtin_expect(!has_drafts, 1)) {
-        bind_entry(launch, entry, read, claimed, descriptor);
-      } else if (!is_prepared) {
-        bind_unprepared(launch, entry, position - entry * width, read, descriptor);
-      }
-    });
-  }
-  if (is_prepared) {
-    await_prepare();
-    set_word(descriptor, word_of(launch.state.rows[position]));
-    write_once([&] { leave_to_first_cluster(descriptor); });
-  }
-  open_descriptor();
+/// Fetches the descriptor that the step's first kernel has made.
+__device__ void take_prepared(const DrawLaunch& launch, std::int32_t position) {
+  await_prepare();
+  set_word(workspace().descriptor, word_of(launch.state.rows[position]));
+  write_once([] {
+    if (workspace().descriptor.report.in_order) leave_to_first_cluster(workspace().descriptor);
+  });
 }
+
+__device__ __noinline__ void take_drafted(const DrawLaunch& launch, std::int32_t position) {
+  RowDescriptor& descriptor = workspace().descriptor;
+  const std::int32_t width = launch.arrays.draft_width + 1;
+  const std::int32_t entry = position / width;
+  const ArrayEntry read = read_entry(launch.arrays, entry, launch.state.slot_count);
+  const uint4 word = word_of(ready_descriptor(launch, read));
+  const std::int32_t node = position - entry * width;
+  const std::int32_t depth = draft_of(launch.arrays, entry).depth(node);
+  set_word(descriptor, word);
+  write_once([] { workspace().drafted.depth = -1; });
+  const bool is_prepared = !draws_unprepared(launch, descriptor);
+  __syncwarp();
+  if (is_prepared) return take_prepared(launch, position);
+  write_once([&] {
+    workspace().drafted = {read.slot, depth};
+    bind_unprepared(launch, entry, node, depth, read, descriptor);
+  });
+}
+
+__device__ __noinline__ void complete_drafted(const DrawLaunch& launch) {
+  Workspace& space = workspace();
+  if (space.drafted.depth < 0) return;
+  seed_unprepared(launch.state.slots[space.drafted.slot], space.drafted.depth,
+                  space.descriptor.input);
+}
+
+/// One warp of each CTA takes a row of the step. It does that in three parts, so that other work
+/// can go on meanwhile.
+class RowTaker {
+ public:
+  /// Starts the load of the descriptor of an entry without drafts.
+  __device__ void request(const DrawLaunch& launch, std::int32_t position) {
+    if (launch.source != Source::slots) return;
+    read_ = read_entry(launch.arrays, position, launch.state.slot_count);
+    word_ = word_of(ready_descriptor(launch, read_));
+  }
+
+  /// Sets up the descriptor as far as the scan needs it. A barrier must follow.
+  __device__ void open(const DrawLaunch& launch, std::int32_t position) const {
+    RowDescriptor& descriptor = workspace().descriptor;
+    if (launch.source == Source::slots) {
+      set_word(descriptor, word_);
+      write_once([&] { bind_row(launch.row_arrays(position, read_.row), descriptor.scan.row); });
+    } else if (launch.is_listed()) {
+      take_prepared(launch, position);
+    } else {
+      take_drafted(launch, position);
+    }
+    open_descriptor();
+  }
+
+  /// Does the rest, before the scan ends.
+  __device__ void complete(const DrawLaunch& launch, std::int32_t position) const {
+    if (cluster_rank() != 0 || lane() != 0) return;
+    RowDescriptor& descriptor = workspace().descriptor;
+    if (launch.source == Source::slots) bind_entry(launch, position, read_, descriptor);
+    if (launch.source == Source::prepared) complete_drafted(launch);
+  }
+
+ private:
+  ArrayEntry read_;
+  uint4 word_{};
+};
 
 __device__ DrawResult finish_row() {
   const RowDescriptor& descriptor = workspace().descriptor;
   if (!descriptor.report.draws) return refused_result(descriptor.report.refusal);
-  const std::int32_t top_count = descriptor.input.program.top_logprobs;
-  const Token token = leader::state().token;
-  if (token >= 0 && top_count < 0) return plain_result(token, descriptor.input);
+  const bool has_token = leader::state().token >= 0;
   leader::complete_opening();
   ClusterRow row;
-  if (token < 0) return draw(row, descriptor.input, descriptor.report.top);
-  return with_raw_logprobs(plain_result(token, descriptor.input), row, top_count,
+  if (!has_token) return draw(row, descriptor.input, descriptor.report.top);
+  return with_raw_logprobs(workspace().result, row, descriptor.input.program.top_logprobs,
                            descriptor.report.top);
 }
 
-/// The leader's side, from a row's fast path to the next row's scan, if there is one. A cluster
-/// takes the rows `cluster_count` apart.
-__device__ __noinline__ bool run_leader() {
+/// The leader's side of the general path.
+__device__ __noinline__ void lead() {
+  const RowDescriptor& descriptor = workspace().descriptor;
+  const DrawResult result = finish_row();
+  write_once([&] { workspace().result = result; });
+  if (descriptor.input.program.top_logprobs >= 0 && result.code == Code::ok) {
+    write_logprobs(workspace().launch->arrays, descriptor.report.position, result.logprob,
+                   result.rank, descriptor.report.top, result.top_count);
+  }
+  dismiss_workers();
+}
+
+/// The leader delivers its row, and takes the next if there is one. A cluster takes
+/// the rows `cluster_count` apart.
+__device__ __noinline__ void take_next_row() {
   Workspace& space = workspace();
   const DrawLaunch& launch = *space.launch;
-  RowDescriptor& descriptor = space.descriptor;
-  const DrawResult result = finish_row();
-  const bool has_more_rows = space.next_row < space.row_count;
-  const bool may_go_on =
-      has_more_rows || (descriptor.report.in_order && descriptor.report.width > 1);
-  if (!may_go_on) dismiss_workers();
-  if (descriptor.input.program.top_logprobs >= 0 && result.code == Code::ok) {
-    write_logprobs(launch.arrays, descriptor.report.position, result.logprob, result.rank,
-                   descriptor.report.top, result.top_count);
-  }
-  if (const std::int32_t next = deliver(result); next >= 0) {
+  const std::int32_t next = deliver(launch);
+  const bool goes_on = next >= 0 || space.next_row < space.row_count;
+  if (next >= 0) {
     __syncwarp();
-    set_word(descriptor, word_of(launch.state.rows[next]));
-    write_once([&] { descriptor.input.steering = result.steering; });
+    set_word(space.descriptor, word_of(launch.state.rows[next]));
+    write_once([&] { space.descriptor.input.steering = space.result.steering; });
     open_descriptor();
-  } else if (has_more_rows) {
-    take_row(launch, space.next_row);
+  } else if (goes_on) {
+    RowTaker taker;
+    __syncwarp();
+    taker.request(launch, space.next_row);
+    taker.open(launch, space.next_row);
+    taker.complete(launch, space.next_row);
     write_once([&] { space.next_row += cluster_count(); });
-  } else {
-    if (may_go_on) dismiss_workers();
-    if (cluster_size() > 1) wait_for_cluster();
+  }
+  if (goes_on) prepare_fast_path();
+  write_once([&] { space.goes_on = goes_on; });
+}
+
+__device__ bool may_go_on() {
+  const Workspace& space = workspace();
+  const RowReport& report = space.descriptor.report;
+  return space.next_row < space.row_count || (report.in_order && report.width > 1);
+}
+
+/// The leader's last work, while which the other CTAs go.
+template <class Work>
+__device__ void end_launch(const Work& last_work) {
+  if (!is_last_warp()) return;
+  if (cluster_size() > 1) arrive_unordered();
+  last_work();
+  if (cluster_size() > 1) wait_for_cluster();
+}
+
+/// The home CTA's work from a fast path to the next row's scan. Returns whether there is such a
+/// row.
+__device__ bool finish_and_take_next() {
+  Workspace& space = workspace();
+  if (!space.is_done) is_last_warp() ? lead() : serve();
+  __syncthreads();
+  if (is_last_warp()) take_next_row();
+  __syncthreads();
+  if (!space.goes_on) {
+    end_launch([] {});
     return false;
   }
-  begin_pass(PassKind::first_scan, true);
+  begin_cluster_pass(PassKind::first_scan);
   return true;
 }
 
-/// Any scan but the launch's first.
-__device__ __noinline__ void scan_later() {
-  run_scan(workspace().pass.scan.plain, is_first_scan(), [] {});
-}
-
-/// Ends that scan, and makes a new row's fast path. Returns the scan's serial.
-__device__ __noinline__ std::int32_t start_later() {
-  const bool first = is_first_scan();
-  const std::int32_t serial = workspace().pass.serial;
-  end_pass(PassKind::scan, true);
-  if (!first || cluster_rank() != 0) return serial;
-  if (warp_index() != worker_warps) {
-    serve_fast_path();
-  } else {
-    leader::note(leader::run_fast_path());
-  }
-  return serial;
-}
-
-/// Everything after the first row's fast path. Nothing stays in a register from one of these calls
-/// to the next, so each has them all.
-__device__ void go_on() {
-  const auto is_leader = [] { return warp_index() == worker_warps && cluster_rank() == 0; };
-  for (std::int32_t serial = 0; is_leader() ? run_leader() : serve(serial);) {
-    scan_later();
-    serial = start_later();
+/// All that is left of a launch that its first fast path has not ended. Keeping this loop out of
+/// the kernel's own code lets the compiler see that whole warps run that.
+__device__ __noinline__ void go_on() {
+  while (cluster_rank() == 0 ? finish_and_take_next() : follow_home()) {
+    scan_later(false);
+    sync_row();
+    if (cluster_rank() == 0) run_fast_path();
   }
 }
 
-/// Prepares the workspace. Every thread calls it before the first scan.
-__device__ void set_up(const DrawLaunch& launch) {
+/// Prepares the workspace, with one thread.
+__device__ void set_up(const DrawLaunch& launch, std::int32_t row_count) {
   Workspace& space = workspace();
   const DeviceState& state = launch.state;
   const int size = state.vocabulary_size;
-  if (state.summaries == nullptr) {
-    auto* const maxima = reinterpret_cast<uint4*>(summary_memory());
-#pragma unroll 1
-    for (int i =
-             Summary::padded_blocks(size) * groups_per_block / 4 + static_cast<int>(threadIdx.x);
-         i < Summary::padded_groups(size) / 4; i += cta_threads) {
-      maxima[i] = {};
-    }
-  }
-  if (threadIdx.x != 0) return;
   space.summary = Summary::at(state.summaries != nullptr
                                   ? state.summaries + cluster_index() * Summary::bytes(size)
                                   : reinterpret_cast<std::byte*>(&home_workspace() + 1),
                               size);
   space.launch = &launch;
-  space.pass.kind = PassKind::first_scan;
-  space.pass.serial = 0;
+  space.pass.serial = space.last_serial = 0;
   space.next_row = cluster_index() + cluster_count();
+  space.row_count = row_count;
 }
 
-/// Where an array step's row lies, so that its scan can begin before its descriptor is there.
-__device__ PlainScan locate_row(const DrawLaunch& launch) {
+/// Where an array step's row lies, so that its tiles can be staged before its descriptor is there.
+__device__ RowSource locate_row(const DrawLaunch& launch) {
   const ArrayStep& step = launch.arrays;
-  std::int32_t entry = cluster_index();
-  if (__builtin_expect(launch.source == Source::prepared, 0)) entry /= step.draft_width + 1;
-  const std::int32_t node = cluster_index() - entry * (step.draft_width + 1);
+  const auto width = static_cast<unsigned>(step.draft_width + 1);
+  const std::int32_t entry = width == 1 ? cluster_index() : cluster_index() / width;
+  const std::int32_t node = cluster_index() - entry * width;
   const std::int32_t first = first_row_of(step, entry);
-  PlainScan plain;
-  plain.dtype = step.logits.dtype;
-  if (first < 0 || node >= step.logits.rows - first) return plain;
-  plain.logits = logits_row(step, first + node);
-  plain.row_size = launch.state.vocabulary_size;
-  if (is_aligned(plain.logits) && plain.row_size % vec_size == 0) plain.size = plain.row_size;
-  return plain;
+  const bool exists = first >= 0 && node < step.logits.rows - first;
+  return {.logits = logits_row(step, exists ? first + node : 0),
+          .size = exists ? launch.state.vocabulary_size : 0,
+          .dtype = step.logits.dtype};
 }
 
-/// Most launches end within this function's own straight code, which the compiler knows that whole
-/// warps run. A call would cost a check before each of their collective instructions.
+/// Starts on what an array step's row will need, before the logits fill the queues to memory. Its
+/// descriptor is in a slot that takes a load to find, so the CTAs fetch those of all slots.
+__device__ void prefetch_descriptors(const DrawLaunch& launch) {
+  constexpr unsigned per_slot = 10;
+  constexpr unsigned request_bytes = 2 * sector_bytes;
+  static_assert(sizeof(RowDescriptor) <= (per_slot - 2) * request_bytes);
+  const unsigned part = threadIdx.x % per_slot;
+  const int slot = (static_cast<int>(threadIdx.x / per_slot) * cluster_count() + cluster_index()) *
+                       cluster_size() +
+                   cluster_rank();
+  if (slot >= launch.state.slot_count) return;
+  const auto* const descriptor =
+      reinterpret_cast<const std::byte*>(&ready_descriptor(launch, {.slot = slot}));
+  const void* const claims = &launch.state.slots[slot].pending.claims;
+  prefetch(part == per_slot - 1 ? claims : descriptor + part * request_bytes);
+}
+
+/// The same for the mask of a warp's first tile.
+__device__ void prefetch_mask(const ArrayStep& step, int tile) {
+  const int tile_words = step.logits.dtype == DType::f32 ? warp_size / 2 : warp_size;
+  const int word = tile * tile_words + lane();
+  if (step.mask == nullptr || tile < 0 || word >= step.mask_words) return;
+  prefetch(step.mask + std::int64_t{cluster_index()} * step.mask_words + word);
+}
+
+/// Most launches end within this function's own straight code. A launch fetches the first 64 KB of
+/// a kernel's code in one go, and the rest only as it is run, so rarer work is kept in functions of
+/// its own.
 __global__ void __launch_bounds__(cta_threads, 2)
     draw_rows(const __grid_constant__ DrawLaunch launch) {
   // Every thread finds the row for itself, so that at most one load stands before the scan.
   const DeviceState& state = launch.state;
-  const bool is_listed = launch.is_listed();
-  const PlainScan plain = is_listed ? state.rows[cluster_index()].scan.plain : locate_row(launch);
-  const std::int32_t row_count = is_listed ? *state.listed_count : launch.positions;
-  // This is tested only after the descriptor's load has begun, so that the two loads overlap.
-  const auto armed = launch.source == Source::recorded ? *state.armed : 1;
+  const TilePlace place = TilePlace::of(false);
+  std::int32_t row_count = launch.positions;
+  RowSource row;
+  RowTaker taker;
+  if (launch.is_listed()) {
+    row = state.rows[cluster_index()].scan.row.unedited();
+    row_count = *state.listed_count;
+    // This is tested only after the descriptor's load has begun, so that the two loads overlap.
+    const auto armed = launch.source == Source::recorded ? *state.armed : 1;
+    if (armed == 0 || cluster_index() >= row_count) return;
+  } else {
+    is_last_warp() ? taker.request(launch, cluster_index()) : prefetch_descriptors(launch);
+    row = locate_row(launch);
+  }
+  const TiledRow tiles(row);
+  const int first_tile = tiles.first_of_scan(place);
+  tiles.stage(first_tile);
+  if (is_sparse_launch()) {
+    tiles.prefetch_tile(first_tile - place.warps);
+    tiles.prefetch_tile(first_tile - 2 * place.warps);
+  }
   if (cluster_size() > 1) arrive_unordered();
-  set_up(launch);
-  if (!is_listed) prefetch_first_tiles(plain, place_in_scan(true));
-  if (warp_index() == worker_warps) take_row(launch, cluster_index());
+  if (is_last_warp()) {
+    taker.open(launch, cluster_index());
+  } else {
+    prefetch_mask(launch.arrays, first_tile);
+    if (threadIdx.x == 0) set_up(launch, row_count);
+    if (warp_index() == 1) prepare_fast_path();
+  }
   if (cluster_size() > 1) wait_for_cluster();
-  if (armed == 0 || cluster_index() >= row_count) return;
-  Workspace& space = workspace();
-  if (threadIdx.x == 0) space.row_count = row_count;
-  run_scan(plain, true, sync_cta);
-  end_pass(PassKind::scan, true);
+  __syncthreads();
+  if (is_last_warp()) taker.complete(launch, cluster_index());
 
-  if (cluster_rank() == 0 && warp_index() != worker_warps) {
-    serve_fast_path();
-    // After a forward pass the code is cold. While the leader draws, one warp delivers a stand-in,
-    // which fetches that code. The true result replaces it after the barrier.
-    if (warp_index() == 0 && space.descriptor.report.width == 1) deliver({});
-    sync_cta();
-    if (space.all_done) return;
-  } else if (cluster_rank() == 0) {
-    const RowReport& report = space.descriptor.report;
-    const bool needs_no_more = !report.in_order && space.next_row >= space.row_count &&
-                               space.descriptor.input.program.top_logprobs < 0;
-    const leader::FastPathResult result = leader::run_fast_path();
-    const bool all_done = needs_no_more && (result.token >= 0 || !report.draws);
-    if (lane() == 0) space.all_done = all_done;
-    sync_cta();
-    if (all_done) {
-      if (cluster_size() > 1) arrive_unordered();
-      deliver(report.draws ? plain_result(result.token, space.descriptor.input)
-                           : refused_result(report.refusal));
-      if (cluster_size() > 1) wait_for_cluster();
-      return;
-    }
-    leader::note(result);
+  const ScanDescriptor& scan = workspace().pass.scan;
+  if (scan.row.dtype == DType::bf16 && !scan.weighs_raw) {
+    scan_tiles<DType::bf16, false>(TilePlace::of(false));
+  } else if (scan.row.dtype == DType::f32 && !scan.weighs_raw) {
+    scan_tiles_apart<DType::f32, false>(false);
+  } else {
+    scan_apart(false);
+  }
+  prefetch_listed_edits(scan);
+  sync_row();
+  if (cluster_rank() == 0) {
+    run_fast_path();
+    if (workspace().is_done && !may_go_on()) return end_launch([&] { deliver(launch); });
   }
   go_on();
 }

@@ -17,6 +17,24 @@ struct alignas(8) TableEntry {
 inline constexpr std::uint32_t planned_ban = 0x7F800000;
 inline constexpr std::uint32_t planned_force = planned_ban + 1;
 
+/// An item of a list of a row's edits, in which those of each block follow each other by id.
+struct alignas(16) ListedEdit {
+  static constexpr int rank_bits = 8;
+
+  std::uint32_t token_and_rank = 0;  ///< The low bits count the block's items before this one.
+  Edit edit;
+
+  TOMBOLA_SHARED Token token() const { return static_cast<Token>(token_and_rank >> rank_bits); }
+  TOMBOLA_SHARED int rank() const { return static_cast<int>(token_and_rank % (1U << rank_bits)); }
+};
+
+inline constexpr std::int32_t most_listed_edits = 8192;
+
+/// A small vocabulary gets a shorter list, which saves memory. Its rows take little time without.
+TOMBOLA_SHARED std::int32_t listed_edits_capacity(std::int32_t vocabulary_size) {
+  return smaller(vocabulary_size / 16 + 1024, most_listed_edits);
+}
+
 /// All arrays have an item for each token. The positions of a draft share their sequence's `table`,
 /// and have the other arrays to themselves.
 struct EditSlot {

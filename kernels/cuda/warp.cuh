@@ -31,15 +31,22 @@ __device__ inline int lanes_before(unsigned ballot) {
 /// The index of the lowest bit that is set.
 __device__ inline int lowest_bit(unsigned bits) { return __ffs(static_cast<int>(bits)) - 1; }
 
+/// A word whose lowest `count` bits are set. Any count will do.
+__device__ inline unsigned low_bits(int count) { return __funnelshift_lc(~0U, 0, max(count, 0)); }
+
 __device__ inline int highest_bit(unsigned bits) { return 31 - __clz(static_cast<int>(bits)); }
 
-/// Returns the counter's old value. `atomicAdd` would first sum over the lanes, which takes longer
-/// than their queueing.
+__device__ inline unsigned shared_address(const void* pointer) {
+  return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
+}
+
+/// Returns the counter's old value. The compiler would first sum over the lanes, which takes longer
+/// than their queueing. It cannot see that `threadIdx.z` is 0, and so that they share the counter.
 __device__ inline int add_in_shared(std::int32_t& counter, int amount) {
   int old;
   asm volatile("atom.shared.add.s32 %0, [%1], %2;"
                : "=r"(old)
-               : "r"(static_cast<unsigned>(__cvta_generic_to_shared(&counter))), "r"(amount)
+               : "r"(shared_address(&counter + threadIdx.z)), "r"(amount)
                : "memory");
   return old;
 }

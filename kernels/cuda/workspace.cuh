@@ -3,30 +3,26 @@
 // The shared memory through which the warps of a row work together.
 //
 // A CTA is a CUDA thread block; "block" alone always means 256 consecutive token ids. A cluster of
-// CTAs works on one row, and all of its warps share the row's first scan. After that, the last warp
-// of the first CTA is the leader warp, which runs the stages. The other warps, less the last of
-// each CTA, are the worker warps, which run the passes that the leader asks for. What they find
-// goes to the first CTA's shared memory.
+// CTAs works on one row, and all of its warps share each read of the whole row. What they find goes
+// to the shared memory of the first CTA, the home CTA, which does the rest. Its last warp is the
+// leader, which runs the stages.
 
 #include "kernels/cuda/launch.hpp"
 #include "kernels/cuda/scan/vec8.cuh"
 #include "kernels/cuda/select/buckets.hpp"
-#include "kernels/cuda/warp.cuh"
+#include "kernels/cuda/team.cuh"
 #include "tombola/limits.hpp"
 
 namespace tombola::kernels::cuda {
 
-inline constexpr int worker_warps = 15;
-inline constexpr int worker_threads = worker_warps * warp_size;
-inline constexpr int cta_warps = worker_warps + 1;
-inline constexpr int cta_threads = cta_warps * warp_size;
-
 inline constexpr int groups_per_block = block_size / group_size;
 inline constexpr int lanes_per_group = group_size / vec_size;
 
-/// A worker looks at this many group maxima at once: all of its share at V = 128k.
-inline constexpr int listing_rounds = 9;
-inline constexpr int groups_per_listing = listing_rounds * worker_threads;
+/// A thread looks at this many group maxima at once: all of its share up to V = 153,600.
+inline constexpr int listing_rounds = 10;
+
+/// A warp stages its tile in these chunks. One more holds the end of an unaligned tile.
+inline constexpr int tile_chunks = tile_bytes / sizeof(uint4);
 
 /// A list of at most this many keys is sorted, and the leader reads it without help.
 inline constexpr int few_capacity = limits::max_top_logprobs;
@@ -49,13 +45,11 @@ struct Summary {
 
   /// The scan fills in whole tiles.
   static constexpr TOMBOLA_SHARED int padded_blocks(int size) {
-    return (size + tile_size - 1) / tile_size * (tile_size / block_size);
+    return (size + most_tile_tokens - 1) / most_tile_tokens * (most_tile_tokens / block_size);
   }
 
-  /// Groups are padded with maxima of 0, so that a listing needs no bounds check.
   static constexpr TOMBOLA_SHARED int padded_groups(int size) {
-    return (padded_blocks(size) * groups_per_block + groups_per_listing - 1) / groups_per_listing *
-           groups_per_listing;
+    return padded_blocks(size) * groups_per_block;
   }
 
   static constexpr TOMBOLA_SHARED std::size_t bytes(int size) {
@@ -69,29 +63,37 @@ struct Summary {
   }
 };
 
+/// The passes up to `last_of_all_warps` read the row in tiles, with every warp of the cluster that
+/// is free. The others leave out the last warp of each CTA.
 enum class PassKind : std::uint8_t {
-  first_scan,    ///< A scan by every warp, and then the row's fast path.
-  scan,          ///< Fills the summary.
+  first_scan,  ///< The scan of a new row, which its fast path follows.
+  scan,        ///< Fills the summary anew.
+  sample,      ///< Estimates where a large nucleus ends.
+  split,       ///< Sums the blocks of a large cut, and finds the tokens near its end.
+  spread,      ///< The totals of a query with that measure.
+  entropy,     ///< The same.
+  count,       ///< Counts the tokens from a floor up.
+  last_of_all_warps = count,
+  histogram,  ///< Finds the row's bucket in which the goal is reached.
+  collect,    ///< Lists the query's tokens.
+  totals,
+  probabilities,
+  survivor_mask,
+  sum_blocks,
+  // The rest are for the home CTA alone.
+  correct,       ///< Works the edits into the summary.
   gather,        ///< Lists the tokens from a floor up, and sorts them if they are few.
+  list_split,    ///< Lists the tokens that a split has found.
   narrow,        ///< Finds the listed token at which the goal is reached.
   sort_query,    ///< Sorts the query's listed tokens, which are few.
   weigh_blocks,  ///< Adds up the masses of the blocks.
   count_maxima,  ///< Tallies the maxima, for a floor.
-  histogram,     ///< Finds the row's bucket in which the goal is reached.
-  sample,        ///< These three are in split.cuh.
-  split,
-  weigh_split,
-  collect,  ///< Lists the query's tokens.
-  count,    ///< Counts the tokens from a floor up.
-  totals,
-  probabilities,
-  survivor_mask,
-  sum_blocks,  ///< These two are in race_blocks.cuh.
+  draw,          ///< These two are in block_draw.cuh.
   race,
   finish,
 };
 
-/// Where a race finds the masses of the blocks.
+/// Where the masses of the blocks are found.
 enum class BlockMasses : std::uint8_t {
   of_scan,   ///< The row is uncut, and the scan has weighed it.
   of_list,   ///< The list has all of the query's tokens.
@@ -102,18 +104,23 @@ enum class BlockMasses : std::uint8_t {
 struct Pass {
   ScanDescriptor scan;
   PassKind kind;
-  bool whole_cluster;   ///< Otherwise only the first CTA's workers take part.
-  BlockMasses masses;   ///< For `race`, whose random bits are the value of `goal`.
+  bool whole_cluster;   ///< Otherwise only the home CTA takes part.
+  bool leader_waits;    ///< So the home CTA has one warp fewer.
+  BlockMasses masses;   ///< For `draw`, and for `race`, whose random bits are the value of `goal`.
   bool over_list;       ///< For `totals`.
+  bool clips_top;       ///< Some logits may lie above the query's survivors, or be infinite.
+  bool breaks_ties;     ///< For `sample`: the logits have only the precision of bf16.
   std::int32_t serial;  ///< Of the passes of the whole cluster.
   std::int32_t list_count;
+  std::int32_t found_by_cta;  ///< In `split`, each CTA counts here from 0.
   /// Only the groups in this range whose maxima reach the floor can hold tokens of the query.
   std::int32_t first_group;
   std::int32_t end_group;
-  bool breaks_ties;  ///< For `sample`: the logits have only the precision of bf16.
-  float left_out;    ///< For `sample`: the mass outside the nucleus, in weights of the best token.
+  float left_out;  ///< For `sample`: the mass outside the nucleus, in weights of the best token.
   Key floor;
   Goal goal;
+  KeyRange
+      extent;  ///< For `narrow`, where the goal is likely to be; for `split`, the keys in doubt.
   Buckets buckets;
   Query query;
   float* probabilities;
@@ -129,8 +136,16 @@ struct Bracket {
 /// What the block sums and the list hold after `PassKind::split`.
 struct RowSplit {
   KeyRange doubtful;
-  Key best = no_key;
-  float scale = 0;  ///< 0 if they hold something else.
+  Key first = no_key;      ///< The first survivor, or `nan_key` if that is the row's best.
+  std::uint64_t sure = 0;  ///< The total of the sums.
+  float scale = 0;         ///< 0 if they hold something else.
+
+  /// Whether they add up to the query's survivors. `best` is the row's.
+  __device__ bool serves(const Query& query, Key best) const {
+    const KeyRange kept = query.survivors;
+    return scale == query.weigher.scale && first == (kept.first >= best ? nan_key : kept.first) &&
+           doubtful.contains(kept.last);
+  }
 };
 
 /// The total weight of some survivors, as the last question about their entropy found it.
@@ -140,19 +155,43 @@ struct KnownWeight {
   std::uint64_t total = 0;
 };
 
+/// The end of a nucleus that the fast path found without a list of all its tokens.
+struct KnownCut {
+  std::uint64_t goal = 0;
+  Key last = no_key;
+  float scale = 0;  ///< 0 if there is none.
+};
+
 /// What the leader knows of its row.
-struct RowState {
-  Key scan_best;           ///< An upper bound, with the best value that the scan saw.
-  Key best;                ///< As `open` returns it; `no_key` until it is known.
-  Token token;             ///< If the fast path has drawn it, or else negative.
-  float mass_scale;        ///< That of `row_mass`.
-  std::uint64_t row_mass;  ///< 0 until it is known.
-  Key list_floor;          ///< The list has every token from here up, and holes that are `no_key`.
-  Key crowded_at;          ///< The tokens from here up are too many for the list.
+struct alignas(16) RowState {
+  Key scan_best = no_key;      ///< An upper bound, with the best value that the scan saw.
+  Key best = no_key;           ///< As `open` returns it; `no_key` until it is known.
+  Token token = -1;            ///< If the fast path has drawn it.
+  float mass_scale = 0;        ///< That of `row_mass`.
+  std::uint64_t row_mass = 0;  ///< 0 until it is known.
+  /// The list has every token from here up, and holes that are `no_key`.
+  Key list_floor = nan_key;
+  Key crowded_at = no_key;  ///< The tokens from here up are too many for the list.
   RowSplit split;
   KnownWeight weighed;
-  bool first_list_failed;  ///< So the first `select` need not try again.
-  bool list_is_sorted;     ///< Into `by_order`, by rank, and into `by_id`.
+  KnownCut cut;
+  bool has_scan_sums = true;       ///< No pass has overwritten the sums of the blocks.
+  bool first_list_failed = false;  ///< So the first `select` need not try again.
+  bool list_is_sorted = false;     ///< Into `by_order`, by rank, and into `by_id`.
+};
+
+/// What the fast path has found out about top-n-sigma or typical-p, before it makes its list.
+struct CutFacts {
+  Key floor;           ///< The list must reach down to here. For top-n-sigma that is the cut.
+  std::uint64_t goal;  ///< The mass that typical-p keeps.
+  float centre;
+  bool needs_best;  ///< The other tokens fall short of that mass.
+};
+
+/// The answer to a `select`, or the result of a draw.
+struct Selected {
+  Key key;              ///< `no_key` if the goal was not reached.
+  std::uint64_t total;  ///< Set in that case, if the query measures weight.
 };
 
 /// Where a running sum reached its goal.
@@ -192,45 +231,68 @@ struct alignas(16) ScanReports {
   std::uint32_t lowest[largest_cluster * cta_warps];  ///< Bans aside.
 };
 
-struct Workspace {
+/// What lies between a pass and its result. A split borrows all of it, as `listed_tokens`.
+struct PassScratch {
+  union {
+    std::uint16_t listed_groups[listing_rounds * cta_threads];
+    std::uint8_t bucket_of_listed[list_capacity];
+    std::uint64_t raw_block_sums[most_raw_blocks];  ///< Until the fast path has added them up.
+  };
+  union {
+    Totals warp_totals[largest_cluster * cta_warps];
+    Histogram<Buckets::most> histogram;
+  };
+};
+
+struct Workspace : PassScratch {
   RowDescriptor descriptor;
   Pass pass;
-  Summary summary;  ///< It follows the first CTA's workspace, unless it is too large.
+  Summary summary;  ///< It follows the home CTA's workspace, unless it is too large.
 
   const DrawLaunch* launch;
-  PassKind usual_pass;    ///< What the fast path asks of the workers next, on a long list.
-  bool all_done;          ///< The launch's first fast path has left nothing to do.
   std::int32_t next_row;  ///< The next that falls to this cluster.
   std::int32_t row_count;
+  std::int32_t last_serial;  ///< Of the last pass that this CTA has had from the home CTA.
+  /// For a position of a draft that is drawn unprepared. Otherwise its depth is negative.
+  struct {
+    std::int32_t slot;
+    std::int32_t depth;
+  } drafted;
+  bool goes_on;  ///< The leader has taken another row.
+  bool is_done;  ///< The fast path has left nothing to do.
+  alignas(8) DrawResult result;
   RowState state;
+  CutFacts first_cut;
   Found found;
-  Key selected;
+  Key reaching_key;
+  Selected selected;
   Bracket bracket;
+  Key sorted_floor;  ///< In the fast path, `by_order` has every token from here up.
   std::int32_t collected;
   std::int32_t groups_listed;
-  std::int32_t
-      edited_listed;  ///< What `edit_tokens_of_cta` returned before the tiles of this scan.
-  std::uint64_t warp_sums[cta_warps];
-  std::uint64_t warp_raw_masses[worker_warps];  ///< If the scan `weighs_raw`.
-  Key warp_best[worker_warps];
+  std::int32_t blocks_listed;
+  std::uint64_t warp_sums[largest_cluster * cta_warps];
+  std::uint64_t warp_raw_masses[cta_warps];  ///< If the fast path `weighs_raw`.
+  Key warp_best[cta_warps];
   ScanReports reports;
   Histogram<tally_buckets> tally;  ///< The leader clears it.
+  /// A bit for each block that is to be read again for its edits. The leader clears them.
+  alignas(16) std::uint32_t stale_blocks[limits::max_vocabulary / block_size / 32];
   /// Rank keys, padded with `no_key`.
   alignas(16) Key by_order[few_capacity];
   Key by_id[few_capacity];
   Key few[few_capacity];
   Key few_order_keys[few_capacity];
-  Key list[list_capacity];
   union {
-    std::uint16_t listed_groups[groups_per_listing];
-    std::uint8_t bucket_of_listed[list_capacity];
-    std::uint64_t raw_block_sums[most_raw_blocks];  ///< Until the fast path has added them up.
+    Key list[list_capacity];
+    uint4 staged[cta_warps][tile_chunks + 1];  ///< So a pass over tiles ends the list.
+    float edited_logits[most_listed_edits];
   };
-  union {
-    Totals warp_totals[largest_cluster * worker_warps];
-    Histogram<Buckets::most> histogram;
-    std::uint64_t running_masses[Buckets::most];  ///< They start anew after each 32.
-  };
+
+  __device__ std::uint32_t* listed_tokens() {
+    static_assert(sizeof(PassScratch) >= list_capacity * sizeof(std::uint32_t));
+    return reinterpret_cast<std::uint32_t*>(static_cast<PassScratch*>(this));
+  }
 };
 
 __device__ inline Workspace& workspace() {
@@ -244,34 +306,13 @@ __device__ inline std::byte* summary_memory() {
   return reinterpret_cast<std::byte*>(&workspace() + 1);
 }
 
-// A row of the grid is a cluster. A GPU without clusters has clusters of one CTA.
-__device__ inline int cluster_index() { return static_cast<int>(blockIdx.y); }
-__device__ inline int cluster_count() { return static_cast<int>(gridDim.y); }
-
-#if __CUDA_ARCH__ >= 900
-__device__ inline int cluster_size() { return static_cast<int>(gridDim.x); }
-__device__ inline int cluster_rank() { return static_cast<int>(blockIdx.x); }
-
-__device__ inline void arrive_unordered() { __cluster_barrier_arrive_relaxed(); }
-__device__ inline void arrive_at_cluster() { __cluster_barrier_arrive(); }
-__device__ inline void wait_for_cluster() { __cluster_barrier_wait(); }
-
 /// The workspace of another CTA of the cluster.
-__device__ inline Workspace& workspace_of(int rank) {
+__device__ inline Workspace& workspace_of([[maybe_unused]] int rank) {
+#if __CUDA_ARCH__ >= 900
   return *static_cast<Workspace*>(__cluster_map_shared_rank(&workspace(), rank));
-}
 #else
-__device__ inline int cluster_size() { return 1; }
-__device__ inline int cluster_rank() { return 0; }
-__device__ inline void arrive_unordered() {}
-__device__ inline void arrive_at_cluster() {}
-__device__ inline void wait_for_cluster() {}
-__device__ inline Workspace& workspace_of(int /*rank*/) { return workspace(); }
+  return workspace();
 #endif
-
-__device__ inline void sync_cluster() {
-  arrive_at_cluster();
-  wait_for_cluster();
 }
 
 /// A bound on the keys of the tokens from `first` on, given their maximum's `ordered_bits`.
@@ -279,31 +320,12 @@ __device__ inline Key bound_of(std::uint32_t maximum, Token first) {
   return (Key{maximum} << 32) | ~static_cast<unsigned>(first);
 }
 
-// The leader and the workers reach these barriers from different code. PTX defines that only for
-// `barrier.sync`, and not for `bar.sync`, which is what `__syncthreads` becomes. `__syncwarp` first
-// joins a warp's lanes after a loop that they left at different times; until then each of its
-// shuffles takes several times as long.
-
-__device__ inline void sync_cta() {
-  __syncwarp();
-  __barrier_sync(0);
-}
-
-__device__ inline void sync_workers() {
-  __syncwarp();
-  __barrier_sync_count(1, worker_threads);
-}
-
 __device__ inline Workspace& home_workspace() {
   return cluster_rank() == 0 ? workspace() : workspace_of(0);
 }
 
-/// Has one lane of the leader write to shared memory, so that its other lanes see the write.
-template <class Write>
-__device__ inline void write_once(const Write& write) {
-  __syncwarp();
-  if (lane() == 0) write();
-  __syncwarp();
+__device__ inline Summary shared_summary() {
+  return Summary::at(summary_memory(), workspace().pass.scan.row.size);
 }
 
 /// This lane's four buckets of the tally.
@@ -316,11 +338,11 @@ __device__ inline void clear_tally() {
   reinterpret_cast<uint4*>(workspace().tally.high)[lane()] = {};
 }
 
-/// A warp's place among those that run a pass.
+/// A warp's place among those that run a pass without the last warp of each CTA.
 struct WorkerPlace {
   int warp;
   int warps;
-  Workspace& home;  ///< The first CTA's.
+  Workspace& home;  ///< The home CTA's.
   Summary summary;
 };
 

@@ -5,6 +5,10 @@
 
 namespace tombola::kernels {
 
+TOMBOLA_SHARED float logprob_of(float logit, const Weigher& weigher, double log2_mass) {
+  return narrowed(((double{logit} - weigher.top) * weigher.scale - log2_mass) * ln_2);
+}
+
 /// What the token is drawn from: the survivors, reweighted if adaptive-p is on.
 template <class Row>
 class Distribution {
@@ -63,7 +67,7 @@ class Distribution {
 
   /// Returns the entropy in nats, and writes the survivors to `mask` if that is set. It comes
   /// before the draw, which can then use the same pass over the row.
-  TOMBOLA_SHARED_COLD float summarize(std::int32_t* mask) {
+  TOMBOLA_SHARED float summarize(std::int32_t* mask) {
     Query all = query(Order::rank);
     all.measure = Measure::entropy;
     Totals totals;
@@ -77,7 +81,7 @@ class Distribution {
   }
 
   /// Negative infinity for a token that did not survive.
-  TOMBOLA_SHARED_COLD float logprob(Token token) {
+  TOMBOLA_SHARED float logprob(Token token) {
     const float logit = row().logit(token);
     return survives(logit, token) ? logprob_at(ranking().order_key(logit, token), log2_total())
                                   : -infinity;
@@ -158,15 +162,12 @@ class Distribution {
 
   TOMBOLA_SHARED float logprob_at(Key order_key, double log2_mass) const {
     const Weigher& weigher = reweighting_.active() ? reweighting_.weigher : survivors_.weigher();
-    return narrowed(((double{value_of(order_key)} - weigher.top) * weigher.scale - log2_mass) *
-                    ln_2);
+    return logprob_of(value_of(order_key), weigher, log2_mass);
   }
 
-  TOMBOLA_SHARED double log2_total() {
-    return portable_log2(static_cast<double>(total()) / full_weight);
-  }
+  TOMBOLA_SHARED double log2_total() { return log2_of_mass(total()); }
 
-  TOMBOLA_SHARED_COLD std::uint64_t total() {
+  TOMBOLA_SHARED std::uint64_t total() {
     if (total_ == 0) {
       total_ = reweighting_.active() ? row().totals(query(Order::rank)).amount : survivors_.mass();
     }

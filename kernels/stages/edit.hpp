@@ -45,18 +45,19 @@ struct EditRule {
 
   /// `logit` is not NaN, and positive infinity has been saturated.
   TOMBOLA_SHARED float apply(float logit, const Edit& edit) const {
-    if (forces) return (edit.marks & Edit::forced) != 0 ? 0 : -infinity;
-    const bool excluded = only_allowed && (edit.marks & Edit::allowed) == 0;
-    if (excluded || (edit.marks & Edit::banned) != 0 || logit == -infinity) return -infinity;
-    if ((edit.marks & Edit::held_back) != 0) return -FLT_MAX;
-    logit = saturated(logit + edit.bias);
-    if ((edit.marks & Edit::seen) != 0) {
-      logit = saturated(logit > 0 ? logit / repetition : logit * repetition);
-    }
-    if (const std::uint32_t count = edit.marks & Edit::count_mask; count != 0) {
-      logit = saturated(logit - (frequency * static_cast<float>(count) + presence));
-    }
-    return saturated(logit - edit.dry);
+    // A GPU takes longer over a branch than over arithmetic that changes nothing.
+    const float divisor = (edit.marks & Edit::seen) != 0 ? repetition : 1;
+    const std::uint32_t count = edit.marks & Edit::count_mask;
+    const float penalty = count != 0 ? frequency * static_cast<float>(count) + presence : 0;
+    const float biased = saturated(logit + edit.bias);
+    const float divided = (biased > 0 ? biased : 1) / divisor;
+    float result = saturated(biased > 0 ? divided : biased * divisor);
+    result = saturated(saturated(result - penalty) - edit.dry);
+    if ((edit.marks & Edit::held_back) != 0) result = -FLT_MAX;
+    const std::uint32_t wanted = only_allowed ? std::uint32_t{Edit::allowed} : 0;
+    if ((edit.marks & (wanted | Edit::banned)) != wanted || logit == -infinity) result = -infinity;
+    if (forces) result = (edit.marks & Edit::forced) != 0 ? 0 : -infinity;
+    return result;
   }
 };
 

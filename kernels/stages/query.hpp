@@ -85,6 +85,8 @@ enum class Measure : std::uint8_t {
 };
 
 struct Query {
+  static constexpr float most_units = 0x1p21F;
+
   KeyRange survivors;  ///< Rank keys. The last is never below `last_key_at(-FLT_MAX)`.
   KeyRange window;     ///< Order keys, for a further cut.
   Order order = Order::rank;
@@ -114,7 +116,7 @@ struct Query {
   /// Only for a token that the query contains.
   TOMBOLA_SHARED std::uint64_t amount(float logit, Token token) const {
     if (measure == Measure::count) return 1;
-    if (measure == Measure::spread) return split_spread(logit).joined();
+    if (measure == Measure::spread) return split_spread(units_below_top(logit)).joined();
     if (measure == Measure::weight) return weigher.weight(logit);
     const std::uint64_t weight = reweighting.active()
                                      ? reweighting.weigher.weight(capped_score(logit))
@@ -137,8 +139,8 @@ struct Query {
     return has_one ? split_moment(logit).joined() : 0;
   }
 
-  TOMBOLA_SHARED SplitInteger split_spread(float logit) const {
-    return SplitInteger::rounded_product(units_below_top(logit), 0x1p20F);
+  static TOMBOLA_SHARED SplitInteger split_spread(float units) {
+    return SplitInteger::rounded_product(units, 0x1p20F);
   }
 
   TOMBOLA_SHARED SplitInteger split_moment(float logit) const {
@@ -155,7 +157,7 @@ struct Query {
     return static_cast<float>(amount(logit, token)) / static_cast<float>(total);
   }
 
-  /// At most 2^21.
+  /// At most `most_units`, for a token that the query contains.
   TOMBOLA_SHARED float units_below_top(float logit) const {
     return (weigher.top - logit) * inverse_unit;
   }
@@ -164,7 +166,7 @@ struct Query {
 struct Totals {
   std::uint64_t amount = 0;
   std::uint64_t moment = 0;
-  /// Order keys. For a measure with a moment, only the value of `last` can be relied on.
+  /// Order keys. Of the measures with a moment, only the spread has one: the value of `last`.
   Key first = no_key;
   Key last = nan_key;
   std::int32_t count = 0;

@@ -31,43 +31,61 @@ TOMBOLA_SHARED Key key_at_top_p(const Survivors<Row>& survivors, const Program& 
   return survivors.row().select(survivors.query(Measure::weight), goal);
 }
 
+/// Top-n-sigma's first unit suits the widest row.
+inline constexpr float coarse_inverse_unit = 0x1p20F / ban_distance;
+
+/// Whether the logits lie so close together that they need a finer one.
+TOMBOLA_SHARED bool needs_finer_unit(const Query& spread, const Totals& totals) {
+  return spread.weigher.top - value_of(totals.last) < 1;
+}
+
+/// The bound of the tokens within `sigmas` standard deviations of the best.
+TOMBOLA_SHARED Key key_at_sigmas(const Query& spread, const Totals& totals, float sigmas) {
+  const double mean = static_cast<double>(totals.amount) * 0x1p-20 / totals.count;
+  const double variance = static_cast<double>(totals.moment) / totals.count - mean * mean;
+  const double sigma = std::sqrt(larger(variance, 0.0)) / spread.inverse_unit;
+  return last_key_at(narrowed(spread.weigher.top - sigmas * sigma));
+}
+
 template <class Row>
 TOMBOLA_SHARED_COLD void apply_top_n_sigma(Survivors<Row>& survivors, const Program& program) {
   Query query = survivors.query(Measure::spread);
-  query.inverse_unit = 0x1p20F / ban_distance;
+  query.inverse_unit = coarse_inverse_unit;
   Totals totals = survivors.row().totals(query);
-  // The first unit suits the widest row. One whose logits lie close together needs a finer one.
-  const float top = survivors.weigher().top;
-  if (const float span = top - value_of(totals.last); span < 1) {
-    query.inverse_unit = 0x1p20F / larger(span, 0x1p-60F);
+  if (needs_finer_unit(query, totals)) {
+    query.inverse_unit = 0x1p20F / larger(query.weigher.top - value_of(totals.last), 0x1p-60F);
     totals = survivors.row().totals(query);
   }
-  const double mean = static_cast<double>(totals.amount) * 0x1p-20 / totals.count;
-  const double variance = static_cast<double>(totals.moment) / totals.count - mean * mean;
-  const double sigma = std::sqrt(larger(variance, 0.0)) / query.inverse_unit;
-  survivors.keep_until(last_key_at(narrowed(top - program.top_n_sigma * sigma)));
+  survivors.keep_until(key_at_sigmas(query, totals, program.top_n_sigma));
 }
 
-/// The float furthest from `inside`, towards `outside`, that is within `radius` of the centre. It
-/// is searched for because centre + radius may round to either side of it.
+/// The float furthest from `inside`, towards the infinity `outside`, that is within `radius` of it.
+/// It is searched for because centre + radius may round to either side of it.
 TOMBOLA_SHARED_COLD float edge_of(float inside, float outside, float radius) {
   const float centre = inside;
   std::int64_t near = ordered_bits(inside);
   std::int64_t far = ordered_bits(outside);
-  while (far - near > 1 || near - far > 1) {
-    const std::int64_t middle = (near + far) / 2;
-    const float value = from_ordered_bits(static_cast<std::uint32_t>(middle));
-    (std::fabs(value - centre) <= radius ? near : far) = middle;
-  }
+  const auto test = [&](std::int64_t bits) {
+    const float value = from_ordered_bits(static_cast<std::uint32_t>(bits));
+    (std::fabs(value - centre) <= radius ? near : far) = bits;
+  };
+  // It mostly lies between these two, which leaves few steps.
+  const float slack = std::fabs(centre) * 0x1p-22F + radius * 0x1p-22F;
+  test(ordered_bits(centre + std::copysign(larger(radius - slack, 0.F), outside)));
+  test(ordered_bits(centre + std::copysign(radius + slack, outside)));
+  while (far - near > 1 || near - far > 1) test((near + far) / 2);
   return from_ordered_bits(static_cast<std::uint32_t>(near));
+}
+
+/// The mean logit. abs(-ln p - H) is a logit's distance from it, over the temperature.
+TOMBOLA_SHARED float typical_centre(const Weigher& weigher, double mean_gap_bits) {
+  return narrowed(weigher.top - mean_gap_bits / weigher.scale);
 }
 
 template <class Row>
 TOMBOLA_SHARED_COLD void apply_typical(Survivors<Row>& survivors, const Program& program) {
-  // abs(-ln p - H) is a logit's distance from the mean logit, over the temperature.
-  const Weigher& weigher = survivors.weigher();
   Query query = survivors.query(Measure::weight, Order::nearest);
-  query.centre = narrowed(weigher.top - survivors.entropy().mean_gap_bits / weigher.scale);
+  query.centre = typical_centre(survivors.weigher(), survivors.entropy().mean_gap_bits);
   Key last = survivors.row().select(query, {Goal::Kind::share, program.typical_p});
   if (program.min_keep > 1) {
     query.measure = Measure::count;
@@ -94,9 +112,7 @@ TOMBOLA_SHARED_COLD void apply_eta(Survivors<Row>& survivors, const Program& pro
 }
 
 template <class Row>
-TOMBOLA_SHARED_COLD void apply_xtc(Survivors<Row>& survivors, const Program& program,
-                                   std::uint64_t coin) {
-  if (!xtc_applies(program, coin)) return;
+TOMBOLA_SHARED void apply_xtc(Survivors<Row>& survivors, const Program& program) {
   const double ratio = program.xtc_threshold * survivors.mass_over_best();
   if (ratio > 1) return;
   Query likely = survivors.query(Measure::count);
@@ -178,7 +194,9 @@ TOMBOLA_SHARED_COLD Survivors<Row> after_rare_stage(Survivors<Row> survivors, St
   if (stage == Stage::top_h) apply_top_h(survivors, program);
   if (stage == Stage::typical_p) apply_typical(survivors, program);
   if (stage == Stage::eta_cutoff) apply_eta(survivors, program);
-  if (stage == Stage::xtc) apply_xtc(survivors, program, input.random.xtc_coin);
+  if (stage == Stage::xtc && xtc_applies(program, input.random.xtc_coin)) {
+    apply_xtc(survivors, program);
+  }
   return survivors;
 }
 

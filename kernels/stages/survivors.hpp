@@ -7,16 +7,25 @@ namespace tombola::kernels {
 /// A token this far below the best counts as banned.
 inline constexpr float ban_distance = 1024;
 
+/// In weights of the best token.
+TOMBOLA_SHARED double log2_of_mass(std::uint64_t mass) {
+  return portable_log2(static_cast<double>(mass) / full_weight);
+}
+
 struct Entropy {
   double mean_gap_bits = 0;  ///< The expected -log2(p / p_max).
   double bits = 0;
   std::int32_t count = 0;
 
-  /// From the totals of an entropy query.
+  // These take the totals of an entropy query.
+
+  static TOMBOLA_SHARED double mean_gap_bits_of(const Totals& totals) {
+    return static_cast<double>(totals.moment) / static_cast<double>(totals.amount);
+  }
+
   static TOMBOLA_SHARED Entropy of(const Totals& totals) {
-    const auto mass = static_cast<double>(totals.amount);
-    const double mean = static_cast<double>(totals.moment) / mass;
-    return {mean, mean + portable_log2(mass / full_weight), totals.count};
+    const double mean = mean_gap_bits_of(totals);
+    return {mean, mean + log2_of_mass(totals.amount), totals.count};
   }
 };
 
@@ -30,6 +39,11 @@ class Survivors {
         range_{best, last_key_at(value_of(best) - ban_distance)},
         weigher_(Weigher::make(value_of(best), static_cast<float>(log2_e))) {}
 
+  /// What a stage has left.
+  TOMBOLA_SHARED Survivors(Row& row, KeyRange range, const Weigher& weigher)
+      : row_(&row), range_(range), weigher_(weigher), uncut_(false) {}
+
+  TOMBOLA_SHARED KeyRange range() const { return range_; }
   TOMBOLA_SHARED Row& row() const { return *row_; }
   TOMBOLA_SHARED Key best() const { return range_.first; }
   TOMBOLA_SHARED const Weigher& weigher() const { return weigher_; }

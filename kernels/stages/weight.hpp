@@ -28,6 +28,11 @@ struct SplitInteger {
     return {same_bits<std::uint32_t>(coarse), same_bits<std::uint32_t>(fine)};
   }
 
+  TOMBOLA_SHARED void operator+=(SplitInteger other) {
+    high += other.high;
+    low += other.low;
+  }
+
   /// The value of a sum of `terms` split integers.
   TOMBOLA_SHARED std::uint64_t joined(std::uint32_t terms = 1) const {
     const std::uint32_t coarse = high - terms * same_bits<std::uint32_t>(high_magic);

@@ -82,14 +82,18 @@ Status FakeDevice::step(const ArrayStep& step) {
     const kernels::ArrayEntry read = kernels::read_entry(step, entry, state_.slot_count);
     RowDescriptor& descriptor = descriptors.emplace_back(ready_descriptor(launch, read));
     if (launch.source == DrawLaunch::Source::slots) {
-      bind_entry(launch, entry, read, claim(state_, entry, read), descriptor);
+      bind_row(launch.row_arrays(entry, read.row), descriptor.scan.row);
+      bind_entry(launch, entry, read, descriptor);
       continue;
     }
     prepare_drafted(launch, position, scratch_);
     kernels::DraftRow& draft = state_.rows[position].input.draft;
     draft = kernels::weighed(draft, options_.vocabulary_size);
     if (draws_unprepared(launch, descriptor)) {
-      bind_unprepared(launch, entry, position % (step.draft_width + 1), read, descriptor);
+      const std::int32_t node = position % (step.draft_width + 1);
+      const std::int32_t depth = kernels::draft_of(step, entry).depth(node);
+      bind_unprepared(launch, entry, node, depth, read, descriptor);
+      if (depth >= 0) seed_unprepared(state_.slots[read.slot], depth, descriptor.input);
     } else {
       descriptor = state_.rows[position];
     }

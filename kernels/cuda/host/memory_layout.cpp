@@ -49,6 +49,7 @@ MemoryLayout::MemoryLayout(const DeviceOptions& options, std::byte* memory) {
   zeroed_bytes = allocator.bytes();
 
   state.tops = allocator.take<TokenLogprob>(rows * limits::max_top_logprobs);
+  state.listed_edits = allocator.take<ListedEdit>((slots + rows) * listed_edits_capacity(size));
   state.masks = allocator.take<std::uint32_t>(rows * words);
   if (size > largest_shared_vocabulary) {
     state.summaries = allocator.take<std::byte>(rows * summary_bytes_bound(size));

@@ -5,8 +5,17 @@
 #include <cuda_fp16.h>
 
 #include "kernels/cuda/descriptor.hpp"
+#include "kernels/cuda/warp.cuh"
 
 namespace tombola::kernels::cuda {
+
+/// Calls `run.template operator()<dtype>()`.
+template <class Run>
+__device__ inline auto with_dtype(DType dtype, const Run& run) {
+  if (__builtin_expect(dtype == DType::bf16, 1)) return run.template operator()<DType::bf16>();
+  if (dtype == DType::f32) return run.template operator()<DType::f32>();
+  return run.template operator()<DType::f16>();
+}
 
 /// The logit in a word. For the 16-bit types, `half` says which of the two.
 __device__ inline float logit_in(unsigned word, int half, DType dtype) {
@@ -14,6 +23,10 @@ __device__ inline float logit_in(unsigned word, int half, DType dtype) {
   if (dtype == DType::bf16) return __uint_as_float(half == 0 ? word << 16 : word & 0xFFFF0000);
   return __half2float(__ushort_as_half(static_cast<unsigned short>(word >> (16 * half))));
 }
+
+/// As `ordered_bits`, the ends of the finite logits.
+inline constexpr unsigned lowest_finite_bits = 0x00800000;
+inline constexpr unsigned highest_finite_bits = 0xFF7FFFFF;
 
 /// A word whose logits are negative infinity.
 __device__ constexpr unsigned banned_word(DType dtype) {
@@ -49,6 +62,19 @@ __device__ inline unsigned packed_max(unsigned a, unsigned b) {
   return result;
 }
 
+template <DType dtype>
+__device__ inline unsigned packed_min(unsigned a, unsigned b) {
+  unsigned result;
+  if constexpr (dtype == DType::f32) {
+    result = __float_as_uint(min_or_nan(__uint_as_float(a), __uint_as_float(b)));
+  } else if constexpr (dtype == DType::f16) {
+    asm("min.NaN.f16x2 %0, %1, %2;" : "=r"(result) : "r"(a), "r"(b));
+  } else {
+    asm("min.NaN.bf16x2 %0, %1, %2;" : "=r"(result) : "r"(a), "r"(b));
+  }
+  return result;
+}
+
 /// Bans the logits of a word whose sign bit is set in `signs`, unless they are NaNs. It takes their
 /// minimum with an infinity of that sign.
 template <DType dtype>
@@ -57,15 +83,7 @@ __device__ inline unsigned packed_ban(unsigned word, unsigned signs) {
   asm("lop3.b32 %0, %1, %2, %3, 0xA8;"
       : "=r"(limit)
       : "r"(signs), "n"(dtype == DType::f32 ? 0x7FFFFFFF : 0x7FFF7FFF), "r"(banned_word(dtype)));
-  unsigned result;
-  if constexpr (dtype == DType::f32) {
-    result = __float_as_uint(min_or_nan(__uint_as_float(word), __uint_as_float(limit)));
-  } else if constexpr (dtype == DType::f16) {
-    asm("min.NaN.f16x2 %0, %1, %2;" : "=r"(result) : "r"(word), "r"(limit));
-  } else {
-    asm("min.NaN.bf16x2 %0, %1, %2;" : "=r"(result) : "r"(word), "r"(limit));
-  }
-  return result;
+  return packed_min<dtype>(word, limit);
 }
 
 /// Loads four words, which pass through L1 without pushing out the leader warp's stack.
@@ -76,6 +94,22 @@ __device__ inline uint4 load_streaming(const uint4* address) {
                : "l"(address));
   return words;
 }
+
+/// Starts a copy of 16 bytes from global to shared memory.
+__device__ inline void copy_async(uint4* to, const uint4* from) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from)
+               : "memory");
+}
+
+/// The same, of which only the first `bytes` are read. The rest become zeros.
+__device__ inline void copy_async(uint4* to, const uint4* from, int bytes) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
+               "r"(bytes)
+               : "memory");
+}
+
+/// Waits for this thread's own.
+__device__ inline void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
 inline constexpr int sector_bytes = 32;
 

@@ -1,196 +1,135 @@
 #pragma once
 
-// The one pass that reads the whole row.
+// The one pass that every row needs. It reads the whole row, and fills in its summary.
 
-#include "kernels/cuda/scan/edited_tokens.cuh"
 #include "kernels/cuda/scan/reports.cuh"
 #include "kernels/cuda/scan/warp_tile.cuh"
 
 namespace tombola::kernels::cuda {
 
-/// What a lane has seen of the group maxima.
-struct Seen {
-  unsigned best = lowest_finite_bits - 1;
-  unsigned best_group = 0;
-  unsigned lowest_over_ban = ~0U;  ///< A ban wraps round to the top.
+/// Where a scan writes the sums of the blocks, and how it weighs them.
+struct BlockWeigher {
+  Summary summary;
+  float scale;
+  float lowest;
 
-  /// Groups come in rising order.
-  __device__ void add(unsigned maximum, int group) {
-    if (maximum > best) best_group = group;
-    best = max(best, maximum);
-    lowest_over_ban = min(lowest_over_ban, maximum - lowest_finite_bits);
+  /// Writes the sums of a tile's blocks, given the maximum of this lane's group. Those of blocks
+  /// with an infinite logit come out wrong.
+  template <bool weighs_raw, DType dtype>
+  __device__ void weigh(WarpTile<dtype>& logits, unsigned first, unsigned maximum) const {
+    using Tile = WarpTile<dtype>;
+#pragma unroll
+    for (int distance = Tile::wide ? 2 : 1; distance < Tile::lanes_per_block; distance *= 2) {
+      maximum = max(maximum, __shfl_xor_sync(all_lanes, maximum, distance));
+    }
+    const float top = fmaxf(from_ordered_bits(maximum), -FLT_MAX);
+    const Weigher weigher{top, scale, lowest};
+    const bool writes = first % block_size == 0;
+    WeightSum sum;
+    if constexpr (weighs_raw) {
+      const Weigher raw_weigher = Weigher::make(top, raw_opening().mass_scale);
+      WeightSum raw_sum;
+      logits.consume([&](float logit) {
+        sum.add(weigher, logit);
+        raw_sum.add(raw_weigher, logit);
+      });
+      const std::uint64_t raw = Tile::sum_over_block(raw_sum.total(Tile::lane_tokens));
+      if (writes) home_workspace().raw_block_sums[first / block_size] = raw;
+    } else {
+      logits.visit([&](float logit, unsigned /*bit*/) { sum.add(weigher, logit); });
+    }
+    const std::uint64_t total = Tile::sum_over_block(sum.total(Tile::lane_tokens));
+    if (!writes) return;
+    summary.block_maxima[first / block_size] = maximum;
+    summary.block_sums[first / block_size] = total;
   }
 };
 
-__device__ inline unsigned saturated_bits(float maximum) {
-  return ordered_bits(min_or_nan(maximum, FLT_MAX));
-}
-
-/// Each has a loop of its own, since no one loop fits the registers.
-enum class ScanKind : std::uint8_t {
-  plain,        ///< For an aligned row with nothing to apply. It does not weigh infinite logits.
-  any,          ///< For any row.
-  raw_as_well,  ///< For `ScanDescriptor::weighs_raw`.
-};
-
-/// Writes a tile's share of the summary, given the maximum of this lane's group.
-template <ScanKind kind, DType dtype>
-__device__ inline void summarise_tile(WarpTile<dtype>& logits, int group, unsigned maximum,
-                                      Seen& seen) {
+/// Mends the sums of a warp's blocks whose maximum is the largest float, as which an infinite logit
+/// counts. No smaller logit has any weight beside that.
+__device__ __noinline__ inline void weigh_saturated_blocks(TilePlace place, int blocks_per_tile) {
   const ScanDescriptor& scan = workspace().pass.scan;
   const Summary& summary = workspace().summary;
-  summary.group_maxima[group] = maximum;
-  seen.add(maximum, group);
-  if (scan.plain.scale == 0) return;
-#pragma unroll
-  for (int distance = 1; distance < lanes_per_block; distance *= 2) {
-    maximum = max(maximum, __shfl_xor_sync(all_lanes, maximum, distance));
-  }
-  float top = fmaxf(from_ordered_bits(maximum), -FLT_MAX);
-  if (kind != ScanKind::plain && __builtin_expect(__any_sync(all_lanes, top == FLT_MAX), 0)) {
-    logits.saturate(top);
-  }
-  std::uint64_t sums[kind == ScanKind::raw_as_well ? 2 : 1];
-  if constexpr (kind == ScanKind::raw_as_well) {
-    logits.block_sums({scan.weigher(top), Weigher::make(top, raw_opening().mass_scale)}, sums);
-  } else {
-    logits.block_sums({scan.weigher(top)}, sums);
-  }
-  if (lane() % lanes_per_block != 0) return;
-  const int block = group / groups_per_block;
-  summary.block_maxima[block] = maximum;
-  summary.block_sums[block] = sums[0];
-  if constexpr (kind == ScanKind::raw_as_well) home_workspace().raw_block_sums[block] = sums[1];
-}
-
-/// Scans a plain row. Until `wait` returns, it reads nothing from the workspace. After that it
-/// keeps nothing in registers that is there, as the logits need them.
-template <DType dtype, class Wait>
-__device__ inline Seen scan_plain(const void* logits, int size, ScanPlace place, const Wait& wait) {
-  const PlainScan& plain = workspace().pass.scan.plain;
-  Seen seen;
-  WarpTile<dtype> mine;
-  const auto summarise = [&](int tile) {
-    summarise_tile<ScanKind::plain>(mine,
-                                    tile * warp_size + WarpTile<dtype>::aligned_group_of_lane(),
-                                    saturated_bits(mine.group_maximum()), seen);
-  };
-  mine.load_aligned(logits, place.warp, size);
-  wait();
-  size = plain.size;
-  if (place.warp * tile_size >= size) return seen;
-#pragma unroll 1
-  for (int tile = place.warp;; tile += place.warps) {
-    const int after = tile + place.warps;
-    if constexpr (dtype == DType::f32) {
-      summarise(tile);
-      if (after * tile_size >= size) return seen;
-      mine.load_aligned(plain.logits, after, size);
-    } else {
-      // Only 16-bit logits leave the registers for two tiles.
-      WarpTile<dtype> next;
-      next.load_aligned(plain.logits, after, size);
-      summarise(tile);
-      if (after * tile_size >= size) return seen;
-      mine = next;
-    }
-  }
-}
-
-/// The scan of a row that is not plain keeps this much of each warp's tiles on its way to L2.
-inline constexpr int bytes_ahead = 4096;
-
-/// Starts on those at once, since the code of that scan may itself have to come from memory.
-__device__ inline void prefetch_first_tiles(const PlainScan& plain, ScanPlace place) {
-  const ChunkedRow row = ChunkedRow::of(plain.logits, plain.row_size, plain.dtype);
-  const int bytes = tile_size * static_cast<int>(size_in_bytes(plain.dtype));
-  row.prefetch_bytes(place.warp * bytes, bytes);
-  if (bytes < bytes_ahead) row.prefetch_bytes((place.warp + place.warps) * bytes, bytes);
-}
-
-/// Scans a warp's tiles of any row: unaligned, masked or edited. It needs more registers than
-/// `scan_plain`, so the next tiles wait in L2 instead.
-template <ScanKind kind, DType dtype>
-__device__ __noinline__ inline Seen scan_any() {
-  constexpr bool has_bits = kind == ScanKind::any;
-  constexpr int bytes = WarpTile<dtype>::bytes;
-  const ScanDescriptor& scan = workspace().pass.scan;
   __syncwarp();
-  if (has_bits && scan.applies_edits()) {
-    const int listed = edit_tokens_of_cta(false);
-    if (threadIdx.x == 0) workspace().edited_listed = listed;
+  for (int i = 0;; ++i) {
+    const int tile = TiledRow(scan.row).first_of_scan(place) - i / blocks_per_tile * place.warps;
+    if (tile < 0) return;
+    const int block = tile * blocks_per_tile + i % blocks_per_tile;
+    if (summary.block_maxima[block] != highest_finite_bits) continue;
+    const int index = block * warp_size + lane();
+    const unsigned saturated =
+        read_unedited(scan.row, index).from(FLT_MAX) & Vec8Bits::of(scan.row, index).allowed;
+    const std::uint64_t sum = __reduce_add_sync(all_lanes, __popc(saturated)) * full_weight;
+    if (lane() == 0) summary.block_sums[block] = sum;
+    if (lane() == 0 && scan.weighs_raw) home_workspace().raw_block_sums[block] = sum;
   }
+}
 
-  const ScanPlace place = place_in_scan(is_first_scan());
-  const ChunkedRow row = ChunkedRow::of(scan.row.logits, scan.row.size, dtype);
-  const int groups = (scan.row.size + group_size - 1) / group_size;
-  const int edited_groups = has_bits && scan.applies_edits() ? groups : 0;
-  const int masked_groups = has_bits && scan.row.mask != nullptr ? groups : 0;
-  unsigned next_allowed = ~0U;
-  unsigned next_marked = 0;
-  const auto load_bits = [&](int tile) {
-    const int group = tile * warp_size + lane();
-    next_allowed = group < masked_groups ? mask_word(scan.row, group) : ~0U;
-    next_marked = group < edited_groups ? __ldcg(scan.row.slot.marked + group) : 0;
+/// Scans a warp's tiles, the first of which is staged.
+template <DType dtype, bool weighs_raw>
+__device__ inline void scan_tiles(TilePlace place) {
+  using Tile = WarpTile<dtype>;
+  const ScanDescriptor& scan = workspace().pass.scan;
+  const TiledRow row(scan.row.logits, scan.row.size, dtype);
+  const int size = scan.row.size;
+  const BlockWeigher blocks{workspace().summary, scan.scale, scan.lowest};
+  // With allowed tokens the scan only looks for NaNs. Their edits then bring them in.
+  const bool is_masked = scan.row.mask != nullptr || scan.row.rule.only_allowed;
+  const int mask_words = is_masked && !scan.row.rule.only_allowed ? scan.row.mask_words : 0;
+  const auto allowed_in = [&](int tile) {
+    const int word = Tile::first_token(tile) >> 5;
+    return word >= 0 && word < mask_words ? __ldcg(scan.row.mask + word) : is_masked ? 0 : ~0U;
   };
-  load_bits(place.warp);
+  int tile = row.first_of_scan(place);
+  unsigned allowed = allowed_in(tile);
   Seen seen;
 #pragma unroll 1
-  for (int tile = place.warp; tile * warp_size < groups; tile += place.warps) {
-    const int group = tile * warp_size + lane();
-    row.prefetch_bytes(tile * bytes + place.warps * bytes_ahead, bytes);
-    WarpTile<dtype> logits;
-    logits.load_any(row, tile);
-    const unsigned best_edited = next_marked != 0 ? workspace().summary.group_maxima[group] : 0;
-    const unsigned banned = scan.row.rule.only_allowed ? ~0U : ~next_allowed | next_marked;
-    if (has_bits && __any_sync(all_lanes, banned != 0)) logits.ban(banned, row);
-    const unsigned maximum = max(saturated_bits(logits.group_maximum()), best_edited);
-    load_bits(tile + place.warps);
-    summarise_tile<kind>(logits, group, maximum, seen);
+  for (; tile >= 0; tile -= place.warps) {
+    const auto first = static_cast<unsigned>(Tile::first_token(tile));
+    Tile logits(row);
+    row.stage(tile - place.warps);
+    if (is_sparse_launch()) row.prefetch_tile(tile - 3 * place.warps);
+    if (is_masked || (tile + 1) * Tile::tokens > size) {
+      const unsigned kept = Tile::bits_of(allowed) & Tile::existing(first, size);
+      allowed = allowed_in(tile - place.warps);
+      logits.ban(~kept);
+    }
+    const unsigned maximum = ordered_bits(min_or_nan(logits.group_maximum(), FLT_MAX));
+    if (first % group_size == 0) blocks.summary.group_maxima[first / group_size] = maximum;
+    seen.add(maximum, first / group_size);
+    if (weighs_raw || blocks.scale != 0) blocks.weigh<weighs_raw>(logits, first, maximum);
   }
-  if (has_bits && scan.applies_edits() && scan.plain.scale != 0) weigh_edited_tokens();
-  return seen;
+  // A row that turns out not to be drawn has had tiles staged all the same.
+  wait_for_copies();
+  seen = seen.of_warp();
+  report(home_workspace().reports, place.warp, seen);
+  if (seen.best == highest_finite_bits && blocks.scale != 0) {
+    weigh_saturated_blocks(place, Tile::tokens / block_size);
+  }
 }
 
-template <ScanKind kind>
-__device__ inline Seen scan_any(DType dtype) {
-  if (dtype == DType::f32) return scan_any<kind, DType::f32>();
-  return dtype == DType::f16 ? scan_any<kind, DType::f16>() : scan_any<kind, DType::bf16>();
+template <DType dtype, bool weighs_raw>
+__device__ __noinline__ void scan_tiles_apart(bool leader_waits) {
+  scan_tiles<dtype, weighs_raw>(TilePlace::of(leader_waits));
 }
 
-__device__ inline void report(int index, const Seen& seen) {
-  ScanReports& reports = home_workspace().reports;
-  const unsigned best = __reduce_max_sync(all_lanes, seen.best);
-  const unsigned lowest = __reduce_min_sync(all_lanes, seen.lowest_over_ban);
-  const unsigned group = __reduce_min_sync(all_lanes, seen.best == best ? seen.best_group : ~0U);
-  if (lane() != 0) return;
-  reports.best[index] = best;
-  reports.best_group[index] = group;
-  reports.lowest[index] =
-      min(lowest, highest_finite_bits - lowest_finite_bits) + lowest_finite_bits;
-}
-
-/// Scans the row of the workspace's pass, which `wait` waits for. `plain` says where to start
-/// loading meanwhile: it is that pass's, except that it may take a row for plain that turns out not
-/// to be.
-template <class Wait>
-__device__ inline void run_scan(const PlainScan& plain, bool first, const Wait& wait) {
-  const ScanPlace place = place_in_scan(first);
-  const void* const logits = plain.logits;
-  if (plain.size == 0) prefetch_first_tiles(plain, place);
-  Seen seen = plain.dtype == DType::f32 ? scan_plain<DType::f32>(logits, plain.size, place, wait)
-              : plain.dtype == DType::f16
-                  ? scan_plain<DType::f16>(logits, plain.size, place, wait)
-                  : scan_plain<DType::bf16>(logits, plain.size, place, wait);
-  // A warp that met an infinite logit in a plain row does its tiles again.
+/// Any scan, out of line. Each warp has staged its first tile.
+__device__ __noinline__ inline void scan_apart(bool leader_waits) {
   const ScanDescriptor& scan = workspace().pass.scan;
-  if (__any_sync(all_lanes, scan.plain.size == 0 || seen.best == highest_finite_bits)) {
-    seen = scan.weighs_raw ? scan_any<ScanKind::raw_as_well>(scan.row.dtype)
-                           : scan_any<ScanKind::any>(scan.row.dtype);
-  }
-  const int index = cluster_rank() * cta_warps + warp_index();
-  report(index, seen);
-  if (!first && warp_index() == 0) report(index + worker_warps, {});
+  with_dtype(scan.row.dtype, [&]<DType dtype>() {
+    scan.weighs_raw ? scan_tiles_apart<dtype, true>(leader_waits)
+                    : scan_tiles_apart<dtype, false>(leader_waits);
+  });
+}
+
+/// Any scan but a launch's first.
+__device__ inline void scan_later(bool leader_waits) {
+  const TiledRow row(workspace().pass.scan.row);
+  const TilePlace place = TilePlace::of(leader_waits);
+  row.stage(row.first_of_scan(place));
+  // The leader's report.
+  if (leader_waits && place.warp == 0) report(home_workspace().reports, place.warps, {});
+  scan_apart(leader_waits);
 }
 
 }  // namespace tombola::kernels::cuda

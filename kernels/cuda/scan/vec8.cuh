@@ -147,7 +147,17 @@ __device__ inline float edited(const RowSource& row, Token token, float logit) {
   // The entry is read before its bit is known, so that the two loads overlap.
   const unsigned word = __ldcg(row.slot.marked + static_cast<unsigned>(token) / 32);
   const Edit edit = row.slot.at(token);
-  return (word >> (token & 31) & 1) != 0 ? row.rule.apply(logit, edit) : logit;
+  if ((word >> (token & 31) & 1) != 0) return row.rule.apply(logit, edit);
+  return row.rule.only_allowed ? -infinity : logit;
+}
+
+/// A token's logit, saturated, masked and edited. The row holds no NaN.
+__device__ inline float read_logit(const RowSource& row, Token token) {
+  const unsigned allowed = row.mask != nullptr ? mask_word(row, token / 32) : ~0U;
+  float logit[1];
+  read_unedited_logits(row, {token}, logit);
+  logit[0] = fminf(logit[0], (allowed >> (token & 31) & 1) != 0 ? FLT_MAX : -infinity);
+  return row.slot.marked != nullptr ? edited(row, token, logit[0]) : logit[0];
 }
 
 /// A vector's bits of the row's mask and slot.

@@ -1,210 +1,160 @@
 #pragma once
 
-// A warp tile: 1,024 consecutive logits in a warp's registers. Eight lanes share each of its four
-// blocks. A lane loads them in chunks of 16 bytes, and each of its chunks is in another group.
+// A warp tile in a warp's registers. A lane has 64 consecutive bytes: a group of 16-bit logits, or
+// half a group of f32.
 
-#include "kernels/cuda/scan/chunked_row.cuh"
-#include "kernels/cuda/workspace.cuh"
+#include "kernels/cuda/scan/tiled_row.cuh"
 
 namespace tombola::kernels::cuda {
-
-inline constexpr int blocks_per_tile = tile_size / block_size;
-inline constexpr int lanes_per_block = warp_size / blocks_per_tile;
 
 template <DType dtype>
 class WarpTile {
  public:
-  static constexpr int bytes = tile_size * (dtype == DType::f32 ? 4 : 2);
+  static constexpr bool wide = dtype == DType::f32;
+  static constexpr int lane_tokens = wide ? 16 : 32;
+  static constexpr int tokens = lane_tokens * warp_size;
+  static constexpr int lanes_per_block = block_size / lane_tokens;
+  /// A bit for each of a lane's tokens.
+  static constexpr unsigned all = wide ? 0xFFFF : ~0U;
 
-  /// Loads a tile of an aligned row in whole cache lines. What lies past `size`, a multiple of 8,
-  /// reads as negative infinity.
-  __device__ void load_aligned(const void* logits, int tile, int size) {
-    const int first =
-        (tile * blocks_per_tile + lane() / lanes_per_block) * chunks * lanes_per_block +
-        lane() % lanes_per_block;
-    const uint4* const from = static_cast<const uint4*>(logits) + first;
-    if ((tile + 1) * tile_size <= size) {
-#pragma unroll
-      for (int i = 0; i < chunks; ++i) chunks_[i] = load_streaming(from + i * lanes_per_block);
-      return;
-    }
-#pragma unroll
-    for (int i = 0; i < chunks; ++i) {
-      chunks_[i] = {banned, banned, banned, banned};
-      if (first + i * lanes_per_block < size / logits_per_chunk) {
-        chunks_[i] = load_streaming(from + i * lanes_per_block);
-      }
-    }
+  static __device__ Token first_token(int tile) { return tile * tokens + lane() * lane_tokens; }
+
+  /// A lane's bits of a bitmap's word.
+  static __device__ unsigned bits_of(unsigned word) {
+    return wide ? word >> (lane() % 2 * lane_tokens) & all : word;
   }
 
-  /// The group of the tile whose maximum this lane gets after `load_aligned`.
-  static __device__ int aligned_group_of_lane() {
-    return wide ? lane() : (lane() & ~7) | (lane() & 3) << 1 | (lane() >> 2 & 1);
+  /// A bit for each of a lane's tokens, from `first` on, that the row has.
+  static __device__ unsigned existing(Token first, int size) {
+    return low_bits(size - first) & all;
   }
 
-  /// Loads a tile of any row. Lane i gets the maximum of group i, and speaks for that group in
-  /// `ban` and `count_from`.
+  /// Waits for the staged tile, and takes it. The next can then be staged.
   ///
-  /// If the row is not aligned, a group's first chunk starts with logits of the group before. They
-  /// are replaced with the group's own last logits, from the next group's first chunk. That rotates
-  /// the group, which changes neither its maximum nor its sum.
-  __device__ void load_any(const ChunkedRow& row, int tile) {
-    const int part = lane() % chunks;
-    const int first = (tile * warp_size + lane() - part) * chunks + part;
-    const int foreign_bytes = part == 0 ? row.skipped_bytes : 0;
-    const uint4* const from = row.chunks + first;
-    uint4 after{};
-    if ((tile + 1) * bytes + (row.skipped_bytes != 0 ? 16 : 0) <= row.end_bytes) {
+  /// If the row is not aligned, a lane's first chunk starts with logits of the lane before. They
+  /// are replaced with its own last logits, from the next lane's first chunk. That rotates its
+  /// logits, which changes neither their maximum nor their sum.
+  __device__ explicit WarpTile(const TiledRow& row)
+      : rotation_(row.skipped_bytes() / (wide ? 4 : 2)) {
+    wait_for_copies();
+    __syncwarp();
 #pragma unroll
-      for (int i = 0; i < chunks; ++i) chunks_[i] = load_streaming(from + i * chunks);
-      if (foreign_bytes != 0) after = load_streaming(from + chunks * chunks);
-    } else {
-      const uint4 last = row.last_chunk(banned);
+    for (int i = 0; i < lane_chunks; ++i) {
+      const uint4 chunk = row.staged_chunk(i);
+      words_[4 * i] = chunk.x;
+      words_[4 * i + 1] = chunk.y;
+      words_[4 * i + 2] = chunk.z;
+      words_[4 * i + 3] = chunk.w;
+    }
+    if (rotation_ != 0) {
+      const uint4 next = row.staged_chunk(lane_chunks);
+      const unsigned own[] = {next.x, next.y, next.z, next.w};
 #pragma unroll
-      for (int i = 0; i <= chunks; ++i) {
-        uint4& chunk = i < chunks ? chunks_[i] : after;
-        const int beyond = first + i * chunks - row.end_bytes / 16;
-        chunk = {banned, banned, banned, banned};
-        if (beyond < 0) chunk = load_streaming(from + i * chunks);
-        if (beyond == 0) chunk = last;
+      for (int i = 0; i < 4; ++i) {
+        const unsigned foreign = low_bits(8 * row.skipped_bytes() - 32 * i);
+        words_[i] = (words_[i] & ~foreign) | (own[i] & foreign);
       }
     }
-    if (row.skipped_bytes == 0) return;
-    const auto mend = [&](unsigned& word, unsigned next, int index) {
-      const unsigned foreign = __funnelshift_lc(~0U, 0, max(8 * foreign_bytes - 32 * index, 0));
-      word = (word & ~foreign) | (next & foreign);
-    };
+    __syncwarp();
+  }
+
+  /// Bans this lane's tokens whose bits are set. A NaN stays.
+  __device__ void ban(unsigned bits) {
+    if (wide) bits = __byte_perm(bits, 0, 0x1010);
+    bits = __funnelshift_l(bits, bits, rotation_);
 #pragma unroll
-    for (int i = 0; i < chunks; ++i) {
-      const uint4& next = i + 1 < chunks ? chunks_[i + 1] : after;
-      mend(chunks_[i].x, next.x, 0);
-      mend(chunks_[i].y, next.y, 1);
-      mend(chunks_[i].z, next.z, 2);
-      mend(chunks_[i].w, next.w, 3);
+    for (int i = 0; i < words; ++i) {
+      // One multiplication moves the bits of the word's tokens to the places of their signs.
+      const unsigned signs =
+          wide ? bits << (31 - i)
+               : __byte_perm(bits, 0, 0x4440 + i / 4) * (0x40008000U >> i % 4 * 2);
+      words_[i] = packed_ban<dtype>(words_[i], signs);
     }
   }
 
-  /// Bans the tokens of this lane's group whose bits are set. A NaN stays.
-  __device__ void ban(unsigned tokens, const ChunkedRow& row) {
-    const unsigned rotated = __funnelshift_l(tokens, tokens, row.skipped_bytes / (wide ? 4 : 2));
-#pragma unroll
-    for (int i = 0; i < chunks; ++i) {
-      const unsigned group = __shfl_sync(all_lanes, rotated, i, chunks);
-      const unsigned bits =
-          wide ? group >> (lane() % chunks * 4) : __byte_perm(group, 0, 0x4440 + lane() % chunks);
-      const auto ban_word = [&](unsigned& word, int index) {
-        // One multiplication moves the bits of the word's tokens to the places of their signs.
-        word =
-            packed_ban<dtype>(word, bits * (wide ? 1U << (31 - index) : 0x40008000U >> 2 * index));
-      };
-      ban_word(chunks_[i].x, 0);
-      ban_word(chunks_[i].y, 1);
-      ban_word(chunks_[i].z, 2);
-      ban_word(chunks_[i].w, 3);
-    }
-  }
-
-  /// A NaN if the group holds one.
+  /// Of this lane's group. A NaN if that holds one.
   __device__ float group_maximum() const {
-    constexpr auto larger_of = [](unsigned a, unsigned b) { return packed_max<dtype>(a, b); };
-    unsigned maxima[chunks];
+    unsigned maxima[lane_chunks];
 #pragma unroll
-    for (int i = 0; i < chunks; ++i) {
-      maxima[i] =
-          larger_of(larger_of(chunks_[i].x, chunks_[i].y), larger_of(chunks_[i].z, chunks_[i].w));
+    for (int i = 0; i < words; ++i) {
+      unsigned& maximum = maxima[i % lane_chunks];
+      maximum = i < lane_chunks ? words_[i] : packed_max<dtype>(maximum, words_[i]);
     }
-    // Each step hands half of a lane's groups to its partner, and takes over the other half.
+    const unsigned both = packed_max<dtype>(packed_max<dtype>(maxima[0], maxima[1]),
+                                            packed_max<dtype>(maxima[2], maxima[3]));
+    const unsigned other = wide ? __shfl_xor_sync(all_lanes, both, 1) : both;
+    return max_or_nan(logit_in(both, 0, dtype), logit_in(other, 1, dtype));
+  }
+
+  /// The least of this lane's logits, none of which is a NaN.
+  __device__ float minimum() const {
+    unsigned both = words_[0];
 #pragma unroll
-    for (int half = chunks / 2; half > 0; half /= 2) {
-      const bool upper = (lane() & half) != 0;
+    for (const unsigned word : words_) both = packed_min<dtype>(both, word);
+    return fminf(logit_in(both, 0, dtype), logit_in(both, 1, dtype));
+  }
+
+  /// Calls `visit(logit, bit)` for this lane's logits. `token_bits` turns such bits into those of
+  /// its tokens.
+  template <class Visit>
+  __device__ void visit(const Visit& visit) const {
+#pragma unroll
+    for (int i = 0; i < lane_tokens; ++i) {
+      visit(logit_in(words_[wide ? i : i / 2], i % 2, dtype), 1U << i);
+    }
+  }
+
+  /// The same in a loop of two rounds, which uses the tile up. That halves the code, which a pass
+  /// out of line must fetch from memory. `bits` are those that `visit` sets.
+  template <class Visit>
+  __device__ void consume(unsigned& bits, const Visit& visit) {
+    constexpr int half = lane_tokens / 2;
+#pragma unroll 1
+    for (int round = 0; round < 2; ++round) {
+      bits >>= half;
 #pragma unroll
       for (int i = 0; i < half; ++i) {
-        const unsigned theirs =
-            __shfl_xor_sync(all_lanes, upper ? maxima[i] : maxima[i + half], half);
-        maxima[i] = larger_of(upper ? maxima[i + half] : maxima[i], theirs);
+        visit(logit_in(words_[wide ? i : i / 2], i % 2, dtype), 1U << (half + i));
       }
+#pragma unroll
+      for (int i = 0; i < words / 2; ++i) words_[i] = words_[words / 2 + i];
     }
-    const float first = logit_in(maxima[0], 0, dtype);
-    return wide ? first : max_or_nan(first, logit_in(maxima[0], 1, dtype));
-  }
-
-  /// Prepares to weigh a block whose top is the largest float, as which an infinite logit counts.
-  /// No smaller logit has any weight beside that, so those become bans, and the others a new top of
-  /// 0.
-  __device__ void saturate(float& top) {
-    if (top != FLT_MAX) return;
-    top = 0;
-    const auto saturate_word = [](unsigned& word) {
-      const unsigned low = logit_in(word, 0, dtype) >= FLT_MAX ? 0 : 0x0000FFFF;
-      const unsigned high = logit_in(word, 1, dtype) >= FLT_MAX ? 0 : 0xFFFF0000;
-      word = banned & (low | high);
-    };
-#pragma unroll
-    for (uint4& chunk : chunks_) {
-      saturate_word(chunk.x);
-      saturate_word(chunk.y);
-      saturate_word(chunk.z);
-      saturate_word(chunk.w);
-    }
-  }
-
-  /// The sum of the weights in this lane's block, by each weigher. No logit is infinite.
-  template <int count>
-  __device__ void block_sums(const Weigher (&weighers)[count], std::uint64_t (&sums)[count]) const {
-    WeightSum mine[count];
-    visit_logits([&](float logit) {
-#pragma unroll
-      for (int i = 0; i < count; ++i) mine[i].add(weighers[i], logit);
-    });
-#pragma unroll
-    for (int i = 0; i < count; ++i) {
-      sums[i] = mine[i].total(chunks * logits_per_chunk);
-#pragma unroll
-      for (int distance = 1; distance < lanes_per_block; distance *= 2) {
-        sums[i] += __shfl_xor_sync(all_lanes, sums[i], distance);
-      }
-    }
-  }
-
-  /// How many of this lane's logits reach the bound of their group. None reaches a NaN.
-  __device__ int count_from(float bound) const {
-    int count = 0;
-#pragma unroll
-    for (int i = 0; i < chunks; ++i) {
-      count += count_in(chunks_[i], __shfl_sync(all_lanes, bound, i, chunks));
-    }
-    return count;
-  }
-
- private:
-  static constexpr bool wide = dtype == DType::f32;
-  static constexpr int logits_per_chunk = wide ? 4 : 8;
-  /// Of a lane, and also of a group.
-  static constexpr int chunks = group_size / logits_per_chunk;
-  static constexpr unsigned banned = banned_word(dtype);
-
-  static __device__ float logit_at(const uint4& chunk, int index) {
-    const unsigned words[] = {chunk.x, chunk.y, chunk.z, chunk.w};
-    return logit_in(words[wide ? index : index / 2], index % 2, dtype);
-  }
-
-  static __device__ int count_in(const uint4& chunk, float bound) {
-    int count = 0;
-#pragma unroll
-    for (int i = 0; i < logits_per_chunk; ++i) count += logit_at(chunk, i) >= bound ? 1 : 0;
-    return count;
   }
 
   template <class Visit>
-  __device__ void visit_logits(const Visit& visit) const {
-#pragma unroll
-    for (const uint4& chunk : chunks_) {
-#pragma unroll
-      for (int i = 0; i < logits_per_chunk; ++i) visit(logit_at(chunk, i));
-    }
+  __device__ void consume(const Visit& visit) {
+    unsigned none = 0;
+    consume(none, [&](float logit, unsigned /*bit*/) { visit(logit); });
   }
 
-  uint4 chunks_[chunks];
+  __device__ unsigned token_bits(unsigned bits) const {
+    if (wide) bits = __byte_perm(bits, 0, 0x1010);
+    return __funnelshift_r(bits, bits, rotation_) & all;
+  }
+
+  /// A bit for each of this lane's tokens whose logit is at least `low`. None reaches a NaN.
+  __device__ unsigned from(float low) const {
+    unsigned bits = 0;
+    visit([&](float logit, unsigned bit) {
+      if (logit >= low) bits |= bit;
+    });
+    return token_bits(bits);
+  }
+
+  /// Adds up what the lanes of a block have.
+  static __device__ std::uint64_t sum_over_block(std::uint64_t sum) {
+#pragma unroll
+    for (int distance = 1; distance < lanes_per_block; distance *= 2) {
+      sum += __shfl_xor_sync(all_lanes, sum, distance);
+    }
+    return sum;
+  }
+
+ private:
+  static constexpr int words = 4 * lane_chunks;
+
+  unsigned words_[words];
+  int rotation_;
 };
 
 }  // namespace tombola::kernels::cuda

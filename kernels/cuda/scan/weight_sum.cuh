@@ -37,10 +37,7 @@ class WeightSum {
 /// GPUs with little double precision are slow at that conversion.
 class WeightSum {
  public:
-  __device__ void add(const Weigher& weigher, float logit) {
-    const SplitInteger weight = weigher.split_weight(logit);
-    sum_ = {sum_.high + weight.high, sum_.low + weight.low};
-  }
+  __device__ void add(const Weigher& weigher, float logit) { sum_ += weigher.split_weight(logit); }
 
   /// `terms` is the number of weights that were added.
   __device__ std::uint64_t total(int terms) const { return sum_.joined(terms); }
@@ -50,5 +47,12 @@ class WeightSum {
 };
 
 #endif
+
+/// `Weigher::weight`
+__device__ inline std::uint64_t quick_weight(const Weigher& weigher, float logit) {
+  WeightSum sum;
+  sum.add(weigher, logit);
+  return sum.total(1);
+}
 
 }  // namespace tombola::kernels::cuda

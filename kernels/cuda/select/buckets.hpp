@@ -58,12 +58,16 @@ class Buckets {
     return static_cast<int>(smaller<Key>((first_ - smaller(key, first_)) >> shift_, count_ - 1));
   }
 
+  TOMBOLA_SHARED float lowest_value_of(int bucket) const {
+    // The width is a power of two, so its exponent is the mirror image of its inverse's.
+    const auto width = same_bits<float>(0x7F000000U - same_bits<std::uint32_t>(inverse_width_));
+    return (origin_ - static_cast<float>(bucket)) * width;
+  }
+
   /// The lowest key of a bucket.
   TOMBOLA_SHARED Key last_of(int bucket) const {
     if (bucket == count_ - 1) return no_key;
-    if (by_value()) {
-      return last_key_at((origin_ - static_cast<float>(bucket)) / inverse_width_);
-    }
+    if (by_value()) return last_key_at(lowest_value_of(bucket));
     const Key steps = static_cast<Key>(bucket) + 1;
     return steps > (first_ >> shift_) ? no_key : first_ - (steps << shift_) + 1;
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/cuda/fast/raw_logprobs.cuh"
 #include "kernels/cuda/select/leader_opening.cuh"
 #include "kernels/cuda/select/leader_race.cuh"
 #include "kernels/cuda/select/leader_ranks.cuh"
@@ -7,44 +8,32 @@
 namespace tombola::kernels::cuda {
 namespace leader {
 
-/// The weigher's top is the row's best logit.
-__device__ __noinline__ inline Found weigh_blocks(Weigher weigher, Goal goal) {
-  if (pass().scan.plain.scale != weigher.scale) scan_again(weigher.scale, true);
+__device__ inline void need_scan_sums(float scale) {
+  if (!state().has_scan_sums || pass().scan.scale != scale) scan_again(scale, true);
+}
+
+__device__ __noinline__ inline std::uint64_t weigh_row(float scale) {
+  need_scan_sums(scale);
   run_pass(PassKind::weigh_blocks);
-  const Found found = find_blocks(goal);
+  return state().row_mass;
+}
+
+/// A `PassKind::draw` or a `PassKind::race` over an uncut row. The weigher's top is its best logit.
+__device__ __noinline__ inline Token draw_row(PassKind kind, Weigher weigher, std::uint64_t bits) {
+  need_scan_sums(weigher.scale);
   write_once([&] {
-    state().mass_scale = weigher.scale;
-    state().row_mass = found.total;
+    pass().query = {.survivors = all_unbanned(), .measure = Measure::weight, .weigher = weigher};
   });
-  return found;
-}
-
-__device__ __noinline__ inline Token draw_row(Weigher weigher, std::uint64_t bits) {
-  return token_found(workspace().summary, weigher,
-                     weigh_blocks(weigher, {Goal::Kind::random, bits}));
-}
-
-__device__ __noinline__ inline Token race_row(Weigher weigher, std::uint64_t bits) {
-  if (pass().scan.plain.scale != weigher.scale) scan_again(weigher.scale, true);
-  ask_for_whole_row(weigher);
-  return token_of(race_blocks(BlockMasses::of_scan, bits));
+  const Selected selected = draw_by_blocks(kind, BlockMasses::of_scan, {Goal::Kind::random, bits});
+  if (kind == PassKind::draw) write_once([&] { note_row_mass(weigher.scale, selected.total); });
+  return token_of(selected.key);
 }
 
 __device__ __noinline__ inline Key try_sorted(KeyRange survivors, Weigher weigher, Order order,
                                               Measure measure, Goal goal) {
   return select_if_sorted(
       {.survivors = survivors, .order = order, .measure = measure, .weigher = weigher}, goal,
-      state().list_floor, pass().list_count);
-}
-
-__device__ inline float logit(Token token) {
-  if (const RowSource& row = pass().scan.row; row.is_unedited()) {
-    float logit[1];
-    read_unedited_logits(row, {token}, logit);
-    return fminf(logit[0], FLT_MAX);
-  }
-  const float logit = read_block(token / block_size).at(token % vec_size);
-  return __shfl_sync(all_lanes, logit, token % block_size / vec_size);
+      state().list_floor);
 }
 
 }  // namespace leader
@@ -59,23 +48,23 @@ class ClusterRow {
     return leader::scan_again(opening.mass_scale, false);
   }
 
-  __device__ float logit(Token token) const { return leader::logit(token); }
+  __device__ float logit(Token token) const { return read_logit_apart(token); }
 
   __device__ std::uint64_t row_mass(const Weigher& weigher) const {
     const RowState& state = leader::state();
     if (state.mass_scale == weigher.scale && state.row_mass != 0) return state.row_mass;
-    if (leader::pass().scan.weighs_raw && weigher.scale == raw_opening().mass_scale) {
-      return warp_sum(lane() < worker_warps ? workspace().warp_raw_masses[lane()] : 0);
+    if (workspace().descriptor.fast_path.weighs_raw && weigher.scale == raw_opening().mass_scale) {
+      return raw_mass();
     }
-    return leader::weigh_blocks(weigher, {}).total;
+    return leader::weigh_row(weigher.scale);
   }
 
   __device__ Token draw_row(const Weigher& weigher, std::uint64_t bits) const {
-    return leader::draw_row(weigher, bits);
+    return leader::draw_row(PassKind::draw, weigher, bits);
   }
 
   __device__ Token race_row(const Weigher& weigher, std::uint64_t bits) const {
-    return leader::race_row(weigher, bits);
+    return leader::draw_row(PassKind::race, weigher, bits);
   }
 
   __device__ Key race(const Query& query, std::uint64_t bits) const {

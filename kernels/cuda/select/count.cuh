@@ -1,52 +1,64 @@
 #pragma once
 
 // Counts the tokens of an unedited row from a key up, which gives the rank of a drawn token. It
-// reads only the tiles whose maxima reach the key. In the key's own group the ids decide among
+// reads only the groups whose maxima reach the key. In the key's own group the ids decide among
 // ties, so the leader counts that one.
 
-#include "kernels/cuda/scan/scan_place.cuh"
-#include "kernels/cuda/scan/warp_tile.cuh"
+#include "kernels/cuda/scan/tile_sweep.cuh"
 #include "kernels/cuda/select/listed_groups.cuh"
 
 namespace tombola::kernels::cuda {
 
 template <DType dtype>
-__device__ inline int count_in_tiles(const RowSource& source, Key floor) {
-  const ChunkedRow row = ChunkedRow::of(source.logits, source.size, dtype);
-  const ScanPlace place = place_in_scan(false);
-  const auto bound_in = [&](int tile) {
-    const auto group = static_cast<unsigned>(tile * warp_size + lane());
-    // Past the floor's own id, a tie is not enough.
-    const unsigned bits = static_cast<unsigned>(floor >> 32) + (group > group_of(floor) ? 1 : 0);
-    const bool reaches = workspace().summary.group_maxima[group] >= bits;
-    return reaches && group != group_of(floor) ? from_ordered_bits(bits) : NAN;
-  };
-  const auto visit_tiles = [&](const auto& visit) {
-#pragma unroll 1
-    for (int tile = place.warp; tile * tile_size < source.size; tile += place.warps) {
-      const float bound = bound_in(tile);
-      if (__any_sync(all_lanes, !isnan(bound))) visit(tile, bound);
-    }
-  };
-  constexpr int bytes = WarpTile<dtype>::bytes;
-  visit_tiles([&](int tile, float /*bound*/) { row.prefetch_bytes(tile * bytes, bytes); });
+__device__ __noinline__ void count_in_tiles() {
+  using Tile = WarpTile<dtype>;
+  const TilePlace place = TilePlace::of(workspace().pass.leader_waits);
+  const RowSource& source = workspace().pass.scan.row;
+  const Key floor = workspace().pass.floor;
+  const std::uint32_t* const maxima = workspace().summary.group_maxima;
+  const TiledRow row(source.logits, source.size, dtype);
+  const auto floor_bits = static_cast<unsigned>(floor >> 32);
   int count = 0;
-  visit_tiles([&](int tile, float bound) {
-    WarpTile<dtype> logits;
-    logits.load_any(row, tile);
-    count += logits.count_from(bound);
-  });
-  return count;
+#pragma unroll 1
+  for (int base = place.warp; row.has(base); base += 32 * place.warps) {
+    unsigned wanted = 0;  // A bit for each tile in which this lane's group may count.
+#pragma unroll 2
+    for (int i = 0, tile = base; i < 32 && row.has(tile); ++i, tile += place.warps) {
+      const unsigned group = static_cast<unsigned>(Tile::first_token(tile)) / group_size;
+      // Past the floor's own id, a tie is not enough.
+      if (group == group_of(floor) ||
+          maxima[group] < floor_bits + (group > group_of(floor) ? 1 : 0))
+        continue;
+      wanted |= 1U << i;
+      row.prefetch_tile(tile);
+    }
+    unsigned tiles = __reduce_or_sync(all_lanes, wanted);
+    const auto stage_next = [&] {
+      const int i = lowest_bit(tiles);
+      if (tiles != 0)
+        row.stage(base + i * place.warps, __ballot_sync(all_lanes, (wanted >> i & 1) != 0));
+    };
+    stage_next();
+#pragma unroll 1
+    while (tiles != 0) {
+      const int i = lowest_bit(tiles);
+      const int tile = base + i * place.warps;
+      Tile logits(row);
+      tiles &= tiles - 1;
+      stage_next();
+      const Token first = Tile::first_token(tile);
+      if ((tile + 1) * Tile::tokens > source.size) logits.ban(~Tile::existing(first, source.size));
+      const float low = (wanted >> i & 1) != 0 ? least_reaching(floor, first) : NAN;
+      logits.visit([&](float logit, unsigned /*bit*/) { count += logit >= low ? 1 : 0; });
+    }
+  }
+  count = __reduce_add_sync(all_lanes, count);
+  if (lane() == 0) home_workspace().warp_sums[place.warp] = count;
 }
 
-/// The workers' part, with the whole cluster. It adds to `Workspace::collected`.
-__device__ inline void run_count(const Pass& pass) {
-  const RowSource& row = pass.scan.row;
-  const int mine = row.dtype == DType::f32   ? count_in_tiles<DType::f32>(row, pass.floor)
-                   : row.dtype == DType::f16 ? count_in_tiles<DType::f16>(row, pass.floor)
-                                             : count_in_tiles<DType::bf16>(row, pass.floor);
-  const int count = __reduce_add_sync(all_lanes, mine);
-  if (lane() == 0 && count > 0) atomicAdd(&home_workspace().collected, count);
+/// `PassKind::count`. Each warp leaves its count in `Workspace::warp_sums`.
+__device__ inline void run_count() {
+  with_dtype(workspace().pass.scan.row.dtype, []<DType dtype>() { count_in_tiles<dtype>(); });
 }
 
 /// The leader's part.

@@ -8,43 +8,6 @@
 
 namespace tombola::kernels::cuda {
 
-template <Measure measure>
-__device__ inline Totals totals_with_moment(const WorkerPlace& place, const Pass& pass) {
-  const Query query{
-      .measure = measure, .inverse_unit = pass.query.inverse_unit, .weigher = pass.query.weigher};
-  const KeyBounds bounds(overlap(pass.query.survivors, pass.query.window));
-  Totals mine;
-  float lowest = FLT_MAX;
-  sweep(pass.scan.row, share_of(place, pass.scan.row), value_of(pass.floor),
-        [&](Vec8 vec, int block) {
-          const Interval kept = bounds.clip(vec, block * block_size + lane() * vec_size);
-          SplitInteger amounts;
-          SplitInteger moments;
-          int count = 0;
-#pragma unroll
-          for (const float logit : vec.logits) {
-            // A logit that is left out counts as the top, whose amount is known and whose moment is
-            // 0.
-            const bool counts = kept.contains(logit);
-            const float value = counts ? logit : query.weigher.top;
-            const SplitInteger amount = measure == Measure::spread
-                                            ? query.split_spread(value)
-                                            : query.weigher.split_weight(value);
-            const SplitInteger moment = query.split_moment(value);
-            amounts = {amounts.high + amount.high, amounts.low + amount.low};
-            moments = {moments.high + moment.high, moments.low + moment.low};
-            lowest = fminf(lowest, value);
-            count += counts ? 1 : 0;
-          }
-          mine.amount += amounts.joined(vec_size);
-          if (measure == Measure::entropy) mine.amount -= (vec_size - count) * full_weight;
-          mine.moment += moments.joined(vec_size);
-          mine.count += count;
-        });
-  mine.last = last_key_at(lowest);
-  return mine;
-}
-
 /// Adds the token with this rank key to the totals, unless the query leaves it out.
 __device__ inline void add_if_in(Totals& totals, const Query& query, Key key) {
   const Key order_key = order_key_in(query, key);
@@ -57,11 +20,7 @@ __device__ inline void run_totals(const WorkerPlace& place, const Pass& pass) {
   Totals mine;
   const auto add = [&](Key key) { add_if_in(mine, query, key); };
   if (pass.over_list) {
-    visit_list(pass, add);
-  } else if (asks(query, Order::rank, Measure::entropy) && !query.reweighting.active()) {
-    mine = totals_with_moment<Measure::entropy>(place, pass);
-  } else if (asks(query, Order::rank, Measure::spread)) {
-    mine = totals_with_moment<Measure::spread>(place, pass);
+    visit_list<Workers>(pass.list_count, add);
   } else {
     visit_sparsely(place, pass, add);
   }
@@ -115,7 +74,7 @@ __device__ inline void weigh_by_value(const WorkerPlace& place, const Pass& pass
   sweep_range(place, pass, range, [&](const Vec8& vec, Token /*first*/) {
 #pragma unroll
     for (const float logit : vec.logits) {
-      const std::uint64_t weight = weigher.weight(logit);
+      const std::uint64_t weight = quick_weight(weigher, logit);
       if (const int bucket = buckets.of_value(value_of_logit(logit)); bucket != last) {
         workspace().histogram.add(bucket, weight);
       } else {
@@ -144,7 +103,8 @@ __device__ inline void weigh_by_key(const WorkerPlace& place, const Pass& pass, 
 #pragma unroll 1
     for (unsigned kept = vec.from(-FLT_MAX); kept != 0; kept &= kept - 1) {
       const float logit = vec.at(lowest_bit(kept));
-      run.add(buckets.of_key(make_key(logit, first + lowest_bit(kept))), weigher.weight(logit));
+      run.add(buckets.of_key(make_key(logit, first + lowest_bit(kept))),
+              quick_weight(weigher, logit));
     }
   });
   run.flush();
@@ -153,7 +113,7 @@ __device__ inline void weigh_by_key(const WorkerPlace& place, const Pass& pass, 
 /// Fills this CTA's histogram from the row.
 __device__ inline void run_histogram(const WorkerPlace& place, const Pass& pass) {
   const Query& query = pass.query;
-  clear_histogram();
+  clear_histogram<Workers>();
   if (asks(query, Order::rank, Measure::weight)) {
     const KeyRange range = overlap(query.survivors, query.window);
     if (!pass.buckets.by_value()) return weigh_by_key(place, pass, range);

@@ -7,184 +7,230 @@
 
 namespace tombola::kernels::cuda {
 
-/// The workers read this many groups in a round, a vector to a thread, and a few rounds at once.
-inline constexpr int groups_per_round = worker_threads / lanes_per_group;
-inline constexpr int most_rounds = 4;
-
 /// Empties the list. The leader calls it before a gather.
 __device__ inline void prepare_gather() {
-  prepare_sort(workspace().list);
+  prepare_sort();
   if (lane() == 0) workspace().groups_listed = 0;
 }
 
-/// A thread's places among the listed vectors: one in each round.
-struct Places {
-  unsigned first;
-  unsigned end;
-
-  /// Past the row's end if the thread has none in that round.
-  __device__ int vec(int round) const {
-    const unsigned place = first + round * worker_threads;
-    return static_cast<int>(place < end ? listed_vec(place) : limits::max_vocabulary / vec_size);
+/// What a group's mask and edits mean for its tokens.
+class GroupBits {
+ public:
+  /// Unless `is_wanted`, it lets no token in.
+  __device__ GroupBits(const RowSource& row, int group, bool is_wanted) {
+    if (is_wanted) existing_ = low_bits(row.size - group * group_size);
+    if (existing_ != 0 && row.slot.marked != nullptr) marked_ = __ldcg(row.slot.marked + group);
+    if (existing_ != 0 && row.mask != nullptr) allowed_ = mask_word(row, group);
   }
+
+  /// Lists the tokens that reach the floor, or that an edit may raise to it, unless they are
+  /// banned. A listed candidate is a token, and above its 32 bits whether it has an edit.
+  __device__ void list(const RowSource& row, int group, unsigned reaching) const {
+    reaching |= row.rule.may_raise ? marked_ : 0;
+    reaching &= existing_ & allowed_ & (row.rule.only_allowed ? marked_ : ~0U);
+    append<list_capacity>(reaching, workspace().collected, [&](int index, int bit) {
+      workspace().list[index] = Key{marked_ >> bit & 1} << 32 | (group * group_size + bit);
+    });
+  }
+
+ private:
+  unsigned existing_ = 0;
+  unsigned marked_ = 0;
+  unsigned allowed_ = ~0U;
 };
 
-/// A byte for each round, with a bit for each logit that reaches the floor before its edit.
-template <DType dtype, int rounds>
-__device__ inline unsigned reaching_in_vectors(const RowSource& row, Places places, float floor) {
-  const void* const logits = row.logits;
-  const int size = row.size;
-  PackedVec8 packed[rounds];
-  unsigned valid = 0;
-#pragma unroll
-  for (int i = 0; i < rounds; ++i) {
-    // An idle thread reads the row's start, which costs less than a branch.
-    const int index = places.vec(i);
-    const bool reads = index * vec_size < size;
-    packed[i] = load_packed(logits, dtype, reads ? index : 0);
-    if (reads) valid |= 0xFFU << (i * vec_size);
-    if (rounds == 1 && reads && row.slot.marked != nullptr) prefetch_edits(row.slot, index);
-  }
-  unsigned hits = 0;
-#pragma unroll
-  for (int i = 0; i < rounds; ++i) hits |= widen(packed[i], dtype).from(floor) << (i * vec_size);
-  return hits & valid;
-}
-
-/// The same for a row that is not whole, aligned vectors.
-__device__ __noinline__ inline unsigned reaching_in_ragged(Places places, float floor) {
+/// Lists the candidates of the listed groups. A warp reads a group with a logit to a lane, which
+/// suits any alignment, and is quickest for a few groups.
+template <class Team>
+__device__ inline void list_by_lanes(int groups, float floor) {
+  constexpr int at_once = 8;
   const RowSource& row = workspace().pass.scan.row;
-  for (int i = 1; i < most_rounds; ++i) prefetch_vec(row, places.vec(i));
-  unsigned hits = 0;
 #pragma unroll 1
-  for (int i = 0; i < most_rounds && places.first + i * worker_threads < places.end; ++i) {
-    const PackedVec8 packed = load_ragged(row.logits, row.dtype, places.vec(i), row.size);
-    hits |= widen(packed, row.dtype).from(floor) << (i * vec_size);
-  }
-  return hits;
-}
-
-/// Those tokens, with the ones that an edit may raise and without the ones that are masked.
-template <int rounds>
-__device__ inline unsigned candidates(const ScanDescriptor& scan, Places places, float floor) {
-  const RowSource& row = scan.row;
-  Vec8Bits bits[rounds];
-  if (row.mask != nullptr || row.rule.only_allowed || row.rule.may_raise) {
+  for (int first = warp_index(); first < groups; first += at_once * Team::warps) {
+    // The first lanes each speak for one of the warp's groups.
+    const int place = first + lane() * Team::warps;
+    const int group = workspace().listed_groups[min(place, groups - 1)];
+    Token tokens[at_once];
+    float logits[at_once];
 #pragma unroll
-    for (int i = 0; i < rounds; ++i) bits[i] = Vec8Bits::of(row, places.vec(i));
-  }
-  unsigned hits = 0;
-  if (!scan.in_vectors) {
-    hits = reaching_in_ragged(places, floor);
-  } else if (row.dtype == DType::f32) {
-    hits = reaching_in_vectors<DType::f32, rounds>(row, places, floor);
-  } else if (row.dtype == DType::f16) {
-    hits = reaching_in_vectors<DType::f16, rounds>(row, places, floor);
-  } else {
-    hits = reaching_in_vectors<DType::bf16, rounds>(row, places, floor);
-  }
-  unsigned allowed = 0;
-  unsigned marked = 0;
+    for (int i = 0; i < at_once; ++i) {
+      tokens[i] = min(__shfl_sync(all_lanes, group, i) * group_size + lane(), row.size - 1);
+    }
+    const GroupBits bits(row, group, lane() < at_once && place < groups);
+    read_unedited_logits(row, tokens, logits);
+    unsigned hits = 0;
 #pragma unroll
-  for (int i = 0; i < rounds; ++i) {
-    allowed |= bits[i].allowed << (i * vec_size);
-    marked |= bits[i].marked << (i * vec_size);
-  }
-  if (row.rule.may_raise) hits |= marked;
-  return hits & allowed & (row.rule.only_allowed ? marked : ~0U);
-}
-
-/// Lists the candidates of the listed groups, each as a thread's first place and its bit.
-__device__ inline void list_candidates(int groups, float floor) {
-  Workspace& space = workspace();
-  const ScanDescriptor& scan = space.pass.scan;
-  Places places{threadIdx.x, static_cast<unsigned>(groups) * lanes_per_group};
-  const auto add = [&](unsigned hits) {
-    append<list_capacity>(hits, space.collected,
-                          [&](int place, int bit) { space.list[place] = places.first * 32 + bit; });
-  };
-  if (groups <= groups_per_round) {
-    if (places.first < places.end) add(candidates<1>(scan, places, floor));
-    return;
-  }
-#pragma unroll 1
-  for (; places.first < places.end; places.first += most_rounds * worker_threads) {
-    add(candidates<most_rounds>(scan, places, floor));
+    for (int i = 0; i < at_once; ++i) {
+      const unsigned reaching = __ballot_sync(all_lanes, logits[i] >= floor);
+      if (lane() == i) hits = reaching;
+    }
+    bits.list(row, group, hits);
   }
 }
 
-__device__ inline Token token_of_candidate(unsigned candidate) {
-  const unsigned round = candidate % 32 / vec_size;
-  return static_cast<Token>(listed_vec(candidate / 32 + round * worker_threads) * vec_size +
-                            candidate % vec_size);
-}
-
-/// Turns `share` of a thread's candidates into keys, or into holes if they end below the floor.
-/// Returns the best. The logits are read again, since registers cannot be indexed.
-template <int share>
-__device__ inline Key key_candidates(int first, int count, Key floor) {
-  Key* const list = workspace().list;
+/// The same with a vector to a lane, for many groups of a row that is whole, aligned vectors.
+template <class Team, DType dtype>
+__device__ inline void list_by_vectors(int groups, float floor) {
   const RowSource& row = workspace().pass.scan.row;
-  Token tokens[share];
-  float logits[share];
+  const int part = lane() % lanes_per_group;
+#pragma unroll 1
+  for (int first = warp_index() * warp_size; first < groups; first += Team::threads) {
+    // Four lanes read four groups together, and each speaks for one of them.
+    const int group = workspace().listed_groups[min(first + lane(), groups - 1)];
+    PackedVec8 packed[lanes_per_group];
 #pragma unroll
-  for (int i = 0; i < share; ++i) {
-    const int index = first + i * worker_threads;
-    tokens[i] = token_of_candidate(static_cast<unsigned>(list[index < count ? index : first]));
+    for (int i = 0; i < lanes_per_group; ++i) {
+      const int index = __shfl_sync(all_lanes, group, i, lanes_per_group) * lanes_per_group + part;
+      packed[i] = load_packed(row.logits, dtype, min(index, row.size / vec_size - 1));
+    }
+    const GroupBits bits(row, group, first + lane() < groups);
+    unsigned hits = 0;
+#pragma unroll
+    for (int i = 0; i < lanes_per_group; ++i)
+      hits |= widen(packed[i], dtype).from(floor) << i * vec_size;
+    // Transposes those bytes among the four lanes.
+    hits = __byte_perm(hits, __shfl_xor_sync(all_lanes, hits, 1), part % 2 == 0 ? 0x6240 : 0x3715);
+    hits = __byte_perm(hits, __shfl_xor_sync(all_lanes, hits, 2), part < 2 ? 0x5410 : 0x3276);
+    bits.list(row, group, hits);
   }
-  read_unedited_logits(row, tokens, logits);
+}
+
+__device__ __noinline__ inline float read_logit_apart(Token token) {
+  return read_logit(workspace().pass.scan.row, token);
+}
+
+/// Some of a team's threads, and their share of the candidates.
+struct CandidateShare {
+  int first;  ///< This thread's first index.
+  int step;
+  int count;
+  Key* keys;  ///< Their part of the list.
+};
+
+/// Makes the keys of many candidates, or holes where they end up below the floor. Each warp leaves
+/// its best in `Workspace::warp_best`.
+template <class TokenAt>
+__device__ inline void key_many(CandidateShare share, Key floor, const TokenAt& token_at) {
+  constexpr int at_once = 4;
+  const RowSource& row = workspace().pass.scan.row;
+  const bool has_edits = row.slot.marked != nullptr;
   Key best = no_key;
-#pragma unroll
-  for (int i = 0; i < share; ++i) {
-    float logit = fminf(logits[i], FLT_MAX);
-    if (share == 1 && row.slot.marked != nullptr) logit = edited(row, tokens[i], logit);
-    const Key key = make_key(logit, tokens[i]) >= floor ? make_key(logit, tokens[i]) : no_key;
-    if (first + i * worker_threads < count) list[first + i * worker_threads] = key;
+  const auto keep = [&](int index, Key key) {
+    share.keys[index] = key = key >= floor ? key : no_key;
     best = larger(best, key);
+  };
+#pragma unroll 1
+  for (int first = share.first; first < share.count;
+       first += (has_edits ? 1 : at_once) * share.step) {
+    if (has_edits) {
+      const Token token = token_at(first);
+      keep(first, make_key(read_logit_apart(token), token));
+      continue;
+    }
+    Token tokens[at_once];
+    float logits[at_once];
+#pragma unroll
+    for (int i = 0; i < at_once; ++i) {
+      const int index = first + i * share.step;
+      tokens[i] = token_at(index < share.count ? index : first);
+    }
+    read_unedited_logits(row, tokens, logits);
+#pragma unroll
+    for (int i = 0; i < at_once; ++i) {
+      const int index = first + i * share.step;
+      if (index < share.count) keep(index, make_key(fminf(logits[i], FLT_MAX), tokens[i]));
+    }
   }
-  return best;
+  best = warp_max(best);
+  if (const int warp = warp_index(); lane() == 0) workspace().warp_best[warp] = best;
 }
 
-/// Lists the tokens from `floor` up. The leader has called `prepare_gather`. Returns
-/// `Workspace::collected`, which is above the capacity if the tokens do not fit. Unless
-/// `any_floor`, the floor takes in all the tokens of its value.
-template <bool any_floor>
-__device__ inline int run_gather(const std::uint32_t* maxima, Key floor) {
+/// The best of the keys that a team's warps have left.
+template <class Team>
+__device__ inline Key best_of_warps() {
+  return warp_max(lane() < Team::warps ? workspace().warp_best[lane()] : no_key);
+}
+
+/// Lists the tokens from `floor` up and sorts them, if they are few, and returns their number. The
+/// leader has called `prepare_gather`. A barrier must follow, or else `gather_many`.
+template <class Team>
+__device__ inline int gather_few(const std::uint32_t* maxima, Key floor) {
   Workspace& space = workspace();
+  const RowSource& row = space.pass.scan.row;
   const int thread = static_cast<int>(threadIdx.x);
-  const int size = space.pass.scan.row.size;
   int base = 0;
 #pragma unroll 1
   do {
-    list_groups<any_floor>(maxima, base, floor, ~0U);
-    base += groups_per_listing;
-  } while (base * group_size < size);
-  sync_workers();
-  // A row that is longer than the list hardly ever fits once nearly all of its groups are in.
+    list_groups<Team>(maxima, base, floor, ~0U);
+    base += groups_per_listing<Team>;
+  } while (base * group_size < row.size);
+  Team::sync();
   const int groups = space.groups_listed;
-  if (groups > list_capacity || (size > list_capacity && groups * (group_size + 4) > size)) {
-    if (thread == 0) space.collected = list_capacity + 1;
+  if (groups > few_capacity) return groups;
+  list_by_lanes<Team>(groups, value_of(floor));
+  Team::sync();
+  const int count = space.collected;
+  if (count > few_capacity) return count;
+  Key key = no_key;
+  if (thread < count) {
+    const Key candidate = space.list[thread];
+    const auto token = static_cast<Token>(candidate);
+    float logit[1];
+    read_unedited_logits(row, {token}, logit);
+    logit[0] = fminf(logit[0], FLT_MAX);
+    if (candidate >> 32 != 0) logit[0] = row.rule.apply(logit[0], row.slot.at(token));
+    key = make_key(logit[0], token);
+  }
+  if (thread < few_capacity) space.list[thread] = key >= floor ? key : no_key;
+  Team::sync();
+  sort_few<Team>(space.list, space.list, count);
+  return count;
+}
+
+/// Goes on from a `gather_few` that found more than a few. Returns the length of the list, which is
+/// above its capacity if the tokens do not fit. A barrier must follow.
+template <class Team>
+__device__ inline int gather_many(Key floor) {
+  Workspace& space = workspace();
+  const RowSource& row = space.pass.scan.row;
+  const int groups = space.groups_listed;
+  // A row that is longer than the list hardly ever fits once nearly all of its groups are in.
+  if (groups > list_capacity ||
+      (row.size > list_capacity && groups * (group_size + 4) > row.size)) {
     return list_capacity + 1;
   }
-  list_candidates(groups, value_of(floor));
-  sync_workers();
-  const int count = space.collected;
-  if (count <= few_capacity) {
-    if (thread < count) key_candidates<1>(thread, count, floor);
-    sync_workers();
-    sort_few(space.list, space.list, count);
-  } else if (count <= list_capacity) {
-    const bool has_edits = space.pass.scan.row.slot.marked != nullptr;
-    Key best = no_key;
-#pragma unroll 1
-    for (int first = thread; first < count; first += (has_edits ? 1 : 3) * worker_threads) {
-      best = larger(best, has_edits ? key_candidates<1>(first, count, floor)
-                                    : key_candidates<3>(first, count, floor));
+  if (groups > few_capacity) {
+    if (is_aligned(row.logits) && row.size % vec_size == 0) {
+      with_dtype(row.dtype,
+                 [&]<DType dtype>() { list_by_vectors<Team, dtype>(groups, value_of(floor)); });
+    } else {
+      list_by_lanes<Team>(groups, value_of(floor));
     }
-    best = warp_max(best);
-    if (const int warp = warp_index(); lane() == 0) space.warp_best[warp] = best;
+    Team::sync();
   }
+  const int count = space.collected;
+  if (count > list_capacity) return count;
+  key_many({static_cast<int>(threadIdx.x), Team::threads, count, space.list}, floor,
+           [&](int index) { return static_cast<Token>(space.list[index]); });
   return count;
+}
+
+/// Records the new list. One thread calls it after a pass that found `count` tokens.
+__device__ inline void note_list(Key floor, int count, bool is_sorted) {
+  RowState& state = workspace().state;
+  workspace().pass.list_count = count;
+  state.list_floor = count <= list_capacity ? floor : nan_key;
+  state.list_is_sorted = is_sorted;
+  state.split.scale = 0;
+  if (count > list_capacity) state.crowded_at = floor;
+}
+
+/// Records that a pass has overwritten the list.
+__device__ inline void note_no_list() {
+  RowState& state = workspace().state;
+  state.list_floor = nan_key;
+  state.list_is_sorted = false;
+  state.split.scale = 0;
 }
 
 }  // namespace tombola::kernels::cuda

@@ -2,9 +2,18 @@
 
 // How the leader gets from a scan to the row's best key.
 
+#include "kernels/cuda/fast/plan.hpp"
 #include "kernels/cuda/select/leader_blocks.cuh"
 
 namespace tombola::kernels::cuda::leader {
+
+/// In a row with a mask or edits, only the block of a scan's bound can be relied on.
+__device__ __noinline__ inline Key best_in_block(Key bound) {
+  const int block = token_of(bound) / block_size;
+  const unsigned hits = read_vec(pass().scan.row, block * warp_size + lane()).from(value_of(bound));
+  const int offset = hits != 0 ? lane() * vec_size + lowest_bit(hits) : block_size;
+  return make_key(value_of(bound), block * block_size + __reduce_min_sync(all_lanes, offset));
+}
 
 /// The best key, given the bound that a scan with all of its edits found.
 __device__ inline Key exact_best(Key bound) {
@@ -16,41 +25,49 @@ __device__ inline Key exact_best(Key bound) {
     read_unedited_logits(row, {min(first + lane(), row.size - 1)}, logit);
     return bound - lowest_bit(__ballot_sync(all_lanes, logit[0] >= value_of(bound)));
   }
-  const unsigned hits = read_block(first / block_size).from(value_of(bound));
-  const int offset = hits != 0 ? lane() * vec_size + lowest_bit(hits) : block_size;
-  return make_key(value_of(bound),
-                  first / block_size * block_size + __reduce_min_sync(all_lanes, offset));
+  return best_in_block(bound);
 }
 
-/// With the edits that the last scan had or deferred, or else with none from now on. Returns the
-/// best key.
-__device__ __noinline__ inline Key scan_again(float mass_scale, bool edited) {
-  const Opening opening{.mass_scale = mass_scale, .edited = edited};
-  write_once([&] { pass().scan = ScanDescriptor::make(pass().scan.row, opening, false); });
-  run_pass(PassKind::scan, true);
+/// Takes in the scan that the workers have just made or the fast path has left.
+__device__ inline void note_scan(bool is_corrected) {
+  if (pass().scan.corrects_edits && !is_corrected) {
+    prepare_correction();
+    run_pass(PassKind::correct);
+  }
   const Key bound = best_of_scan();
-  const Key best = exact_best(bound);
+  write_once([&] { state().scan_best = bound; });
+}
+
+/// With the row's edits, for which the scale cannot be 0, or else with none from now on. Returns
+/// the best key.
+__device__ __noinline__ inline Key scan_again(float mass_scale, bool edited) {
   write_once([&] {
-    RowState& row = state() = {};
-    row.scan_best = bound;
-    row.best = best;
-    row.token = -1;
-    row.list_floor = nan_key;
+    ScanDescriptor& scan = pass().scan;
+    if (!edited) scan = {.row = scan.row.unedited()};
+    scan.weigh_at(mass_scale);
+    scan.weighs_raw = false;
+    state() = {};
   });
+  run_pass(PassKind::scan, true);
+  note_scan(false);
+  const Key best = exact_best(state().scan_best);
+  write_once([&] { state().best = best; });
   return best;
 }
 
 /// Finds the best key, if the fast path has not.
 __device__ inline void complete_opening() {
+  note_scan(workspace().descriptor.fast_path.corrects_edits);
   if (state().best != no_key) return;
   Key best = state().scan_best;
-  if (!pass().scan.defers_edits || best == no_key || best == nan_key) {
+  if (!pass().scan.defers_edits() || best == no_key || best == nan_key) {
     best = exact_best(best);
   } else {
     const bool tried = state().list_floor != nan_key || state().first_list_failed;
-    const bool listed = !tried && gather(floor_for_count(workspace().descriptor.fast_path.count));
+    const std::int32_t wanted = workspace().descriptor.input.program.opening.count;
+    const bool listed = !tried && gather(floor_for_count(planning::count_before_edits(wanted)));
     best = listed ? best_in_list() : no_key;
-    if (best == no_key) best = scan_again(0, true);
+    if (best == no_key) best = scan_again(scale_at(1), true);
   }
   write_once([&] { state().best = best; });
 }

@@ -21,7 +21,8 @@ __device__ __noinline__ inline Ranked select_and_sort(std::int32_t count) {
   if (state().list_floor > query.survivors.last) collect_from_row();
   if (!state().list_is_sorted || query.order != Order::rank) {
     write_once([] { state().list_is_sorted = false; });
-    prepare_sort(space.few_order_keys);
+    prepare_sort();
+    clear_few(space.few_order_keys);
     run_pass(PassKind::sort_query);
   }
 
@@ -59,14 +60,9 @@ __device__ inline std::int32_t count() {
   if (floor > state().best) return 0;
   if (state().list_is_sorted && state().list_floor <= floor) return count_sorted(query.survivors);
   if (!pass().scan.row.is_unedited()) return totals().count;
-  write_once([&] {
-    pass().floor = floor;
-    workspace().collected = 0;
-  });
-  begin_pass(PassKind::count, true);
+  write_once([&] { pass().floor = floor; });
   const int nearby = count_in_own_group(pass().scan.row, floor);
-  end_pass(PassKind::count, true);
-  return nearby + workspace().collected;
+  return nearby + static_cast<int>(reported_sum(sweep_row(PassKind::count)));
 }
 
 }  // namespace tombola::kernels::cuda::leader

@@ -5,7 +5,8 @@
 // answer down with histograms over the row.
 
 #include "kernels/cuda/select/leader_blocks.cuh"
-#include "kernels/cuda/select/leader_narrow.cuh"
+#include "kernels/cuda/select/leader_sorted.cuh"
+#include "kernels/stages/survivors.hpp"
 
 namespace tombola::kernels::cuda::leader {
 
@@ -37,9 +38,7 @@ __device__ __noinline__ inline bool collect_from_row() {
   run_pass(PassKind::collect, true);
   write_once([] {
     pass().list_count = workspace().collected;
-    state().list_floor = nan_key;
-    state().list_is_sorted = false;
-    state().split.scale = 0;
+    note_no_list();
   });
   return pass().list_count <= list_capacity;
 }
@@ -60,10 +59,10 @@ __device__ __noinline__ inline KeyRange likely_extent_in_row(Goal goal) {
   const float lowest = lowest_maximum();
   float depth = 8 * (top - lowest);
   if (query.measure == Measure::weight) {
-    // The tokens under this share of the best one's weight cannot make up what the goal leaves.
-    const float left = static_cast<float>(state().row_mass - goal.value + 1) / full_weight;
-    depth = __fdividef(goal.kind == Goal::Kind::amount ? -__log2f(left / size()) : 28,
-                       query.weigher.scale);
+    const float scale = query.weigher.scale;
+    depth = goal.kind == Goal::Kind::amount
+                ? depth_of_nucleus(state().row_mass - goal.value + 1, scale)
+                : __fdividef(28, scale);
   }
   // If the maxima all tie, the ids are what matters.
   const Key last =
@@ -89,7 +88,8 @@ __device__ __noinline__ inline Key narrow_row(Goal goal, KeyRange extent) {
     const KeyRange all = query.order == Order::id ? all_ids() : KeyRange{};
     write_once([&] { query.window = overlap(overlap(bucket, all), query.window); });
     const bool listed = collect_from_row();
-    extent = take_reported_extent(true);
+    extent = reported_extent(cluster_size() * worker_warps);
+    write_once([&] { query.window = listed ? KeyRange{} : extent; });
     if (listed) return narrow_list(goal, extent).key;
   }
 }
@@ -100,32 +100,14 @@ __device__ __noinline__ inline Selected select_in_list(Goal goal) {
   if (!state().list_is_sorted) {
     return narrow_list(goal, likely_extent(query, goal, state().best, state().list_floor));
   }
-  return select_sorted(query, goal, few_capacity, [&](Key key, bool survives) {
-    return survives ? amount_in(query, key) : 0;
-  });
+  return select_sorted(
+      query, goal, [&](Key key, bool survives) { return survives ? amount_in(query, key) : 0; });
 }
 
 /// Answers a query that no list covers, by passes over the row.
-__device__ __noinline__ inline Key select_in_row(Goal goal) {
+__device__ inline Key select_in_row(Goal goal) {
   if (asks(pass().query, Order::id, Measure::weight)) return select_from_split(goal);
-  const KeyRange extent = likely_extent_in_row(goal);
-  // A nucleus too large for the list ends near the bottom of the extent, so the buckets go there.
-  const float above_end = value_of(extent.last) + __fdividef(10, pass().query.weigher.scale);
-  const Buckets buckets({smaller(extent.first, first_key_at(above_end)), extent.last});
-  const bool tied = value_of(extent.first) == value_of(extent.last);
-  if (asks(pass().query, Order::rank, Measure::weight) && goal.kind == Goal::Kind::amount &&
-      (buckets.by_value() || tied)) {
-    const KeyRange doubtful = tied ? tied_bracket(goal.value)
-                                   : sample_bracket(buckets, state().row_mass - goal.value + 1);
-    const std::uint64_t sure = split_row(doubtful);
-    if (sure < goal.value && pass().list_count <= list_capacity) {
-      const KeyRange listed =
-          doubtful.last < extent.last ? KeyRange{doubtful.first, extent.last} : doubtful;
-      const Key key = narrow_list({.value = goal.value - sure}, listed).key;
-      if (key != no_key) return key;
-    }
-  }
-  return narrow_row(goal, extent);
+  return narrow_row(goal, likely_extent_in_row(goal));
 }
 
 /// The floor of the first list, for a goal among the best tokens.
@@ -175,7 +157,12 @@ __device__ __noinline__ inline Key select(Goal goal) {
   if (asks(query, Order::id, Measure::weight) && split_serves()) return select_from_split(goal);
   if (state().first_list_failed) {
     write_once([] { state().first_list_failed = false; });
-    return select_in_row(goal);
+    const KnownCut& cut = state().cut;
+    const bool is_known = asks(query, Order::rank, Measure::weight) &&
+                          asks_for_prefix(query, goal) && goal.value == cut.goal &&
+                          query.weigher.scale == cut.scale &&
+                          query.survivors.first >= state().best && query.survivors.last <= cut.last;
+    return is_known ? cut.last : select_in_row(goal);
   }
   const Key last = query.survivors.last;
   if (asks(query, Order::nearest, Measure::weight) && state().list_floor > last) {
@@ -197,7 +184,12 @@ __device__ __noinline__ inline Key select(Goal goal) {
 }
 
 __device__ __noinline__ inline Totals totals() {
-  const bool listed = cover();
+  const Query& query = pass().query;
+  // The survivors of an uncut row are not worth trying to list.
+  const bool is_uncut = value_of(query.survivors.last) <= value_of(state().best) - ban_distance &&
+                        size() > list_capacity && pass().scan.row.mask == nullptr &&
+                        !pass().scan.row.rule.only_allowed;
+  const bool listed = is_uncut ? state().list_floor <= query.survivors.last : cover();
   if (listed && state().list_is_sorted) {
     Totals mine;
 #pragma unroll 1
@@ -206,12 +198,18 @@ __device__ __noinline__ inline Totals totals() {
     }
     return warp_totals(mine);
   }
-  bound_row_pass();
-  write_once([&] { pass().over_list = listed; });
-  run_pass(PassKind::totals, !listed);
-  const Totals totals = reported_totals(!listed);
-  if (const Query& query = pass().query;
-      query.measure == Measure::entropy && !query.reweighting.active() && !has_window(query)) {
+  const bool is_entropy = query.measure == Measure::entropy && !query.reweighting.active();
+  int warps = 0;
+  if (!listed && !has_window(query) && (is_entropy || query.measure == Measure::spread)) {
+    warps = sweep_row(is_entropy ? PassKind::entropy : PassKind::spread);
+  } else {
+    bound_row_pass();
+    write_once([&] { pass().over_list = listed; });
+    run_pass(PassKind::totals, !listed);
+    warps = (listed ? 1 : cluster_size()) * worker_warps;
+  }
+  const Totals totals = reported_totals(warps);
+  if (is_entropy && !has_window(query)) {
     write_once([&] { state().weighed = {query.survivors, query.weigher.scale, totals.amount}; });
   }
   return totals;

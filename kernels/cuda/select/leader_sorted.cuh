@@ -11,9 +11,10 @@ __device__ inline bool asks_for_prefix(const Query& query, Goal goal) {
   return query.order == Order::rank && goal.kind == Goal::Kind::amount;
 }
 
-/// Walks `32 * share` sorted rank keys, and returns the one that reaches the goal.
-template <int share, class Amount>
+/// Walks the sorted rank keys, and returns the one that reaches the goal.
+template <class Amount>
 __device__ inline Selected walk(const Key* sorted, Goal goal, const Amount& amount_of) {
+  constexpr int share = few_capacity / warp_size;
   std::uint64_t sums[share];
   std::uint64_t mine = 0;
 #pragma unroll
@@ -24,17 +25,14 @@ __device__ inline Selected walk(const Key* sorted, Goal goal, const Amount& amou
   return {index < share * warp_size ? sorted[index] : no_key, total};
 }
 
-/// Answers a query in rank or id order from the sorted list, which has `count` keys.
+/// Answers a query in rank or id order from the sorted list.
 /// `amount_of(key, survives)` gives the amount of a listed key, which is 0 unless it survives.
 template <class Amount>
-__device__ inline Selected select_sorted(const Query& query, Goal goal, int count,
-                                         const Amount& amount_of) {
-  constexpr int share = few_capacity / warp_size;
+__device__ inline Selected select_sorted(const Query& query, Goal goal, const Amount& amount_of) {
   const Key* const sorted = query.order == Order::id ? workspace().by_id : workspace().by_order;
   const KeyRange survivors = query.survivors;
   const auto amount = [&](Key key) { return amount_of(key, survivors.contains(key)); };
-  Selected selected = count <= few_capacity / 2 ? walk<share / 2>(sorted, goal, amount)
-                                                : walk<share>(sorted, goal, amount);
+  Selected selected = walk(sorted, goal, amount);
   if (query.order == Order::id && selected.key != no_key) {
     selected.key = make_key(0, token_of(selected.key));
   }
@@ -43,7 +41,7 @@ __device__ inline Selected select_sorted(const Query& query, Goal goal, int coun
 
 /// The same for a count or a weight, if the list has the answer, or else `nan_key`. Its keys are
 /// every token from `floor` up.
-__device__ inline Key select_if_sorted(const Query& query, Goal goal, Key floor, int count) {
+__device__ inline Key select_if_sorted(const Query& query, Goal goal, Key floor) {
   const bool prefix = asks_for_prefix(query, goal);
   const bool covered = floor <= query.survivors.last;
   bool serves = covered || prefix;
@@ -54,8 +52,8 @@ __device__ inline Key select_if_sorted(const Query& query, Goal goal, Key floor,
     key = goal.value <= few_capacity ? sorted[goal.value - 1] : no_key;
     if (key < query.survivors.last) key = no_key;
   } else {
-    key = select_sorted(query, goal, count, [&](Key listed, bool survives) {
-            return query.weigher.weight(survives ? value_of(listed) : -infinity);
+    key = select_sorted(query, goal, [&](Key listed, bool survives) {
+            return quick_weight(query.weigher, survives ? value_of(listed) : -infinity);
           }).key;
   }
   return serves && (key != no_key || covered) ? key : nan_key;

@@ -1,47 +1,52 @@
 #pragma once
 
 // Queries as a pass over the list uses them: a listed key gives an order key and an amount. The
-// common ones are held in registers, and the compiler knows their order and measure.
+// common ones are held in registers. `spread` keeps the order of
+// the keys, and may move them apart for a histogram.
 
 #include "kernels/cuda/select/visit.cuh"
 
 namespace tombola::kernels::cuda {
 
-/// A count or a weight in rank order, in registers.
-template <Measure measure>
-class RankQuery {
+/// A count or a weight, in rank or id order and with no window, in registers.
+class CommonQuery {
  public:
-  __device__ explicit RankQuery(const Query& query)
-      : range_(overlap(query.survivors, query.window)), weigher_(query.weigher) {}
-
-  __device__ Key order_key(Key key) const { return range_.contains(key) ? key : no_key; }
-
-  __device__ std::uint64_t amount(Key key) const {
-    return measure == Measure::count ? 1 : weigher_.weight(value_of(key));
+  __device__ explicit CommonQuery(const Query& query)
+      : survivors_(query.survivors),
+        weigher_(query.weigher),
+        counts_(query.measure == Measure::count),
+        by_id_(query.order == Order::id) {
+    const RowSource& row = workspace().pass.scan.row;
+    // The floats from one 16-bit value to the next. An edited logit may be any float.
+    const int gap = row.dtype == DType::bf16 ? 1 << 16 : 1 << 13;
+    const bool has_gaps = row.dtype != DType::f32 && row.slot.marked == nullptr && !by_id_;
+    floats_per_id_ = has_gaps ? __fdividef(gap - 4, row.size) : 0;
+    last_id_ = row.size - 1;
   }
-
- private:
-  KeyRange range_;
-  Weigher weigher_;
-};
-
-/// A weight in id order, in registers.
-class DrawQuery {
- public:
-  __device__ explicit DrawQuery(const Query& query)
-      : survivors_(query.survivors), window_(query.window), weigher_(query.weigher) {}
 
   __device__ Key order_key(Key key) const {
-    const Key by_id = make_key(0, token_of(key));
-    return survivors_.contains(key) && window_.contains(by_id) ? by_id : no_key;
+    if (!survivors_.contains(key)) return no_key;
+    return by_id_ ? make_key(0, token_of(key)) : key;
   }
 
-  __device__ std::uint64_t amount(Key key) const { return weigher_.weight(value_of(key)); }
+  __device__ std::uint64_t amount(Key key) const {
+    const std::uint64_t weight = quick_weight(weigher_, value_of(key));
+    return counts_ ? 1 : weight;
+  }
+
+  /// Many 16-bit logits tie, so they are spread by id over the gap to the next lower value.
+  __device__ Key spread(Key key) const {
+    const unsigned id = min(static_cast<unsigned>(token_of(key)), last_id_);
+    return key - (Key{__float2uint_rz(static_cast<float>(id) * floats_per_id_)} << 32);
+  }
 
  private:
   KeyRange survivors_;
-  KeyRange window_;
   Weigher weigher_;
+  float floats_per_id_;
+  unsigned last_id_;
+  bool counts_;
+  bool by_id_;
 };
 
 struct AnyQuery {
@@ -49,6 +54,7 @@ struct AnyQuery {
 
   __device__ Key order_key(Key key) const { return order_key_in(query, key); }
   __device__ std::uint64_t amount(Key key) const { return amount_in(query, key); }
+  static __device__ Key spread(Key key) { return key; }
 };
 
 }  // namespace tombola::kernels::cuda

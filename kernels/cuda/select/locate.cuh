@@ -1,29 +1,68 @@
 #pragma once
 
-// The passes, and ends of passes, in which the first CTA makes a running sum.
+// A team's sums: over its threads, over a row's blocks, and over what warps have reported.
 
 #include "kernels/cuda/scan/reports.cuh"
 
 namespace tombola::kernels::cuda {
 
-struct WorkerSum {
+struct TeamSum {
   std::uint64_t before;  ///< Over the threads before this one.
   std::uint64_t total;
 };
 
-__device__ inline WorkerSum sum_over_workers(std::uint64_t mine) {
+template <class Team>
+__device__ inline TeamSum sum_over_team(std::uint64_t mine) {
   std::uint64_t* const sums = workspace().warp_sums;
   const int warp = warp_index();
   const std::uint64_t running = warp_running_sum(mine);
   if (lane() == warp_size - 1) sums[warp] = running;
-  sync_workers();
-  const std::uint64_t sum = lane() < worker_warps ? sums[lane()] : 0;
+  Team::sync();
+  const std::uint64_t sum = lane() < Team::warps ? sums[lane()] : 0;
   return {warp_sum(lane() < warp ? sum : 0) + running - mine, warp_sum(sum)};
+}
+
+/// The sum of what that many warps have left in `Workspace::warp_sums`.
+__device__ inline std::uint64_t reported_sum(int warps) {
+  std::uint64_t sum = 0;
+#pragma unroll
+  for (int i = 0; i < largest_cluster * cta_warps; i += warp_size) {
+    if (i + lane() < warps) sum += workspace().warp_sums[i + lane()];
+  }
+  return warp_sum(sum);
+}
+
+/// The same for `Workspace::warp_totals`.
+__device__ inline Totals reported_totals(int warps) {
+  Totals mine;
+#pragma unroll 1
+  for (int warp = lane(); warp < warps; warp += warp_size) {
+    add_to(mine, workspace().warp_totals[warp]);
+  }
+  return warp_totals(mine);
+}
+
+/// With the whole warp.
+__device__ inline void report_extent(Totals& report, KeyRange mine) {
+  const KeyRange extent{warp_max(mine.first), warp_min(mine.last)};
+  if (lane() != 0) return;
+  report.first = extent.first;
+  report.last = extent.last;
+}
+
+__device__ inline KeyRange reported_extent(int warps) {
+  KeyRange extent{no_key, nan_key};
+#pragma unroll 1
+  for (int warp = lane(); warp < warps; warp += warp_size) {
+    const Totals& report = workspace().warp_totals[warp];
+    extent = {larger(extent.first, report.first), smaller(extent.last, report.last)};
+  }
+  return {warp_max(extent.first), warp_min(extent.last)};
 }
 
 /// Finds the item at which the amounts reach the goal. Each thread has two consecutive items.
 __device__ inline void locate(ulonglong2 amounts, Goal goal) {
-  const WorkerSum sum = sum_over_workers(amounts.x + amounts.y);
+  const TeamSum sum = sum_over_team<Workers>(amounts.x + amounts.y);
   const std::uint64_t wanted = goal.amount(sum.total);
   const int first = 2 * static_cast<int>(threadIdx.x);
   const std::uint64_t middle = sum.before + amounts.x;
@@ -37,70 +76,60 @@ __device__ inline void locate(ulonglong2 amounts, Goal goal) {
 __device__ inline std::uint64_t block_mass(const Summary& summary, const Weigher& weigher,
                                            int block) {
   const float maximum = from_ordered_bits(summary.block_maxima[block]);
-  return scaled_block_sum(summary.block_sums[block], weigher.weight(maximum));
+  return scaled_block_sum(summary.block_sums[block], quick_weight(weigher, maximum));
 }
 
-/// More than one only for the largest vocabularies.
-__device__ inline int blocks_per_item(int size) {
-  return (block_count(size) + Buckets::most - 1) / Buckets::most;
-}
-
-/// Fills `running_masses`, each with `blocks_per_item` blocks, for `leader::find_blocks`.
-__device__ inline void run_weigh_blocks(const ScanDescriptor& scan, const Summary summary,
-                                        int warps) {
-  const Weigher weigher = scan.weigher(from_ordered_bits(highest_maximum()));
-  const int blocks = block_count(scan.row.size);
-  const int run = blocks_per_item(scan.row.size);
-#pragma unroll 1
-  for (int first = warp_index() * warp_size; first * run < blocks; first += warps * warp_size) {
-    std::uint64_t mass = 0;
-    int i = 0;
-#pragma unroll 1
-    do {
-      const int block = (first + lane()) * run + i;
-      const std::uint64_t one = block_mass(summary, weigher, min(block, blocks - 1));
-      mass += block < blocks ? one : 0;
-    } while (++i < run);
-    workspace().running_masses[first + lane()] = warp_running_sum(mass);
-  }
-}
-
-/// Adds up the sums of a scan that `weighs_raw`, before a gather overwrites them.
-__device__ inline void run_weigh_raw(int size, const Summary& summary) {
-  const Weigher weigher =
-      Weigher::make(from_ordered_bits(highest_maximum()), raw_opening().mass_scale);
-  const Summary raw{workspace().raw_block_sums, summary.block_maxima, nullptr};
+/// This thread's share of the row's mass, from the blocks that the scan has weighed.
+template <class Team>
+__device__ inline std::uint64_t share_of_mass(const Summary& summary, const Weigher& weigher) {
+  const int blocks = block_count(workspace().pass.scan.row.size);
   std::uint64_t mass = 0;
 #pragma unroll 1
-  for (int block = static_cast<int>(threadIdx.x); block < block_count(size);
-       block += worker_threads) {
-    mass += block_mass(raw, weigher, block);
+  for (int block = static_cast<int>(threadIdx.x); block < blocks; block += Team::threads) {
+    mass += block_mass(summary, weigher, block);
   }
-  mass = warp_sum_narrow(mass);
-  if (const int warp = warp_index(); lane() == 0) workspace().warp_raw_masses[warp] = mass;
+  return mass;
 }
 
+/// Calls `visit(index)` for each index below `count`. A warp's lanes take indices far apart, since
+/// neighbours in a list would queue for the same atomics.
+template <class Team, class Visit>
+__device__ inline void visit_scattered(int count, const Visit& visit) {
+  const int per_lane = (count + warp_size - 1) / warp_size | 1;
+  const int end = min((lane() + 1) * per_lane, count);
+#pragma unroll 1
+  for (int index = lane() * per_lane + warp_index(); index < end; index += Team::warps)
+    visit(index);
+}
+
+/// One thread calls it.
+__device__ inline void note_row_mass(float scale, std::uint64_t mass) {
+  workspace().state.mass_scale = scale;
+  workspace().state.row_mass = mass;
+}
+
+template <class Team>
 __device__ inline void clear_histogram() {
   auto& histogram = workspace().histogram;
-  reinterpret_cast<uint2*>(histogram.low)[threadIdx.x] = {0, 0};
-  reinterpret_cast<uint2*>(histogram.high)[threadIdx.x] = {0, 0};
-  sync_workers();
+  if (threadIdx.x < worker_threads) {
+    reinterpret_cast<uint2*>(histogram.low)[threadIdx.x] = {0, 0};
+    reinterpret_cast<uint2*>(histogram.high)[threadIdx.x] = {0, 0};
+  }
+  Team::sync();
 }
 
-/// This thread's two buckets, once every CTA that took part has filled its own histogram.
-__device__ inline ulonglong2 merged_histogram(const Pass& pass) {
+/// A worker's two buckets, once every CTA of the cluster has filled its own histogram.
+__device__ inline ulonglong2 merged_histogram() {
   const auto amounts_in = [](const Workspace& space) {
     const uint2 low = reinterpret_cast<const uint2*>(space.histogram.low)[threadIdx.x];
     const uint2 high = reinterpret_cast<const uint2*>(space.histogram.high)[threadIdx.x];
     return ulonglong2{(std::uint64_t{high.x} << 32) | low.x, (std::uint64_t{high.y} << 32) | low.y};
   };
   ulonglong2 mine = amounts_in(workspace());
-  if (pass.whole_cluster) {
-#pragma unroll 5
-    for (int rank = 1; rank < cluster_size(); ++rank) {
-      const ulonglong2 theirs = amounts_in(workspace_of(rank));
-      mine = {mine.x + theirs.x, mine.y + theirs.y};
-    }
+#pragma unroll
+  for (int rank = 1; rank < largest_cluster; ++rank) {
+    const ulonglong2 theirs = rank < cluster_size() ? amounts_in(workspace_of(rank)) : ulonglong2{};
+    mine = {mine.x + theirs.x, mine.y + theirs.y};
   }
   return mine;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// How the workers sort a few keys: by comparing each with all the others.
+// How a team sorts a few keys: by comparing each with all the others.
 
 #include "kernels/cuda/select/visit.cuh"
 
@@ -40,19 +40,19 @@ __device__ inline void clear_few(Key* keys) {
     reinterpret_cast<uint4*>(keys)[i + lane()] = {};
 }
 
-/// The leader does this before a pass that may sort `keys`.
-__device__ inline void prepare_sort(Key* keys) {
-  clear_few(keys);
+/// The leader does this before a pass that may sort.
+__device__ inline void prepare_sort() {
   clear_few(workspace().by_order);
   clear_few(workspace().by_id);
   if (lane() == 0) workspace().collected = 0;
 }
 
 /// Places each key by counting the keys that come before it.
+template <class Team>
 __device__ inline void sort_few(const Key* order_keys, const Key* keys, int count) {
 #pragma unroll 1
   for (int first = warp_index() * keys_per_warp; first < count;
-       first += worker_warps * keys_per_warp) {
+       first += Team::warps * keys_per_warp) {
     const int index = first + lane() / lanes_per_key;
     const Key mine = order_keys[index];
     unsigned before = 0;
@@ -71,18 +71,20 @@ __device__ inline void sort_few(const Key* order_keys, const Key* keys, int coun
   }
 }
 
-/// Sorts the query's listed tokens, which are few, in the query's order.
-__device__ inline void run_sort_query(const Pass& pass) {
+/// Sorts those of the list's `count` keys that have an order key, which are few. The leader has
+/// called `prepare_sort`, and cleared `few_order_keys`.
+template <class Team, class OrderKey>
+__device__ inline void sort_listed(int count, const OrderKey& order_key_of) {
   Workspace& space = workspace();
-  visit_list(pass, [&](Key key) {
-    const Key order_key = order_key_in(pass.query, key);
+  visit_list<Team>(count, [&](Key key) {
+    const Key order_key = order_key_of(key);
     if (order_key == no_key) return;
-    const int place = atomicAdd(&space.collected, 1);
+    const int place = add_in_shared(space.collected, 1);
     space.few[place] = key;
     space.few_order_keys[place] = order_key;
   });
-  sync_workers();
-  sort_few(space.few_order_keys, space.few, space.collected);
+  Team::sync();
+  sort_few<Team>(space.few_order_keys, space.few, space.collected);
 }
 
 }  // namespace tombola::kernels::cuda

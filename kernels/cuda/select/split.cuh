@@ -1,164 +1,108 @@
 #pragma once
 
-// For a nucleus too large for the list. A sample of the row says roughly where it ends. One exact
-// pass then sums, block by block, what is surely inside, and lists the tokens in doubt. Those sums
-// serve the draw too, so the row is not read again.
+// For a cut that keeps too many tokens for the list. One pass over the row sums, block by block,
+// what is surely inside, and lists the tokens in doubt. The list then gives the exact cut, and with
+// the sums the draw, so the row is not read again.
 
-#include "kernels/cuda/scan/sweep.cuh"
-#include "kernels/cuda/select/visit.cuh"
+#include "kernels/cuda/scan/tile_sweep.cuh"
+#include "kernels/cuda/select/gather.cuh"
 
 namespace tombola::kernels::cuda {
 
-/// One group in this many is sampled.
-inline constexpr int sample_stride = 4;
-/// The mass that the nucleus leaves out, in the units of the sample's histogram.
-inline constexpr float sampled_tail = 0x1p26F;
-
-/// The weight of a logit in those units.
-__device__ inline float sampled_weight(const Weigher& weigher, float units, float logit) {
-  return fminf(quick_exp2((logit - weigher.top) * weigher.scale) * units, 4 * sampled_tail);
+/// The pass lists the whole group of the last key in doubt.
+__device__ inline Key last_of_split() {
+  return workspace().pass.extent.last & ~Key{group_size - 1};
 }
 
-__device__ inline float sample_units(const Pass& pass) {
-  return __fdividef(sample_stride * sampled_tail, pass.left_out);
-}
-
-// In bf16, thousands of tokens share each value near the end of a large nucleus, which is more than
-// the list holds. Ties rank by id, so the sample spreads them by id over the gap to the next lower
-// bf16 value. A bucket's edge then stands for a value and an id.
-
-/// The floats from one bf16 value to the next.
-inline constexpr unsigned bf16_gap = 1 << 16;
-
-/// How many floats lower the sample counts a token.
-__device__ inline unsigned tie_offset(const Pass& pass, Token token) {
-  const float share = __fdividef(static_cast<float>(token), static_cast<float>(pass.scan.row.size));
-  return pass.breaks_ties ? __float2uint_rz(share * (bf16_gap - 1)) : 0;
-}
-
-/// The lowest rank key that the sample counts in a bucket.
-__device__ inline Key last_sampled_in(const Pass& pass, int bucket) {
-  const Key edge = pass.buckets.last_of(bucket);
-  if (!pass.breaks_ties || edge == no_key) return edge;
-  const auto bits = static_cast<unsigned>(edge >> 32);
-  // The ordered bits of a bf16 value end in zeros if it is positive, and else in ones.
-  const unsigned offset = (bits >> 31 != 0 ? 0 - bits : ~bits) % bf16_gap;
-  return bound_of(bits + offset,
-                  static_cast<Token>(std::uint64_t{offset} * pass.scan.row.size / bf16_gap));
-}
-
-/// Fills this CTA's histogram with rough weights. `locate_bracket` follows.
-__device__ inline void run_sample(const WorkerPlace& place, const Pass& pass) {
-  const Buckets buckets = pass.buckets;
+template <DType dtype, bool is_plain>
+__device__ __noinline__ void split_tiles() {
+  using Tile = WarpTile<dtype>;
+  const Pass& pass = workspace().pass;
+  const TilePlace place = TilePlace::of(pass.leader_waits);
+  const Key first_doubtful = pass.extent.first;
   const Weigher weigher = pass.query.weigher;
-  const float units = sample_units(pass);
-  const int step = place.warps * warp_size * sample_stride;
-  const int first = (place.warp * warp_size + lane()) / lanes_per_group * lanes_per_group;
-  std::uint32_t* const sums = workspace().histogram.low;
-  const bool is_unedited = pass.scan.row.is_unedited();
-  float lowest_bucket = 0;  // Often most of the row, which would queue for one atomic.
-  clear_histogram();
-#pragma unroll 1
-  for (int index = first * sample_stride + lane() % lanes_per_group;
-       index * vec_size < pass.scan.row.size; index += step) {
-    prefetch_vec(pass.scan.row, index + step);
-    prefetch_vec(pass.scan.row, index + 2 * step);
-    const Vec8 vec =
-        is_unedited ? read_unedited(pass.scan.row, index) : read_vec(pass.scan.row, index);
-    const unsigned offset = tie_offset(pass, index * vec_size);
-#pragma unroll
-    for (const float logit : vec.logits) {
-      const float weight = sampled_weight(weigher, units, logit);
-      const unsigned bits = __float_as_uint(logit);
-      const float spread = __uint_as_float(logit > 0 ? bits - offset : bits + offset);
-      const int bucket = buckets.of_value(spread);
-      if (bucket != Buckets::most - 1) atomicAdd(sums + bucket, __float2uint_rn(weight));
-      lowest_bucket += bucket == Buckets::most - 1 ? weight : 0;
-    }
-  }
-  const unsigned sum = __reduce_add_sync(all_lanes, __float2uint_rn(lowest_bucket));
-  if (lane() == 0) atomicAdd(sums + Buckets::most - 1, sum);
-}
-
-/// Finds the last bucket that is surely inside the nucleus and the first by which it has surely
-/// ended. The tail is what is estimated, since its tokens are light and their sum varies little.
-__device__ inline void locate_bracket(const Pass& pass) {
-  constexpr float deviations = 3.2F;
-  const ulonglong2 mine = merged_histogram(pass);
-  const WorkerSum sum = sum_over_workers(mine.x + mine.y);
-  std::uint64_t tail = sum.total - sum.before;
-  int inside = -1;
-  int ended = Buckets::most - 1;
-#pragma unroll 1
-  for (int i = 0; i < 2; ++i) {
-    const int bucket = 2 * static_cast<int>(threadIdx.x) + i;
-    tail -= i == 0 ? mine.x : mine.y;
-    const float edge = value_of(pass.buckets.last_of(smaller(bucket, Buckets::most - 2)));
-    const float heaviest = sampled_weight(pass.query.weigher, sample_units(pass), edge);
-    const float doubt = deviations * __fsqrt_rn(heaviest * sampled_tail) + heaviest;
-    if (static_cast<float>(tail) > sampled_tail + doubt) inside = bucket;
-    if (static_cast<float>(tail) < sampled_tail - doubt) ended = smaller(ended, bucket);
-  }
-  inside = __reduce_max_sync(all_lanes, inside);
-  ended = __reduce_min_sync(all_lanes, ended);
-  if (lane() != 0) return;
-  atomicMax(&workspace().bracket.inside, inside);
-  atomicMin(&workspace().bracket.ended, ended);
-}
-
-/// Overwrites the summary's block sums with the weights of the survivors that rank before the
-/// query's window, and lists those within it. The window starts with a whole vector.
-__device__ inline void run_split(const WorkerPlace& place, const Pass& pass) {
-  const RowSource& row = pass.scan.row;
-  const KeyBounds bounds(overlap(pass.query.survivors, {nan_key, pass.query.window.last}));
-  const Key first_doubtful = pass.query.window.first;
-  const auto doubtful_bits = static_cast<unsigned>(first_doubtful >> 32);
-  const float tied = from_ordered_bits(doubtful_bits);
-  const float above = from_ordered_bits(doubtful_bits + 1);
-  const Weigher weigher = pass.query.weigher;
+  std::uint64_t* const block_sums = workspace().summary.block_sums;
   std::uint64_t total = 0;
-  sweep(row, share_of(place, row), -infinity, [&](Vec8 vec, int block) {
-    const Token first = block * block_size + lane() * vec_size;
-    const Interval kept = bounds.clip(vec, first);
-    const bool wins_ties =
-        static_cast<unsigned>(first) < static_cast<unsigned>(token_of(first_doubtful));
-    const float lowest_sure = wins_ties ? tied : above;
-    Vec8 sure;
-    unsigned doubtful = 0;
-#pragma unroll
-    for (int i = 0; i < vec_size; ++i) {
-      const float logit = vec.logits[i];
-      sure.logits[i] =
-          Interval{fmaxf(lowest_sure, kept.low), kept.high}.contains(logit) ? logit : -infinity;
-      if (logit < lowest_sure && kept.contains(logit)) doubtful |= 1U << i;
+  std::uint64_t sure = 0;
+  unsigned doubtful = 0;
+  const auto single = [&](Key key) {
+    if (key > first_doubtful) {
+      sure += quick_weight(weigher, value_of(key));
+    } else {
+      doubtful |= 1U << token_of(key) % Tile::lane_tokens;
     }
-    const std::uint64_t block_sum = warp_sum_narrow(weigh_vec(sure, weigher));
-    if (lane() == 0) place.summary.block_sums[block] = block_sum;
-    total += block_sum;
-    if (doubtful != 0) list_from_cluster(place.home, vec, first, doubtful);
-  });
-  if (lane() == 0) place.home.warp_totals[place.warp].amount = total;
+  };
+  const auto dense = [&](Tile& logits, float low, Token first) {
+    const float least_sure = least_reaching(first_doubtful + 1, first);
+    WeightSum sum;
+    unsigned bits = 0;
+    logits.consume(bits, [&](float logit, unsigned bit) {
+      const bool is_sure = logit >= least_sure;
+      sum.add(weigher, is_sure ? logit : -infinity);
+      if (!is_sure && logit >= low) bits |= bit;
+    });
+    sure += sum.total(Tile::lane_tokens);
+    total += sure;
+    sure = Tile::sum_over_block(sure);
+    if (first % block_size == 0) block_sums[first / block_size] = sure;
+    append<list_capacity>(
+        doubtful | logits.token_bits(bits), workspace().pass.found_by_cta,
+        [&](int place, int bit) { workspace().listed_tokens()[place] = first + bit; });
+    sure = doubtful = 0;
+  };
+  sweep_tiles<dtype, is_plain>(place, {pass.query.survivors.first, last_of_split()}, single, dense);
+  total = warp_sum(total);
+  if (lane() == 0) home_workspace().warp_sums[place.warp] = total;
 }
 
-/// After `run_split`, walks its sums and the list's survivors in id order. `Found::index` counts
-/// runs of `blocks_per_item` blocks.
-__device__ inline void run_weigh_split(const WorkerPlace& place, const Pass& pass) {
-  const int blocks = block_count(pass.scan.row.size);
-  const int run = blocks_per_item(pass.scan.row.size);
-  clear_histogram();
-  visit_list(pass, [&](Key key) {
-    if (!pass.query.survivors.contains(key)) return;
-    workspace().histogram.add(token_of(key) / block_size / run,
-                              pass.query.weigher.weight(value_of(key)));
-  });
-  sync_workers();
-  ulonglong2 masses = merged_histogram(pass);
-#pragma unroll 1
-  for (int i = 0, first = 2 * static_cast<int>(threadIdx.x) * run; i < run; ++i) {
-    if (first + i < blocks) masses.x += place.summary.block_sums[first + i];
-    if (first + run + i < blocks) masses.y += place.summary.block_sums[first + run + i];
+/// For one thread: sets the keys in doubt, which lie among the survivors of the pass's query.
+__device__ inline void prepare_split(KeyRange doubtful) {
+  Pass& pass = workspace().pass;
+  // A few more tokens in doubt let the pass compare logits alone.
+  pass.extent = {larger(doubtful.first, doubtful.last) | (group_size - 1), doubtful.last};
+  pass.found_by_cta = 0;
+}
+
+/// `PassKind::split`. It overwrites the summary's block sums with the weights of the survivors that
+/// rank before those in doubt, and leaves each warp's total in `Workspace::warp_sums`. Each CTA
+/// keeps the tokens in doubt that it has found.
+__device__ inline void run_split() {
+  with_kind_of_sweep(last_of_split(),
+                     []<DType dtype, bool is_plain>() { split_tiles<dtype, is_plain>(); });
+}
+
+/// One thread calls it when a pass overwrites the summary's block sums.
+__device__ inline void note_no_block_sums() {
+  workspace().state.has_scan_sums = false;
+  workspace().state.split.scale = 0;
+}
+
+/// Makes the list of the tokens that the split has found, if they fit, and notes the split. `warps`
+/// took part in it. A barrier must follow.
+template <class Team>
+__device__ inline void list_split(int warps) {
+  Workspace& space = workspace();
+  const int of_cta = lane() < cluster_size() ? workspace_of(lane()).pass.found_by_cta : 0;
+  const int count = __reduce_add_sync(all_lanes, of_cta);
+  const std::uint64_t sure = reported_sum(warps);
+  const Pass& pass = space.pass;
+  if (threadIdx.x == 0) {
+    note_no_list();
+    note_no_block_sums();
+    space.pass.list_count = count;
+    const Key first = pass.query.survivors.first;
+    const float scale = count <= list_capacity ? pass.query.weigher.scale : 0;
+    space.state.split = {pass.extent, first >= space.state.best ? nan_key : first, sure, scale};
   }
-  locate(masses, pass.goal);
+  if (count > list_capacity) return;
+  // The warps take turns at the CTAs.
+  const int rank = warp_index() % cluster_size();
+  const int warps_for_rank = (Team::warps - rank + cluster_size() - 1) / cluster_size();
+  const CandidateShare share{warp_index() / cluster_size() * warp_size + lane(),
+                             warps_for_rank * warp_size, __shfl_sync(all_lanes, of_cta, rank),
+                             space.list + __reduce_add_sync(all_lanes, lane() < rank ? of_cta : 0)};
+  const std::uint32_t* const tokens = workspace_of(rank).listed_tokens();
+  key_many(share, pass.extent.last, [&](int index) { return static_cast<Token>(tokens[index]); });
 }
 
 }  // namespace tombola::kernels::cuda

@@ -30,7 +30,7 @@ __device__ inline Key order_key_in(const Query& query, Key key) {
 
 __device__ inline std::uint64_t amount_in(const Query& query, Key key) {
   if (query.measure == Measure::count) return 1;
-  if (query.measure == Measure::weight) return query.weigher.weight(value_of(key));
+  if (query.measure == Measure::weight) return quick_weight(query.weigher, value_of(key));
   return rare_amount(query, value_of(key), token_of(key));
 }
 
@@ -39,18 +39,18 @@ __device__ inline std::uint64_t amount_in(const Query& query, Key key) {
 template <class Visit>
 __device__ inline void visit_row(const WorkerPlace& place, const Pass& pass, const Visit& visit) {
   constexpr int ahead = 3 * worker_threads;
+  constexpr int listing = groups_per_listing<Workers>;
   const RowSource& row = pass.scan.row;
   const int thread = static_cast<int>(threadIdx.x);
 #pragma unroll 1
-  for (int base = pass.first_group / groups_per_listing * groups_per_listing; base < pass.end_group;
-       base += groups_per_listing) {
+  for (int base = pass.first_group / listing * listing; base < pass.end_group; base += listing) {
     sync_workers();
     if (thread == 0) workspace().groups_listed = 0;
     sync_workers();
     if (thread % (place.warps / worker_warps) == cluster_rank()) {
-      list_groups<true>(
-          place.summary.group_maxima, base, pass.floor,
-          groups_through(base, pass.end_group - 1) & ~groups_through(base, pass.first_group - 1));
+      list_groups<Workers>(place.summary.group_maxima, base, pass.floor,
+                           groups_through<Workers>(base, pass.end_group - 1) &
+                               ~groups_through<Workers>(base, pass.first_group - 1));
     }
     sync_workers();
     const int end = workspace().groups_listed * lanes_per_group;
@@ -69,11 +69,10 @@ __device__ inline void visit_row(const WorkerPlace& place, const Pass& pass, con
 }
 
 /// Calls `visit(rank key)` with the whole warp. Idle lanes get `no_key`.
-template <class Visit>
-__device__ inline void visit_list(const Pass& pass, const Visit& visit) {
-  const int count = pass.list_count;
+template <class Team, class Visit>
+__device__ inline void visit_list(int count, const Visit& visit) {
 #pragma unroll 1
-  for (int i = warp_index() * warp_size; i < count; i += worker_threads) {
+  for (int i = warp_index() * warp_size; i < count; i += Team::threads) {
     visit(i + lane() < count ? workspace().list[i + lane()] : no_key);
   }
 }
@@ -134,14 +133,6 @@ __device__ inline bool list_from_cluster(Workspace& home, const Vec8& vec, Token
     home.list[index++] = make_key(vec.at(lowest_bit(hits)), first + lowest_bit(hits));
   }
   return true;
-}
-
-/// With the whole warp.
-__device__ inline void report_extent(Totals& report, KeyRange mine) {
-  const KeyRange extent{warp_max(mine.first), warp_min(mine.last)};
-  if (lane() != 0) return;
-  report.first = extent.first;
-  report.last = extent.last;
 }
 
 /// Lists the query's tokens while they fit, and reports the extent of their order keys.

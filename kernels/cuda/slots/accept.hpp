@@ -102,7 +102,7 @@ TOMBOLA_SHARED_COLD std::int32_t accept_drafted(const DrawLaunch& launch,
 }
 
 /// Keeps a cluster from drawing a position that waits for the one before it.
-TOMBOLA_SHARED void leave_to_first_cluster(RowDescriptor& descriptor) {
+TOMBOLA_SHARED_COLD void leave_to_first_cluster(RowDescriptor& descriptor) {
   if (!descriptor.report.in_order || descriptor.report.node == 0) return;
   descriptor.draw_nothing();
   descriptor.report = {};

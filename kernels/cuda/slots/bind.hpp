@@ -27,41 +27,44 @@ TOMBOLA_SHARED const RowDescriptor& ready_descriptor(const DrawLaunch& launch,
   return state.slots[read.status == EntryStatus::ok ? read.slot : state.slot_count].next[variant];
 }
 
-TOMBOLA_SHARED void bind_arrays(const DrawLaunch& launch, std::int32_t position, std::int32_t row,
-                                RowDescriptor& descriptor) {
-  const RowArrays arrays = launch.row_arrays(position, row);
-  ScanDescriptor& scan = descriptor.scan;
-  scan.row.logits = scan.plain.logits = arrays.logits;
-  scan.row.dtype = scan.plain.dtype = arrays.dtype;
-  if (!is_aligned(arrays.logits)) {
-    scan.in_vectors = false;
-    scan.plain.size = 0;
-  }
-  if (scan.row.mask != nullptr) {
-    scan.row.mask = arrays.mask;
-    scan.row.mask_words = arrays.mask_words;
-  }
-  Outputs& outputs = descriptor.input.outputs;
-  if (__builtin_expect(outputs.mask == nullptr && outputs.named_count == 0, 1)) return;
+/// Says where a position's logits and mask lie.
+TOMBOLA_SHARED void bind_row(const RowArrays& arrays, RowSource& row) {
+  row.logits = arrays.logits;
+  row.dtype = arrays.dtype;
+  if (row.mask == nullptr) return;
+  row.mask = arrays.mask;
+  row.mask_words = arrays.mask_words;
+}
+
+TOMBOLA_SHARED_COLD void bind_any_outputs(const DrawLaunch& launch, std::int32_t position,
+                                          Outputs& outputs) {
   outputs = outputs_of(launch.arrays, position, launch.state.vocabulary_size, outputs.named_tokens,
                        outputs.named_count);
 }
 
-/// For an entry without drafts, on a copy of that descriptor.
+TOMBOLA_SHARED void bind_outputs(const DrawLaunch& launch, std::int32_t position,
+                                 Outputs& outputs) {
+  if (outputs.mask != nullptr || outputs.named_count != 0)
+    bind_any_outputs(launch, position, outputs);
+}
+
+/// For an entry without drafts, on a copy of that descriptor: all that `bind_row` leaves, which the
+/// scan does not need. It claims the slot.
 TOMBOLA_SHARED void bind_entry(const DrawLaunch& launch, std::int32_t entry, const ArrayEntry& read,
-                               bool claimed, RowDescriptor& descriptor) {
+                               RowDescriptor& descriptor) {
   RowReport& report = descriptor.report;
+  const bool claimed = claim(launch.state, entry, read);
   launch.place(entry, 0, report);
-  if (__builtin_expect(!report.draws, 0)) {
+  if (!report.draws) {
     if (read.status != EntryStatus::ok) report.refusal = read.status;
     // A slot that has never been used holds only zeros.
     if (report.refusal == EntryStatus::ok) report.refusal = EntryStatus::no_sequence;
     descriptor.input.program.top_logprobs = -1;
     return;
   }
-  if (!claimed) report.refusal = EntryStatus::repeated;
   report.pending = &launch.state.slots[read.slot].pending;
-  bind_arrays(launch, entry, read.row, descriptor);
+  bind_outputs(launch, entry, descriptor.input.outputs);
+  if (!claimed) report.refusal = EntryStatus::repeated;
 }
 
 /// Whether the positions of an entry with drafts are drawn from its ready descriptor.
@@ -74,16 +77,20 @@ TOMBOLA_SHARED bool draws_unprepared(const DrawLaunch& launch, const RowDescript
 /// For such a position, on a copy of that descriptor. Its draft has not been checked yet, so the
 /// draw may turn out to be in vain; `adopt_prepared` comes before its result is reported.
 TOMBOLA_SHARED void bind_unprepared(const DrawLaunch& launch, std::int32_t entry, std::int32_t node,
-                                    const ArrayEntry& read, RowDescriptor& descriptor) {
-  const SlotState& slot = launch.state.slots[read.slot];
-  const std::int32_t drawn = slot.cursor.size - slot.rules.prompt_size;
-  const std::uint64_t seed = slot.rules.seed;
-  const std::int32_t sample = slot.rules.sample;
-  const std::int32_t depth = draft_of(launch.arrays, entry).depth(node);
+                                    std::int32_t depth, const ArrayEntry& read,
+                                    RowDescriptor& descriptor) {
   launch.place(entry, node, descriptor.report);
   if (depth < 0 || node >= launch.arrays.logits.rows - read.row) return descriptor.draw_nothing();
-  descriptor.input.random.draw = RandomBits::make(seed, drawn + depth, sample).draw;
-  bind_arrays(launch, descriptor.report.position, read.row + node, descriptor);
+  const std::int32_t position = descriptor.report.position;
+  bind_row(launch.row_arrays(position, read.row + node), descriptor.scan.row);
+  bind_outputs(launch, position, descriptor.input.outputs);
+}
+
+/// The rest of it, which the scan does not need.
+TOMBOLA_SHARED void seed_unprepared(const SlotState& slot, std::int32_t depth, DrawInput& input) {
+  const SlotRules& rules = slot.rules;
+  const std::int32_t drawn = slot.cursor.size - rules.prompt_size + depth;
+  input.random.draw = RandomBits::make(rules.seed, drawn, rules.sample).draw;
 }
 
 TOMBOLA_SHARED void adopt_prepared(const DrawLaunch& launch, RowReport& report) {

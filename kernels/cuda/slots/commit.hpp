@@ -5,6 +5,7 @@
 
 #include "kernels/cuda/slots/advance.hpp"
 #include "kernels/cuda/slots/describe.hpp"
+#include "kernels/cuda/slots/edit_list.hpp"
 #include "kernels/cuda/slots/plan.hpp"
 #include "kernels/cuda/slots/update.hpp"
 
@@ -17,6 +18,7 @@ TOMBOLA_SHARED void publish(const DeviceState& state, std::int32_t slot, Scratch
     describe_next(state, slot, variant, scratch.descriptors[variant]);
   });
   cta::barrier();
+  list_edits(state, slot, SlotState::variants, scratch);
   cta::copy(state.slots[slot].next.data(), scratch.descriptors.data(), SlotState::variants);
 }
 

@@ -16,6 +16,7 @@ __device__ inline bool any(bool mine) { return __syncthreads_or(mine) != 0; }
 /// Orders this thread's accesses for other CTAs.
 __device__ inline void fence() { __threadfence(); }
 __device__ inline int lowest_bit(std::uint32_t bits) { return __ffs(static_cast<int>(bits)) - 1; }
+__device__ inline int count_bits(std::uint32_t bits) { return __popc(bits); }
 
 template <class T>
 __device__ T fetch_add(T& word, T amount) {
@@ -38,6 +39,7 @@ TOMBOLA_SHARED void barrier() {}
 TOMBOLA_SHARED bool any(bool mine) { return mine; }
 TOMBOLA_SHARED void fence() {}
 TOMBOLA_SHARED int lowest_bit(std::uint32_t bits) { return __builtin_ctz(bits); }
+TOMBOLA_SHARED int count_bits(std::uint32_t bits) { return __builtin_popcount(bits); }
 
 template <class T>
 TOMBOLA_SHARED T fetch_add(T& word, T amount) {

@@ -2,7 +2,7 @@
 
 // Makes a row's descriptor from its slot. One thread calls each of these.
 
-#include "kernels/cuda/fast_path_plan.hpp"
+#include "kernels/cuda/fast/plan.hpp"
 #include "kernels/cuda/slots/pages.hpp"
 #include "kernels/cuda/slots/step.hpp"
 

@@ -6,6 +6,7 @@
 #include "kernels/cuda/slots/advance.hpp"
 #include "kernels/cuda/slots/bind.hpp"
 #include "kernels/cuda/slots/describe.hpp"
+#include "kernels/cuda/slots/edit_list.hpp"
 #include "kernels/cuda/slots/plan.hpp"
 
 namespace tombola::kernels::cuda {
@@ -87,6 +88,7 @@ TOMBOLA_SHARED void prepare_position(const DeviceState& state, const Position& a
     state.nodes[at.index] = node;
   }
   cta::barrier();
+  list_edits(state, state.slot_count + at.index, 1, scratch);
   cta::copy(state.rows + at.index, &descriptor);
 }
 

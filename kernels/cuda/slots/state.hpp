@@ -194,6 +194,7 @@ struct DeviceState {
   std::uint32_t* planned = nullptr;
   std::int8_t* count_changes = nullptr;
   std::int32_t* overlays_in_use = nullptr;
+  ListedEdit* listed_edits = nullptr;  ///< A list for each overlay.
 
   std::uint32_t* pages = nullptr;
   std::int32_t* page_tables = nullptr;
@@ -208,6 +209,10 @@ struct DeviceState {
   }
   TOMBOLA_SHARED TableEntry* table(std::int32_t slot) const {
     return tables + 32 * bitmap_at(slot);
+  }
+
+  TOMBOLA_SHARED ListedEdit* edit_list(std::int32_t overlay) const {
+    return listed_edits + std::int64_t{overlay} * listed_edits_capacity(vocabulary_size);
   }
 
   TOMBOLA_SHARED Overlay slot_overlay(std::int32_t index) const {
