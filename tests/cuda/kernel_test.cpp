@@ -7,6 +7,7 @@
 #include <sstream>
 #include <thread>
 
+#include "kernels/cuda/edit_slot.hpp"
 #include "kernels/cuda/host/device_backend.hpp"
 #include "kernels/stages/half.hpp"
 #include "tests/cuda/expected.hpp"
@@ -20,6 +21,9 @@ namespace {
 using kernels::DeviceBackend;
 using kernels::DeviceRow;
 using kernels::DrawResult;
+
+/// Steers a random case towards one path of the kernel.
+using Adjustment = Case (*)(Case);
 
 Case with_common_stages_only(Case example) {
   Params& params = example.params;
@@ -36,8 +40,51 @@ Case with_common_stages_only(Case example) {
   return example;
 }
 
+/// The fast path takes most of these only as a row's first cut, which random cases seldom have.
+Case with_one_rarer_option(Case example) {
+  example = with_common_stages_only(std::move(example));
+  Params& params = example.params;
+  if (example.task != kernels::Task::score) example.task = kernels::Task::draw;
+  Random random(*params.seed);
+  if (random.chance(0.7)) params.top_k = params.min_keep = 0;
+  switch (random.integer(0, 4)) {
+    case 0: params.top_n_sigma = random.real(0.5, 4); break;
+    case 1:
+      params.typical_p = random.real(0.2, 0.99);
+      params.top_p = 1;
+      break;
+    case 2:
+      params.xtc_probability = 1;
+      params.xtc_threshold = random.one_of({1e-4, 0.01, 0.1});
+      break;
+    case 3: params.return_entropy = true; break;
+    default:
+      params.logprobs = random.one_of({0, 1, 20, 128});
+      params.logprobs_mode = LogprobsMode::raw;
+  }
+  return example;
+}
+
+/// Penalises about as many different tokens as a row's list of edits holds: fewer, all or more.
+Case with_many_edits(Case example) {
+  example = with_common_stages_only(std::move(example));
+  Params& params = example.params;
+  Random random(*params.seed);
+  const std::int32_t size = example.vocabulary.size;
+  const std::int32_t capacity = kernels::cuda::listed_edits_capacity(size);
+  const std::int32_t count = random.one_of({capacity / 2, capacity, capacity + 1, 2 * capacity});
+  for (std::int64_t i = 0; i < count; ++i) {
+    example.output.push_back(static_cast<Token>(i * size / count));
+  }
+  params.repetition_penalty = random.one_of({1.05, 2.5, 0.8});
+  params.repeat_last_n = count;
+  params.top_k = 0;
+  return example;
+}
+
 std::vector<std::unique_ptr<Expected>> expect(std::uint64_t first_seed, int count,
-                                              const CaseOptions& options, bool common = false) {
+                                              const CaseOptions& options,
+                                              Adjustment adjust = nullptr) {
   std::vector<std::unique_ptr<Expected>> cases(count);
   std::atomic<int> next = 0;
   std::vector<std::jthread> threads(std::thread::hardware_concurrency());
@@ -46,7 +93,7 @@ std::vector<std::unique_ptr<Expected>> expect(std::uint64_t first_seed, int coun
       kernels::CpuBackend cpu;
       for (int i = next++; i < count; i = next++) {
         Case example = random_case(first_seed + i, options);
-        if (common) example = with_common_stages_only(std::move(example));
+        if (adjust != nullptr) example = adjust(std::move(example));
         cases[i] = std::make_unique<Expected>(first_seed + i, std::move(example), cpu);
       }
     });
@@ -172,13 +219,13 @@ void compare_any_rows(std::int32_t size) {
   }
 }
 
-void compare_common_rows(std::int32_t size) {
-  const int rows = with_effort(300);
+void compare_adjusted_rows(std::int32_t size, int full_rows, Adjustment adjust) {
+  const int rows = with_effort(full_rows);
   const auto backend = make_backend(size, rows);
   std::uint64_t seed = 1001ULL * size;
   for (const DType dtype : {DType::f32, DType::f16, DType::bf16}) {
-    const auto cases =
-        expect(seed, rows, {.min_vocabulary = size, .max_vocabulary = size, .dtype = dtype}, true);
+    const auto cases = expect(
+        seed, rows, {.min_vocabulary = size, .max_vocabulary = size, .dtype = dtype}, adjust);
     seed += rows;
     compare(*backend, dtype, cases);
     if (rows > 12) compare(*backend, dtype, std::span(cases).first(12));
@@ -196,7 +243,21 @@ TEST_CASE("the GPU's results equal the CPU's, with clusters of any size and with
 TEST_CASE("so do those of rows with only common stages, which the fast path draws", "[rows]") {
   need_gpu();
   for (const std::int32_t size : {8, 1000, 9000, 32'000, 128'256, 151'936}) {
-    DYNAMIC_SECTION(size) { compare_common_rows(size); }
+    DYNAMIC_SECTION(size) { compare_adjusted_rows(size, 300, with_common_stages_only); }
+  }
+}
+
+TEST_CASE("so do those of rows with one rarer option that the fast path serves", "[rows]") {
+  need_gpu();
+  for (const std::int32_t size : {8, 9000, 151'665}) {
+    DYNAMIC_SECTION(size) { compare_adjusted_rows(size, 300, with_one_rarer_option); }
+  }
+}
+
+TEST_CASE("so do those of rows whose edits fill their list, or overflow it", "[rows]") {
+  need_gpu();
+  for (const std::int32_t size : {9000, 151'936}) {
+    DYNAMIC_SECTION(size) { compare_adjusted_rows(size, 100, with_many_edits); }
   }
 }
 
