@@ -123,7 +123,8 @@ def test_a_misspelt_array_is_refused(sampler):
 
 def test_device_memory_follows_its_formula():
     v, s, r, t = 128_256, 256, 512, 256 * 131_072
-    formula = s * (12.25 * v + 40_000) + r * (5.375 * v + 1600) + 4 * t
+    e = min(v + 16_384, 131_072)
+    formula = s * (12.25 * v + 40_000 + e) + r * (5.375 * v + 1600 + e) + 4 * t
     assert tombola.Sampler.device_bytes(v) == pytest.approx(formula, rel=0.002)
 
 

@@ -58,7 +58,7 @@ __device__ __noinline__ void count_in_tiles() {
 
 /// `PassKind::count`. Each warp leaves its count in `Workspace::warp_sums`.
 __device__ inline void run_count() {
-  with_dtype(workspace().pass.scan.row.dtype, []<DType dtype>() { count_in_tiles<dtype>(); });
+  with_dtype(workspace().pass.scan.row.dtype, [&]<DType dtype>() { count_in_tiles<dtype>(); });
 }
 
 /// The leader's part.

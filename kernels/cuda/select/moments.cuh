@@ -71,7 +71,7 @@ __device__ __noinline__ void add_up_tiles() {
 /// totals in `Workspace::warp_totals`. Only those of the spread have a `last`.
 template <Measure measure>
 __device__ inline void run_moments() {
-  with_kind_of_sweep(workspace().pass.query.survivors.last, []<DType dtype, bool is_plain>() {
+  with_kind_of_sweep(workspace().pass.query.survivors.last, [&]<DType dtype, bool is_plain>() {
     add_up_tiles<measure, dtype, is_plain>();
   });
 }

@@ -68,7 +68,7 @@ __device__ inline void prepare_split(KeyRange doubtful) {
 /// keeps the tokens in doubt that it has found.
 __device__ inline void run_split() {
   with_kind_of_sweep(last_of_split(),
-                     []<DType dtype, bool is_plain>() { split_tiles<dtype, is_plain>(); });
+                     [&]<DType dtype, bool is_plain>() { split_tiles<dtype, is_plain>(); });
 }
 
 /// One thread calls it when a pass overwrites the summary's block sums.
