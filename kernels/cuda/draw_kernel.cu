@@ -52,10 +52,9 @@ __device__ void open_descriptor() {
   __syncwarp();
 }
 
-/// Fetches the descriptor that the step's first kernel has made.
-__device__ void take_prepared(const DrawLaunch& launch, std::int32_t position) {
-  await_prepare();
-  set_word(workspace().descriptor, word_of(launch.state.rows[position]));
+/// Takes this lane's word of a descriptor that the step's first kernel has made.
+__device__ void take_prepared(uint4 word) {
+  set_word(workspace().descriptor, word);
   write_once([] {
     if (workspace().descriptor.report.in_order) leave_to_first_cluster(workspace().descriptor);
   });
@@ -73,7 +72,10 @@ __device__ __noinline__ void take_drafted(const DrawLaunch& launch, std::int32_t
   write_once([] { workspace().drafted.depth = -1; });
   const bool is_prepared = !draws_unprepared(launch, descriptor);
   __syncwarp();
-  if (is_prepared) return take_prepared(launch, position);
+  if (is_prepared) {
+    await_prepare();
+    return take_prepared(word_of(launch.state.rows[position]));
+  }
   write_once([&] {
     workspace().drafted = {read.slot, depth};
     bind_unprepared(launch, entry, node, depth, read, descriptor);
@@ -98,6 +100,11 @@ class RowTaker {
     word_ = word_of(ready_descriptor(launch, read_));
   }
 
+  /// The same for a listed row.
+  __device__ void request_listed(const DrawLaunch& launch, std::int32_t position) {
+    word_ = word_of(launch.state.rows[position]);
+  }
+
   /// Sets up the descriptor as far as the scan needs it. A barrier must follow.
   __device__ void open(const DrawLaunch& launch, std::int32_t position) const {
     RowDescriptor& descriptor = workspace().descriptor;
@@ -105,7 +112,7 @@ class RowTaker {
       set_word(descriptor, word_);
       write_once([&] { bind_row(launch.row_arrays(position, read_.row), descriptor.scan.row); });
     } else if (launch.is_listed()) {
-      take_prepared(launch, position);
+      take_prepared(word_);
     } else {
       take_drafted(launch, position);
     }
@@ -163,7 +170,8 @@ __device__ __noinline__ void take_next_row() {
   } else if (goes_on) {
     RowTaker taker;
     __syncwarp();
-    taker.request(launch, space.next_row);
+    launch.is_listed() ? taker.request_listed(launch, space.next_row)
+                       : taker.request(launch, space.next_row);
     taker.open(launch, space.next_row);
     taker.complete(launch, space.next_row);
     write_once([&] { space.next_row += cluster_count(); });
@@ -279,6 +287,7 @@ __global__ void __launch_bounds__(cta_threads, 2)
   RowTaker taker;
   if (launch.is_listed()) {
     row = state.rows[cluster_index()].scan.row.unedited();
+    if (is_last_warp()) taker.request_listed(launch, cluster_index());
     row_count = *state.listed_count;
     // This is tested only after the descriptor's load has begun, so that the two loads overlap.
     const auto armed = launch.source == Source::recorded ? *state.armed : 1;
@@ -290,10 +299,6 @@ __global__ void __launch_bounds__(cta_threads, 2)
   const TiledRow tiles(row);
   const int first_tile = tiles.first_of_scan(place);
   tiles.stage(first_tile);
-  if (is_sparse_launch()) {
-    tiles.prefetch_tile(first_tile - place.warps);
-    tiles.prefetch_tile(first_tile - 2 * place.warps);
-  }
   if (cluster_size() > 1) arrive_unordered();
   if (is_last_warp()) {
     taker.open(launch, cluster_index());

@@ -169,7 +169,10 @@ __device__ __noinline__ inline void serve() {
       read_row(kind);
       __syncwarp();
       if (pass.whole_cluster) sync_cluster();
-      if (pass.kind == PassKind::histogram) {
+      if (pass.kind == PassKind::collect) {
+        sync_workers();
+        merge_collected();
+      } else if (pass.kind == PassKind::histogram) {
         sync_workers();
         locate(merged_histogram(), pass.goal);
       }

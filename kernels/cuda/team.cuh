@@ -62,7 +62,11 @@ __device__ inline int cluster_index() { return static_cast<int>(blockIdx.y); }
 __device__ inline int cluster_count() { return static_cast<int>(gridDim.y); }
 
 #if __CUDA_ARCH__ >= 900
-__device__ inline int cluster_size() { return static_cast<int>(gridDim.x); }
+__device__ inline int cluster_size() {
+  int size;  // Read anew, or the compiler would keep it on the stack across calls.
+  asm volatile("mov.u32 %0, %%nctaid.x;" : "=r"(size));
+  return size;
+}
 __device__ inline int cluster_rank() { return static_cast<int>(blockIdx.x); }
 __device__ inline void arrive_unordered() { __cluster_barrier_arrive_relaxed(); }
 __device__ inline void arrive_at_cluster() { __cluster_barrier_arrive(); }

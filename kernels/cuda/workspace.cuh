@@ -112,7 +112,7 @@ struct Pass {
   bool breaks_ties;     ///< For `sample`: the logits have only the precision of bf16.
   std::int32_t serial;  ///< Of the passes of the whole cluster.
   std::int32_t list_count;
-  std::int32_t found_by_cta;  ///< In `split`, each CTA counts here from 0.
+  std::int32_t found_by_cta;  ///< In `split` and `collect`, each CTA counts here from 0.
   /// Only the groups in this range whose maxima reach the floor can hold tokens of the query.
   std::int32_t first_group;
   std::int32_t end_group;

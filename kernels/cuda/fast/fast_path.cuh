@@ -74,6 +74,7 @@ __device__ inline void draw_from_list(float top) {
   Workspace& space = workspace();
   const FastPath& plan = space.descriptor.fast_path;
   Key floor = choose_first_floor(top);
+  if (floor == no_key && plan.list == FastPath::List::sigma) return;
   int count =
       floor != no_key ? gather_few<WholeCta>(shared_summary().group_maxima, floor) : INT_MAX;
   if (count <= few_capacity) {

@@ -119,7 +119,6 @@ __device__ __noinline__ inline void use_long_list(Key floor) {
   using List = FastPath::List;
   Workspace& space = workspace();
   const FastPath& plan = space.descriptor.fast_path;
-  if (plan.list == List::sigma && floor == no_key) return;
   const int count = floor != no_key ? gather_many<WholeCta>(floor) : list_capacity + 1;
   __syncthreads();
   const bool fits = count <= list_capacity;

@@ -88,7 +88,6 @@ __device__ inline void scan_tiles(TilePlace place) {
     const auto first = static_cast<unsigned>(Tile::first_token(tile));
     Tile logits(row);
     row.stage(tile - place.warps);
-    if (is_sparse_launch()) row.prefetch_tile(tile - 3 * place.warps);
     if (is_masked || (tile + 1) * Tile::tokens > size) {
       const unsigned kept = Tile::bits_of(allowed) & Tile::existing(first, size);
       allowed = allowed_in(tile - place.warps);

@@ -62,7 +62,6 @@ __device__ inline void sweep_tiles(TilePlace place, KeyRange range, const Single
     const Token first = Tile::first_token(tile);
     Tile logits(row);
     row.stage(tile + place.warps);
-    if (is_sparse_launch()) row.prefetch_tile(tile + 2 * place.warps);
     const float low = least_reaching(range.last, first);
     if constexpr (is_plain) {
       if ((tile + 1) * Tile::tokens > size) logits.ban(~Tile::existing(first, size));

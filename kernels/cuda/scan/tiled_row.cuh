@@ -27,13 +27,6 @@ struct TilePlace {
   }
 };
 
-/// Whether the launch has so few CTAs that each has a multiprocessor to itself. Its warps are then
-/// too few to keep memory busy with one tile each, and have the next ones fetched into L2.
-__device__ inline bool is_sparse_launch() {
-  constexpr int most_multiprocessors = 148;
-  return cluster_size() * cluster_count() <= most_multiprocessors;
-}
-
 class TiledRow {
  public:
   __device__ TiledRow(const void* logits, int size, DType dtype)

@@ -34,12 +34,9 @@ __device__ inline void bound_row_pass() {
 /// Replaces the list with the query's tokens, if they fit.
 __device__ __noinline__ inline bool collect_from_row() {
   bound_row_pass();
-  write_once([] { workspace().collected = 0; });
+  write_once([] { pass().found_by_cta = 0; });
   run_pass(PassKind::collect, true);
-  write_once([] {
-    pass().list_count = workspace().collected;
-    note_no_list();
-  });
+  write_once([] { note_no_list(); });
   return pass().list_count <= list_capacity;
 }
 

@@ -123,14 +123,13 @@ __device__ inline void visit_sparsely(const WorkerPlace& place, const Pass& pass
   });
 }
 
-/// Lists a vector's `hits`. Returns whether they fitted.
-__device__ inline bool list_from_cluster(Workspace& home, const Vec8& vec, Token first,
-                                         unsigned hits) {
-  int index = atomicAdd(&home.collected, __popc(hits));
+/// Lists a vector's `hits` in this CTA. Returns whether they fitted.
+__device__ inline bool list_hits(const Vec8& vec, Token first, unsigned hits) {
+  int index = add_in_shared(workspace().pass.found_by_cta, __popc(hits));
   if (index + __popc(hits) > list_capacity) return false;
 #pragma unroll 1
   for (; hits != 0; hits &= hits - 1) {
-    home.list[index++] = make_key(vec.at(lowest_bit(hits)), first + lowest_bit(hits));
+    workspace().list[index++] = make_key(vec.at(lowest_bit(hits)), first + lowest_bit(hits));
   }
   return true;
 }
@@ -150,9 +149,27 @@ __device__ inline void run_collect(const WorkerPlace& place, const Pass& pass) {
       extent = {larger(extent.first, order_key), smaller(extent.last, order_key)};
       kept |= 1U << i;
     }
-    if (kept != 0 && !full) full = !list_from_cluster(place.home, vec, first, kept);
+    if (kept != 0 && !full) full = !list_hits(vec, first, kept);
   });
   report_extent(place.home.warp_totals[place.warp], extent);
+}
+
+/// The workers add the other CTAs' lists to their own after `run_collect`, as far as those fit.
+__device__ __noinline__ inline void merge_collected() {
+  Workspace& space = workspace();
+  int count = space.pass.found_by_cta;
+#pragma unroll 1
+  for (int rank = 1; rank < cluster_size(); ++rank) {
+    const Workspace& other = workspace_of(rank);
+    const int found = other.pass.found_by_cta;
+    const int copied = count + found <= list_capacity ? found : 0;
+#pragma unroll 1
+    for (int i = static_cast<int>(threadIdx.x); i < copied; i += worker_threads) {
+      space.list[count + i] = other.list[i];
+    }
+    count += found;
+  }
+  if (threadIdx.x == 0) space.pass.list_count = count;
 }
 
 __device__ inline bool asks(const Query& query, Order order, Measure measure) {
