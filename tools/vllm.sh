@@ -15,9 +15,6 @@ test_vllm() {
   need_vllm
   need_wheel
   install_beside "$vllm_python" --no-deps --force-reinstall "$wheel_file"
-  # These keep it from reporting its use, and from opening a socket to find its own address.
-  export VLLM_NO_USAGE_STATS=1 DO_NOT_TRACK=1 HF_HUB_DISABLE_TELEMETRY=1 VLLM_HOST_IP=127.0.0.1 \
-    GLOO_SOCKET_IFNAME=lo NCCL_SOCKET_IFNAME=lo
   export VLLM_TARGET_DEVICE=cpu CUDA_VISIBLE_DEVICES='' TRITON_INTERPRET=1 OMP_NUM_THREADS=1 \
     VLLM_CPU_OMP_THREADS_BIND=nobind VLLM_ENABLE_V1_MULTIPROCESSING=0
   # Every process of a server would otherwise compile vLLM's modules again.
