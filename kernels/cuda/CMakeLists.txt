@@ -1,6 +1,6 @@
 # These need no CUDA, so that a fake device in the tests can use them too.
-add_library(tombola_cuda STATIC host/memory_layout.cpp host/slot_rules.cpp host/slot_updates.cpp
-  host/staging.cpp)
+add_library(tombola_cuda STATIC host/heavy_slots.cpp host/memory_layout.cpp host/slot_rules.cpp
+  host/slot_updates.cpp host/staging.cpp)
 if(TOMBOLA_CUDA)
   target_sources(tombola_cuda PRIVATE
     draw_kernel.cu edit_kernel.cu slot_kernels.cu host/context.cpp host/cuda_backend.cpp

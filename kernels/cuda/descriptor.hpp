@@ -32,6 +32,10 @@ struct RowSource {
   }
 };
 
+TOMBOLA_SHARED int block_count(int size) {
+  return static_cast<int>(static_cast<unsigned>(size + block_size - 1) / block_size);
+}
+
 /// The scan keeps the maximum of every group of ids, so later passes can skip most of the row.
 inline constexpr int group_size = 32;
 /// The most candidates that a row lists.
@@ -88,8 +92,9 @@ struct FastPath {
   enum class Draw : std::uint8_t {
     none,
     best_token,  ///< The token of a greedy row.
-    mass,        ///< The row's mass.
     plain_draw,  ///< The token of a row that no stage cuts.
+    plain_race,  ///< The same, by the gumbel draw.
+    mass,        ///< The row's mass.
   };
 
   /// Which tokens are listed. The last three are named for the first stage that cuts the row.
@@ -97,6 +102,7 @@ struct FastPath {
     none,
     count,    ///< About `count` of the best.
     gap,      ///< Those within `bound` of the best.
+    drawn,    ///< Those down to the token of a plain draw, for its rank, if they are few.
     sigma,    ///< Those that top-n-sigma keeps.
     nucleus,  ///< Enough to leave out at most `bound` of the mass, and about `count` or more.
     typical,  ///< The same, and any that lie nearer to the mean logit than the best does.
@@ -111,12 +117,16 @@ struct FastPath {
   std::int32_t most_groups = 0;  ///< About as many as hold the tokens of a nearly full list.
   Draw draw = Draw::none;
   List list = List::none;
-  bool corrects_edits = false;   ///< As the scan says, unless the general path must do that.
   bool draws_from_list = false;  ///< Those are all of the row's stages, and a draw follows.
-  bool has_first_steps = false;  ///< Something other than the edits comes before the list.
+  bool has_first_steps = false;  ///< It `weighs_raw` or `has_rare_step`.
   bool summarises = false;       ///< The row wants its entropy, survivors or processed logprob.
   bool reports_raw = false;      ///< The row is unedited, and wants raw logprobs.
   bool weighs_raw = false;       ///< No other step finds the mass that those need.
+
+  /// A pass for the first cut, the row's mass or a race over the whole row.
+  TOMBOLA_SHARED bool has_rare_step() const {
+    return list == List::sigma || list == List::typical || draw >= Draw::plain_race;
+  }
 };
 
 struct PendingTokens;

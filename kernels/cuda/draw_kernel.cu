@@ -1,20 +1,11 @@
+#include "kernels/cuda/fast/dry_run.cuh"
 #include "kernels/cuda/fast/fast_path.cuh"
+#include "kernels/cuda/row_taker.cuh"
 #include "kernels/cuda/select/cluster_row.cuh"
-#include "kernels/cuda/slots/accept.hpp"
-#include "kernels/cuda/slots/bind.hpp"
 #include "kernels/stages/draw.hpp"
 
 namespace tombola::kernels::cuda {
 namespace {
-
-using Source = DrawLaunch::Source;
-
-/// See `DrawGrid::starts_early`.
-__device__ void await_prepare() {
-#if __CUDA_ARCH__ >= 900
-  cudaGridDependencySynchronize();
-#endif
-}
 
 /// Writes a row's result for the host, as one store, since each store crosses the bus by itself.
 __device__ void write_result(DrawResult* out, const DrawResult& result) {
@@ -24,10 +15,10 @@ __device__ void write_result(DrawResult* out, const DrawResult& result) {
 
 /// For a position of a draft. Returns the position that this cluster draws next, or -1.
 __device__ __noinline__ std::int32_t deliver_drafted() {
-  const DrawLaunch& launch = *workspace().launch;
+  const DrawLaunch& launch = workspace().launch;
   RowDescriptor& descriptor = workspace().descriptor;
   if (descriptor.report.is_path_free) {
-    await_prepare();
+    await_earlier_kernel();
     write_once([&] { adopt_prepared(launch, descriptor.report); });
   }
   std::int32_t next = -1;
@@ -43,94 +34,6 @@ __device__ std::int32_t deliver(const DrawLaunch& launch) {
   if (lane() == 0 && report.width == 1) accept_alone(launch, report, result);
   return __builtin_expect(report.width <= 1, 1) ? -1 : deliver_drafted();
 }
-
-/// Sets up the first scan and the fast path of the workspace's descriptor. A barrier must follow.
-__device__ void open_descriptor() {
-  static_assert(offsetof(RowDescriptor, scan) == 0);
-  __syncwarp();
-  set_word(workspace().pass.scan, word_of(workspace().descriptor));
-  __syncwarp();
-}
-
-/// Takes this lane's word of a descriptor that the step's first kernel has made.
-__device__ void take_prepared(uint4 word) {
-  set_word(workspace().descriptor, word);
-  write_once([] {
-    if (workspace().descriptor.report.in_order) leave_to_first_cluster(workspace().descriptor);
-  });
-}
-
-__device__ __noinline__ void take_drafted(const DrawLaunch& launch, std::int32_t position) {
-  RowDescriptor& descriptor = workspace().descriptor;
-  const std::int32_t width = launch.arrays.draft_width + 1;
-  const std::int32_t entry = position / width;
-  const ArrayEntry read = read_entry(launch.arrays, entry, launch.state.slot_count);
-  const uint4 word = word_of(ready_descriptor(launch, read));
-  const std::int32_t node = position - entry * width;
-  const std::int32_t depth = draft_of(launch.arrays, entry).depth(node);
-  set_word(descriptor, word);
-  write_once([] { workspace().drafted.depth = -1; });
-  const bool is_prepared = !draws_unprepared(launch, descriptor);
-  __syncwarp();
-  if (is_prepared) {
-    await_prepare();
-    return take_prepared(word_of(launch.state.rows[position]));
-  }
-  write_once([&] {
-    workspace().drafted = {read.slot, depth};
-    bind_unprepared(launch, entry, node, depth, read, descriptor);
-  });
-}
-
-__device__ __noinline__ void complete_drafted(const DrawLaunch& launch) {
-  Workspace& space = workspace();
-  if (space.drafted.depth < 0) return;
-  seed_unprepared(launch.state.slots[space.drafted.slot], space.drafted.depth,
-                  space.descriptor.input);
-}
-
-/// One warp of each CTA takes a row of the step. It does that in three parts, so that other work
-/// can go on meanwhile.
-class RowTaker {
- public:
-  /// Starts the load of the descriptor of an entry without drafts.
-  __device__ void request(const DrawLaunch& launch, std::int32_t position) {
-    if (launch.source != Source::slots) return;
-    read_ = read_entry(launch.arrays, position, launch.state.slot_count);
-    word_ = word_of(ready_descriptor(launch, read_));
-  }
-
-  /// The same for a listed row.
-  __device__ void request_listed(const DrawLaunch& launch, std::int32_t position) {
-    word_ = word_of(launch.state.rows[position]);
-  }
-
-  /// Sets up the descriptor as far as the scan needs it. A barrier must follow.
-  __device__ void open(const DrawLaunch& launch, std::int32_t position) const {
-    RowDescriptor& descriptor = workspace().descriptor;
-    if (launch.source == Source::slots) {
-      set_word(descriptor, word_);
-      write_once([&] { bind_row(launch.row_arrays(position, read_.row), descriptor.scan.row); });
-    } else if (launch.is_listed()) {
-      take_prepared(word_);
-    } else {
-      take_drafted(launch, position);
-    }
-    open_descriptor();
-  }
-
-  /// Does the rest, before the scan ends.
-  __device__ void complete(const DrawLaunch& launch, std::int32_t position) const {
-    if (cluster_rank() != 0 || lane() != 0) return;
-    RowDescriptor& descriptor = workspace().descriptor;
-    if (launch.source == Source::slots) bind_entry(launch, position, read_, descriptor);
-    if (launch.source == Source::prepared) complete_drafted(launch);
-  }
-
- private:
-  ArrayEntry read_;
-  uint4 word_{};
-};
 
 __device__ DrawResult finish_row() {
   const RowDescriptor& descriptor = workspace().descriptor;
@@ -149,7 +52,7 @@ __device__ __noinline__ void lead() {
   const DrawResult result = finish_row();
   write_once([&] { workspace().result = result; });
   if (descriptor.input.program.top_logprobs >= 0 && result.code == Code::ok) {
-    write_logprobs(workspace().launch->arrays, descriptor.report.position, result.logprob,
+    write_logprobs(workspace().launch.arrays, descriptor.report.position, result.logprob,
                    result.rank, descriptor.report.top, result.top_count);
   }
   dismiss_workers();
@@ -159,31 +62,32 @@ __device__ __noinline__ void lead() {
 /// the rows `cluster_count` apart.
 __device__ __noinline__ void take_next_row() {
   Workspace& space = workspace();
-  const DrawLaunch& launch = *space.launch;
+  const DrawLaunch& launch = space.launch;
   const std::int32_t next = deliver(launch);
   const bool goes_on = next >= 0 || space.next_row < space.row_count;
+  __syncwarp();
+  if (goes_on) prepare_fast_path();
+  __syncwarp();
   if (next >= 0) {
-    __syncwarp();
     set_word(space.descriptor, word_of(launch.state.rows[next]));
     write_once([&] { space.descriptor.input.steering = space.result.steering; });
     open_descriptor();
   } else if (goes_on) {
     RowTaker taker;
-    __syncwarp();
     launch.is_listed() ? taker.request_listed(launch, space.next_row)
                        : taker.request(launch, space.next_row);
-    taker.open(launch, space.next_row);
+    if (launch.source == Source::prepared) find_drafted_bits(space.next_row);
+    taker.open(launch, space.next_row, locate_row(launch, space.next_row).logits);
     taker.complete(launch, space.next_row);
     write_once([&] { space.next_row += cluster_count(); });
   }
-  if (goes_on) prepare_fast_path();
   write_once([&] { space.goes_on = goes_on; });
 }
 
 __device__ bool may_go_on() {
   const Workspace& space = workspace();
   const RowReport& report = space.descriptor.report;
-  return space.next_row < space.row_count || (report.in_order && report.width > 1);
+  return space.next_row < space.row_count || report.in_order;
 }
 
 /// The leader's last work, while which the other CTAs go.
@@ -199,7 +103,7 @@ __device__ void end_launch(const Work& last_work) {
 /// row.
 __device__ bool finish_and_take_next() {
   Workspace& space = workspace();
-  if (!space.is_done) is_last_warp() ? lead() : serve();
+  if (!is_done()) is_last_warp() ? lead() : serve();
   __syncthreads();
   if (is_last_warp()) take_next_row();
   __syncthreads();
@@ -214,9 +118,10 @@ __device__ bool finish_and_take_next() {
 /// All that is left of a launch that its first fast path has not ended. Keeping this loop out of
 /// the kernel's own code lets the compiler see that whole warps run that.
 __device__ __noinline__ void go_on() {
+  if (cluster_rank() == 1 && is_last_warp()) dry_run_last_steps();
   while (cluster_rank() == 0 ? finish_and_take_next() : follow_home()) {
     scan_later(false);
-    sync_row();
+    end_first_scan();
     if (cluster_rank() == 0) run_fast_path();
   }
 }
@@ -226,27 +131,25 @@ __device__ void set_up(const DrawLaunch& launch, std::int32_t row_count) {
   Workspace& space = workspace();
   const DeviceState& state = launch.state;
   const int size = state.vocabulary_size;
-  space.summary = Summary::at(state.summaries != nullptr
-                                  ? state.summaries + cluster_index() * Summary::bytes(size)
-                                  : reinterpret_cast<std::byte*>(&home_workspace() + 1),
-                              size);
-  space.launch = &launch;
+  auto* const in_home = reinterpret_cast<std::byte*>(&home_workspace() + 1);
+  const bool is_shared = state.summaries == nullptr;
+  const std::size_t offset = is_shared ? 0 : cluster_index() * Summary::bytes(size);
+  space.summary = Summary::at((is_shared ? in_home : state.summaries) + offset, size);
+  space.home_raw_sums = home_workspace().raw_block_sums;
   space.pass.serial = space.last_serial = 0;
   space.next_row = cluster_index() + cluster_count();
   space.row_count = row_count;
 }
 
-/// Where an array step's row lies, so that its tiles can be staged before its descriptor is there.
-__device__ RowSource locate_row(const DrawLaunch& launch) {
-  const ArrayStep& step = launch.arrays;
-  const auto width = static_cast<unsigned>(step.draft_width + 1);
-  const std::int32_t entry = width == 1 ? cluster_index() : cluster_index() / width;
-  const std::int32_t node = cluster_index() - entry * width;
-  const std::int32_t first = first_row_of(step, entry);
-  const bool exists = first >= 0 && node < step.logits.rows - first;
-  return {.logits = logits_row(step, exists ? first + node : 0),
-          .size = exists ? launch.state.vocabulary_size : 0,
-          .dtype = step.logits.dtype};
+/// Fills in `Workspace::launch`. A barrier must follow.
+__device__ void copy_to_workspace(const DrawLaunch& launch) {
+  // The first warps have other work.
+  const unsigned word = thread_index() - 3 * warp_size;
+  if (word >= sizeof(DrawLaunch) / sizeof(std::uint64_t)) return;
+  asm volatile("" ::: "memory");  // The compiler must not rely on the types.
+  reinterpret_cast<std::uint64_t*>(&workspace().launch)[word] =
+      reinterpret_cast<const std::uint64_t*>(&launch)[word];
+  asm volatile("" ::: "memory");
 }
 
 /// Starts on what an array step's row will need, before the logits fill the queues to memory. Its
@@ -267,11 +170,11 @@ __device__ void prefetch_descriptors(const DrawLaunch& launch) {
 }
 
 /// The same for the mask of a warp's first tile.
-__device__ void prefetch_mask(const ArrayStep& step, int tile) {
+__device__ void prefetch_mask(const ArrayStep& step, std::int32_t position, int tile) {
   const int tile_words = step.logits.dtype == DType::f32 ? warp_size / 2 : warp_size;
   const int word = tile * tile_words + lane();
   if (step.mask == nullptr || tile < 0 || word >= step.mask_words) return;
-  prefetch(step.mask + std::int64_t{cluster_index()} * step.mask_words + word);
+  prefetch(step.mask + std::int64_t{position} * step.mask_words + word);
 }
 
 /// Most launches end within this function's own straight code. A launch fetches the first 64 KB of
@@ -283,6 +186,7 @@ __global__ void __launch_bounds__(cta_threads, 2)
   const DeviceState& state = launch.state;
   const TilePlace place = TilePlace::of(false);
   std::int32_t row_count = launch.positions;
+  std::int32_t position = cluster_index();
   RowSource row;
   RowTaker taker;
   if (launch.is_listed()) {
@@ -293,37 +197,43 @@ __global__ void __launch_bounds__(cta_threads, 2)
     const auto armed = launch.source == Source::recorded ? *state.armed : 1;
     if (armed == 0 || cluster_index() >= row_count) return;
   } else {
-    is_last_warp() ? taker.request(launch, cluster_index()) : prefetch_descriptors(launch);
-    row = locate_row(launch);
+    if (__builtin_expect(launch.draws_heavy, 0)) {
+      let_next_kernel_start();
+      position = __shfl_sync(all_lanes, first_entry_of(launch, launch.heavy.slots[position]), 0);
+      row_count = 0;
+      if (position < 0) return;
+    }
+    is_last_warp() ? taker.request(launch, position) : prefetch_descriptors(launch);
+    row = locate_row(launch, position);
   }
   const TiledRow tiles(row);
   const int first_tile = tiles.first_of_scan(place);
   tiles.stage(first_tile);
   if (cluster_size() > 1) arrive_unordered();
+  copy_to_workspace(launch);
+  if (warp_index() == 1) prepare_fast_path();
+  // These steps take their rows with functions that read the copy.
+  if (launch.source == Source::prepared || launch.heavy.count > 0) __syncthreads();
+  if (launch.source == Source::prepared && warp_index() == 2) find_drafted_bits(position);
   if (is_last_warp()) {
-    taker.open(launch, cluster_index());
+    taker.open(launch, position, row.logits);
   } else {
-    prefetch_mask(launch.arrays, first_tile);
+    prefetch_mask(launch.arrays, position, first_tile);
     if (threadIdx.x == 0) set_up(launch, row_count);
-    if (warp_index() == 1) prepare_fast_path();
   }
   if (cluster_size() > 1) wait_for_cluster();
   __syncthreads();
-  if (is_last_warp()) taker.complete(launch, cluster_index());
+  if (is_last_warp()) taker.complete(launch, position);
 
-  const ScanDescriptor& scan = workspace().pass.scan;
-  if (scan.row.dtype == DType::bf16 && !scan.weighs_raw) {
-    scan_tiles<DType::bf16, false>(TilePlace::of(false));
-  } else if (scan.row.dtype == DType::f32 && !scan.weighs_raw) {
-    scan_tiles_apart<DType::f32, false>(false);
+  if (workspace().pass.scan.row.dtype != DType::f16) {
+    scan_tiles<DType::bf16>(TilePlace::of(false));
   } else {
     scan_apart(false);
   }
-  prefetch_listed_edits(scan);
-  sync_row();
+  end_first_scan();
   if (cluster_rank() == 0) {
     run_fast_path();
-    if (workspace().is_done && !may_go_on()) return end_launch([&] { deliver(launch); });
+    if (is_done() && !may_go_on()) return end_launch([&] { deliver(launch); });
   }
   go_on();
 }
@@ -334,15 +244,16 @@ static_assert(Summary::bytes(largest_shared_vocabulary + 1) <=
               Summary::bytes(limits::max_vocabulary) <=
                   summary_bytes_bound(limits::max_vocabulary));
 
-/// Two CTAs of this size share one of Hopper's multiprocessors. It fits a vocabulary of 262,144.
 int max_shared_bytes() {
-  constexpr int most_useful = 113 * 1024;
   int device = 0;
   int bytes = 0;
   cudaGetDevice(&device);
   cudaDeviceGetAttribute(&bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device);
-  return smaller(bytes, most_useful);
+  return bytes;
 }
+
+/// Two CTAs of this size share one of Hopper's multiprocessors. It fits a vocabulary of 262,144.
+constexpr int most_useful_shared_bytes = 113 * 1024;
 
 using Attributes = std::array<cudaLaunchAttribute, 2>;
 
@@ -372,25 +283,26 @@ cudaLaunchConfig_t launch_config(const DeviceState& state, DrawGrid grid, Attrib
 cudaError_t prepare_draw(std::int32_t vocabulary_size, DrawSupport& support) {
   const std::size_t bytes = Summary::bytes(vocabulary_size);
   const int most = max_shared_bytes();
-  support.summary_bytes = sizeof(Workspace) + bytes > static_cast<std::size_t>(most) ? bytes : 0;
+  const auto room = static_cast<std::size_t>(smaller(most, most_useful_shared_bytes));
+  support.summary_bytes = sizeof(Workspace) + bytes > room ? bytes : 0;
   // Code compiled for an older GPU knows nothing of clusters, wherever it runs.
   cudaFuncAttributes function{};
-  const cudaError_t error = cudaFuncGetAttributes(&function, draw_rows);
+  cudaError_t error = cudaFuncGetAttributes(&function, draw_rows);
   support.has_clusters = function.ptxVersion >= 90;
+  if (error == cudaSuccess && support.has_clusters) {
+    error = cudaFuncSetAttribute(draw_rows, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
+  }
   if (error != cudaSuccess) return error;
   return cudaFuncSetAttribute(draw_rows, cudaFuncAttributeMaxDynamicSharedMemorySize, most);
 }
 
 int resident_clusters(const DeviceState& state, int cluster_size) {
   Attributes attributes{};
-  const cudaLaunchConfig_t config = launch_config(state, {1, cluster_size}, attributes);
+  cudaLaunchConfig_t config = launch_config(state, {1, cluster_size}, attributes);
+  // Then no two CTAs fit one multiprocessor.
+  config.dynamicSmemBytes = max_shared_bytes();
   int clusters = 0;
-  int sharing = 0;
-  if (cudaOccupancyMaxActiveClusters(&clusters, draw_rows, &config) == cudaSuccess &&
-      cudaOccupancyMaxActiveBlocksPerMultiprocessor(&sharing, draw_rows, cta_threads,
-                                                    config.dynamicSmemBytes) == cudaSuccess) {
-    return clusters / larger(sharing, 1);
-  }
+  if (cudaOccupancyMaxActiveClusters(&clusters, draw_rows, &config) == cudaSuccess) return clusters;
   cudaGetLastError();
   return 0;
 }

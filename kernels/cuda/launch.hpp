@@ -9,7 +9,9 @@
 
 namespace tombola::kernels::cuda {
 
-inline constexpr int largest_cluster = 8;
+/// Every GPU with clusters has those of 8 CTAs. `resident_clusters` says whether it has larger
+/// ones.
+inline constexpr int largest_cluster = 16;
 
 /// What the draw kernel needs of this GPU, and may use of it.
 struct DrawSupport {
@@ -28,7 +30,7 @@ int resident_clusters(const DeviceState& state, int cluster_size);
 struct DrawGrid {
   int clusters = 0;
   int cluster_size = 1;
-  /// Lets the kernel start while `launch_prepare` before it still runs.
+  /// Lets the kernel start while `launch_prepare` or the draw of the heavy rows still runs.
   bool starts_early = false;
 };
 

@@ -76,6 +76,7 @@ __device__ inline void begin_cluster_pass(PassKind kind) {
   }
   __syncthreads();
   if (cluster_size() == 1) return;
+  static_assert(largest_cluster <= cta_warps);
   if (const int rank = warp_index(); rank > 0 && rank < cluster_size()) {
     set_word(workspace_of(rank).pass, word_of(pass));
   }
@@ -94,10 +95,8 @@ __device__ inline void run_cluster_pass(PassKind kind) {
 __device__ __noinline__ inline void send_pass() {
   write_once([] { ++workspace().pass.serial; });
   const uint4 word = word_of(workspace().pass);
-#pragma unroll
-  for (int rank = 1; rank < largest_cluster; ++rank) {
-    if (rank < cluster_size()) set_word(workspace_of(rank).pass, word);
-  }
+#pragma unroll 4
+  for (int rank = 1; rank < cluster_size(); ++rank) set_word(workspace_of(rank).pass, word);
   sync_cta();
   sync_cluster();
   sync_cluster();
@@ -147,7 +146,7 @@ __device__ __noinline__ inline void run_rare_pass(PassKind kind) {
   } else if (kind == PassKind::sort_query) {
     sort_listed<Workers>(pass.list_count, [&](Key key) { return order_key_in(pass.query, key); });
   } else {
-    correct_summary<Workers>(summary);
+    correct_alone();
   }
 }
 
@@ -174,7 +173,7 @@ __device__ __noinline__ inline void serve() {
         merge_collected();
       } else if (pass.kind == PassKind::histogram) {
         sync_workers();
-        locate(merged_histogram(), pass.goal);
+        locate(merged_histogram<true>(), pass.goal);
       }
     }
     sync_cta();

@@ -93,4 +93,12 @@ __device__ inline void sync_row() {
   }
 }
 
+// The same in two halves. The threads may reach the second from different code.
+
+__device__ inline void arrive_at_row() {
+  if (cluster_size() > 1) arrive_at_cluster();
+}
+
+__device__ inline void wait_for_row() { cluster_size() > 1 ? wait_for_cluster() : sync_cta(); }
+
 }  // namespace tombola::kernels::cuda

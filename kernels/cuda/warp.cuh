@@ -17,12 +17,16 @@ __device__ inline int lane() {
   return static_cast<int>(index);
 }
 
-/// The shuffle tells the compiler that all lanes agree, so it need not guard against divergence.
-__device__ inline int warp_index() {
-  unsigned thread;  // Read anew, or the compiler would keep it on the stack across calls.
-  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(thread));
-  return __shfl_sync(all_lanes, static_cast<int>(thread / warp_size), 0);
+/// `threadIdx.x`, read anew, or the compiler would keep it on the stack across calls.
+__device__ inline int thread_index() {
+  unsigned index;
+  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(index));
+  __builtin_assume(index < 1024);
+  return static_cast<int>(index);
 }
+
+/// The shuffle tells the compiler that all lanes agree, so it need not guard against divergence.
+__device__ inline int warp_index() { return __shfl_sync(all_lanes, thread_index() / warp_size, 0); }
 
 __device__ inline int lanes_before(unsigned ballot) {
   return __popc(ballot & ((1U << lane()) - 1));
@@ -81,15 +85,50 @@ __device__ inline Key warp_max(Key key) {
 
 __device__ inline Key warp_min(Key key) { return ~warp_max(~key); }
 
+// These add the value of the lane `distance` before, if there is one from `first_lane` on. The
+// shuffle itself says so, which halves the instructions.
+
+__device__ inline void add_from_before(unsigned& value, int distance, int first_lane = 0) {
+  asm volatile(
+      "{.reg .pred p; .reg .b32 t; shfl.sync.up.b32 t|p, %0, %1, %2, -1; @p add.u32 %0, %0, t;}"
+      : "+r"(value)
+      : "r"(distance), "r"(first_lane));
+}
+
+__device__ inline void add_from_before(float& value, int distance) {
+  asm volatile(
+      "{.reg .pred p; .reg .f32 t; shfl.sync.up.b32 t|p, %0, %1, 0, -1; @p add.f32 %0, %0, t;}"
+      : "+f"(value)
+      : "r"(distance));
+}
+
 /// The sum over this lane and those before it.
 template <class T>
 __device__ inline T warp_running_sum(T value) {
 #pragma unroll
-  for (int distance = 1; distance < warp_size; distance *= 2) {
-    const T other = __shfl_up_sync(all_lanes, value, distance);
-    if (lane() >= distance) value += other;
-  }
+  for (int distance = 1; distance < warp_size; distance *= 2) add_from_before(value, distance);
   return value;
+}
+
+/// The same from `first_lane` on, for values of either sign that are below 2^53 in magnitude. Their
+/// two parts are summed apart, so that nothing carries.
+__device__ inline std::uint64_t warp_running_sum(std::uint64_t value, int first_lane = 0) {
+  constexpr int bits = 27;
+  unsigned low = static_cast<unsigned>(value) & ((1U << bits) - 1);
+  auto high = static_cast<unsigned>(value >> bits);
+#pragma unroll
+  for (int distance = 1; distance < warp_size; distance *= 2) {
+    add_from_before(low, distance, first_lane);
+    add_from_before(high, distance, first_lane);
+  }
+  return std::int64_t{static_cast<int>(high)} * (1 << bits) + low;
+}
+
+/// The same for any values.
+__device__ inline std::uint64_t warp_running_sum_wide(std::uint64_t value) {
+  constexpr int bits = 53;
+  const std::uint64_t high = warp_running_sum(static_cast<unsigned>(value >> bits));
+  return (high << bits) + warp_running_sum(value & ((std::uint64_t{1} << bits) - 1));
 }
 
 /// Turns each lane's few consecutive amounts into running sums over the warp's.

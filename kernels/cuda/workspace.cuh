@@ -21,7 +21,7 @@ inline constexpr int lanes_per_group = group_size / vec_size;
 /// A thread looks at this many group maxima at once: all of its share up to V = 153,600.
 inline constexpr int listing_rounds = 10;
 
-/// A warp stages its tile in these chunks. One more holds the end of an unaligned tile.
+/// A warp stages its tile in these chunks.
 inline constexpr int tile_chunks = tile_bytes / sizeof(uint4);
 
 /// A list of at most this many keys is sorted, and the leader reads it without help.
@@ -33,10 +33,6 @@ inline constexpr int tally_buckets = 4 * warp_size;
 static_assert(block_size == warp_size * vec_size);
 static_assert(Buckets::most == 2 * worker_threads);
 
-TOMBOLA_SHARED int block_count(int size) {
-  return static_cast<int>(static_cast<unsigned>(size + block_size - 1) / block_size);
-}
-
 /// What the scan keeps of a row. Maxima are `ordered_bits`. Only a weighing scan fills in blocks.
 struct Summary {
   std::uint64_t* block_sums;
@@ -45,7 +41,8 @@ struct Summary {
 
   /// The scan fills in whole tiles.
   static constexpr TOMBOLA_SHARED int padded_blocks(int size) {
-    return (size + most_tile_tokens - 1) / most_tile_tokens * (most_tile_tokens / block_size);
+    const unsigned tiles = static_cast<unsigned>(size + most_tile_tokens - 1) / most_tile_tokens;
+    return static_cast<int>(tiles) * (most_tile_tokens / block_size);
   }
 
   static constexpr TOMBOLA_SHARED int padded_groups(int size) {
@@ -63,7 +60,7 @@ struct Summary {
   }
 };
 
-/// The passes up to `last_of_all_warps` read the row in tiles, with every warp of the cluster that
+/// The passes up to `count` read the row in tiles, with every warp of the cluster that
 /// is free. The others leave out the last warp of each CTA.
 enum class PassKind : std::uint8_t {
   first_scan,  ///< The scan of a new row, which its fast path follows.
@@ -73,9 +70,8 @@ enum class PassKind : std::uint8_t {
   spread,      ///< The totals of a query with that measure.
   entropy,     ///< The same.
   count,       ///< Counts the tokens from a floor up.
-  last_of_all_warps = count,
-  histogram,  ///< Finds the row's bucket in which the goal is reached.
-  collect,    ///< Lists the query's tokens.
+  histogram,   ///< Finds the row's bucket in which the goal is reached.
+  collect,     ///< Lists the query's tokens.
   totals,
   probabilities,
   survivor_mask,
@@ -188,6 +184,12 @@ struct CutFacts {
   bool needs_best;  ///< The other tokens fall short of that mass.
 };
 
+/// What the stages have left of a sorted list.
+struct SortedCut {
+  KeyRange survivors;
+  Weigher weigher;
+};
+
 /// The answer to a `select`, or the result of a draw.
 struct Selected {
   Key key;              ///< `no_key` if the goal was not reached.
@@ -206,7 +208,9 @@ __device__ inline void add_in_halves(std::uint32_t& low, std::uint32_t& high,
                                      std::uint64_t amount) {
   const auto word = static_cast<unsigned>(amount);
   const unsigned carry = atomicAdd(&low, word) + word < word ? 1 : 0;
-  atomicAdd(&high, static_cast<unsigned>(amount >> 32) + carry);
+  // Most amounts are small, and atomics are what bounds a histogram.
+  if (const unsigned rest = static_cast<unsigned>(amount >> 32) + carry; rest != 0)
+    atomicAdd(&high, rest);
 }
 
 __device__ inline void add_in_halves(std::uint64_t& sum, std::uint64_t amount) {
@@ -247,22 +251,21 @@ struct PassScratch {
 struct Workspace : PassScratch {
   RowDescriptor descriptor;
   Pass pass;
-  Summary summary;  ///< It follows the home CTA's workspace, unless it is too large.
+  Summary summary;               ///< It follows the home CTA's workspace, unless it is too large.
+  std::uint64_t* home_raw_sums;  ///< The home CTA's `raw_block_sums`.
 
-  const DrawLaunch* launch;
+  DrawLaunch launch;  ///< Functions out of line would read the kernel's argument from far memory.
   std::int32_t next_row;  ///< The next that falls to this cluster.
   std::int32_t row_count;
-  std::int32_t last_serial;  ///< Of the last pass that this CTA has had from the home CTA.
-  /// For a position of a draft that is drawn unprepared. Otherwise its depth is negative.
-  struct {
-    std::int32_t slot;
-    std::int32_t depth;
-  } drafted;
-  bool goes_on;  ///< The leader has taken another row.
-  bool is_done;  ///< The fast path has left nothing to do.
+  std::int32_t last_serial;    ///< Of the last pass that this CTA has had from the home CTA.
+  std::uint64_t drafted_bits;  ///< The random bits of a position that is drawn unprepared.
+  bool goes_on;                ///< The leader has taken another row.
+  bool has_cut;                ///< The stages have run on the sorted list and left `cut`.
+  bool is_complete;            ///< The result needs nothing more, even if the row wants logprobs.
   alignas(8) DrawResult result;
   RowState state;
   CutFacts first_cut;
+  SortedCut cut;
   Found found;
   Key reaching_key;
   Selected selected;
@@ -275,6 +278,8 @@ struct Workspace : PassScratch {
   std::uint64_t warp_raw_masses[cta_warps];  ///< If the fast path `weighs_raw`.
   Key warp_best[cta_warps];
   ScanReports reports;
+  std::uint32_t unedited_top;      ///< Their best, for the CTAs that help with the edits.
+  std::uint32_t top_is_stale;      ///< Not 0 if an edit may have changed that, or its place.
   Histogram<tally_buckets> tally;  ///< The leader clears it.
   /// A bit for each block that is to be read again for its edits. The leader clears them.
   alignas(16) std::uint32_t stale_blocks[limits::max_vocabulary / block_size / 32];
@@ -285,7 +290,9 @@ struct Workspace : PassScratch {
   Key few_order_keys[few_capacity];
   union {
     Key list[list_capacity];
-    uint4 staged[cta_warps][tile_chunks + 1];  ///< So a pass over tiles ends the list.
+    /// The warps' tiles, and then a chunk for each that holds the end of an unaligned tile. So a
+    /// pass over tiles ends the list. A copy to a less aligned place asks L2 for sectors twice.
+    alignas(128) uint4 staged[cta_warps * (tile_chunks + 1)];
     float edited_logits[most_listed_edits];
   };
 
@@ -326,6 +333,11 @@ __device__ inline Workspace& home_workspace() {
 
 __device__ inline Summary shared_summary() {
   return Summary::at(summary_memory(), workspace().pass.scan.row.size);
+}
+
+/// `read_logit` for the row of the pass, out of line.
+__device__ __noinline__ inline float read_logit_apart(Token token) {
+  return read_logit(workspace().pass.scan.row, token);
 }
 
 /// This lane's four buckets of the tally.

@@ -170,7 +170,7 @@ TOMBOLA_SHARED void write_logprobs(const ArrayStep& step, std::int32_t position,
 }
 
 /// For the code of a draw, or of a placed sequence's failure.
-TOMBOLA_SHARED EntryStatus entry_status_of(Code code) {
+TOMBOLA_SHARED_COLD EntryStatus entry_status_of(Code code) {
   switch (code) {
     case Code::invalid_argument: return EntryStatus::repeated;
     case Code::ok: return EntryStatus::ok;

@@ -77,7 +77,7 @@ class Distribution {
       totals = row().totals(all);
     }
     if (reweighting_.active() || !survivors_.whole_row()) total_ = totals.amount;
-    return narrowed(larger(Entropy::of(totals).bits, 0.0) * ln_2);
+    return Entropy::of(totals).nats();
   }
 
   /// Negative infinity for a token that did not survive.

@@ -21,6 +21,9 @@ struct PhiloxWords {
 TOMBOLA_SHARED PhiloxWords philox(PhiloxWords counter, std::uint64_t key) {
   auto key0 = static_cast<std::uint32_t>(key);
   auto key1 = static_cast<std::uint32_t>(key >> 32);
+#ifdef __CUDA_ARCH__
+#pragma unroll 1  // Fetching the code would take longer than the loop does.
+#endif
   for (int round = 0; round < 10; ++round) {
     const std::uint64_t left = std::uint64_t{0xD2511F53} * counter.w0;
     const std::uint64_t right = std::uint64_t{0xCD9E8D57} * counter.w2;

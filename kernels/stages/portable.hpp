@@ -78,7 +78,7 @@ TOMBOLA_SHARED std::uint64_t multiply_high(std::uint64_t a, std::uint64_t b) {
 }
 
 /// For a finite x >= 0. Zero gives -1023, which no weight can tell from negative infinity.
-TOMBOLA_SHARED_COLD double portable_log2(double x) {
+TOMBOLA_SHARED double portable_log2(double x) {
   // Splits x into 2^exponent * m with m in [sqrt(1/2), sqrt(2)), where the atanh series is quick.
   const auto bits = same_bits<std::int64_t>(x);
   const std::int64_t exponent = (bits - 0x3FE6A09E667F3BCD) >> 52;

@@ -20,19 +20,14 @@ enum class RaceLevel : std::uint8_t {
 /// -ln(1 - u), for the uniform u = (word + fraction) / 2^32. It is positive and finite, and keeps a
 /// float's precision near 0, where the unlikely entrants win.
 TOMBOLA_SHARED float exponential_variate(std::uint32_t word, float fraction) {
-  float s = 0;
-  float halvings = 0;
-  if (word < 1U << 30) {
-    const float u = (static_cast<float>(word) + fraction) * 0x1p-32F;
-    s = u / (2 - u);
-  } else {
-    // Splits 1 - u into m / 2^halvings, with m in [sqrt(1/2), sqrt(2)).
-    const auto bits = same_bits<std::int32_t>((static_cast<float>(~word) + 0.5F) * 0x1p-32F);
-    const std::int32_t exponent = (bits - 0x3F3504F3) >> 23;
-    const auto m = same_bits<float>(bits - exponent * (1 << 23));
-    s = (1 - m) / (1 + m);
-    halvings = static_cast<float>(-exponent);
-  }
+  const float u = (static_cast<float>(word) + fraction) * 0x1p-32F;
+  // Splits 1 - u into m / 2^halvings, with m in [sqrt(1/2), sqrt(2)). A small u needs no halving.
+  const auto bits = same_bits<std::int32_t>((static_cast<float>(~word) + 0.5F) * 0x1p-32F);
+  const std::int32_t exponent = (bits - 0x3F3504F3) >> 23;
+  const auto m = same_bits<float>(bits - exponent * (1 << 23));
+  const bool is_small = word < 1U << 30;
+  const float s = (is_small ? u : 1 - m) / (is_small ? 2 - u : 1 + m);
+  const float halvings = is_small ? 0 : static_cast<float>(-exponent);
   const float s2 = s * s;
   const float twice_atanh = s * (2 + s2 * (2.F / 3 + s2 * (2.F / 5 + s2 * (2.F / 7 + s2 / 4.5F))));
   return halvings * static_cast<float>(ln_2) + twice_atanh;
@@ -57,11 +52,17 @@ struct Race {
     return (id & 1) != 0 ? odd : even;
   }
 
+  TOMBOLA_SHARED float variate(std::int32_t id, std::uint32_t word) const {
+    return exponential_variate(word, word < 1U << 12 ? fraction_of(id) : 0.5F);
+  }
+
   /// The largest key wins, and `token_of` gives its id. An amount of 0 gets `no_key`.
+  static TOMBOLA_SHARED Key key_of(std::uint64_t amount, std::int32_t id, float variate) {
+    return amount != 0 ? make_key(real(amount) / variate, id) : no_key;
+  }
+
   TOMBOLA_SHARED Key key(std::uint64_t amount, std::int32_t id, std::uint32_t word) const {
-    if (amount == 0) return no_key;
-    const float fraction = word < 1U << 12 ? fraction_of(id) : 0.5F;
-    return make_key(real(amount) / exponential_variate(word, fraction), id);
+    return amount != 0 ? key_of(amount, id, variate(id, word)) : no_key;
   }
 
   /// False only if the entrant's key would be below any with this value. Since E is at least u,

@@ -19,7 +19,15 @@ TOMBOLA_SHARED std::uint32_t ordered_bits(float value) {
 }
 
 TOMBOLA_SHARED float from_ordered_bits(std::uint32_t bits) {
+#ifdef __CUDA_ARCH__
+  // bits ^ (~signs | 0x80000000), which the compiler makes two instructions.
+  asm("lop3.b32 %0, %1, %2, 0x80000000, 0x4B;"
+      : "=r"(bits)
+      : "r"(bits), "r"(static_cast<std::int32_t>(bits) >> 31));
+  return same_bits<float>(bits);
+#else
   return same_bits<float>((bits >> 31) != 0 ? bits ^ 0x80000000U : ~bits);
+#endif
 }
 
 TOMBOLA_SHARED Key make_key(float value, Token token) {

@@ -17,6 +17,8 @@ struct Entropy {
   double bits = 0;
   std::int32_t count = 0;
 
+  TOMBOLA_SHARED float nats() const { return narrowed(larger(bits, 0.0) * ln_2); }
+
   // These take the totals of an entropy query.
 
   static TOMBOLA_SHARED double mean_gap_bits_of(const Totals& totals) {

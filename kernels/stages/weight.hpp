@@ -74,14 +74,16 @@ struct Weigher {
 #endif
   }
 
-  TOMBOLA_SHARED Factors factors(float logit) const {
-    const float d = gap(logit);
-    const float shifted = std::fma(d, scale, exponent_magic);
-    const float f = std::fma(d, scale, exponent_magic - shifted);
+  /// Of the weight whose exponent is the product of the two arguments.
+  static TOMBOLA_SHARED Factors factors_of(float gap, float scale) {
+    const float shifted = std::fma(gap, scale, exponent_magic);
+    const float f = std::fma(gap, scale, exponent_magic - shifted);
     const float tail = std::fma(std::fma(c5, f, c4), f, c3);
     const float mantissa = std::fma(std::fma(std::fma(tail, f, c2), f, c1), f, 1.0F);
     return {mantissa, same_bits<float>(same_bits<std::uint32_t>(shifted) << 23)};
   }
+
+  TOMBOLA_SHARED Factors factors(float logit) const { return factors_of(gap(logit), scale); }
 
   TOMBOLA_SHARED SplitInteger split_weight(float logit) const {
     const Factors parts = factors(logit);

@@ -1,5 +1,7 @@
 // Array steps on a GPU.
 
+#include <algorithm>
+
 #include "tests/cuda/gpu_memory.hpp"
 #include "tests/runtime/mixed_steps.hpp"
 #include "tests/runtime/toy.hpp"
@@ -36,6 +38,65 @@ TEST_CASE("so do those of small batches, which have clusters", "[arrays]") {
   compare_mixed_steps(RowPool(9000, DType::f16, 0), 10, with_effort(6000));
   compare_mixed_steps(RowPool(151'665, DType::bf16, 0), 4, with_effort(2000));
   compare_mixed_steps(RowPool(300'000, DType::bf16, 0), 4, with_effort(500));
+}
+
+TEST_CASE("heavy rows, which have a launch of their own, draw the CPU's tokens", "[heavy]") {
+  need_gpu();
+  constexpr std::int32_t size = 40'000;
+  constexpr std::int32_t slots = 70;
+  const RowPool pool(size, DType::bf16, 0);
+  const DeviceArray<std::byte> logits(pool.bytes);
+  GpuMemory memory;
+  TestMemory host_memory(Memory::host);
+  const Runtime runtime = must(Runtime::create({.workers = 1}));
+  SamplerOptions options{.vocabulary = pool.vocabulary, .max_sequences = slots};
+  Sampler cpu = must(Sampler::create(runtime, options));
+  options.cuda_device = 0;
+  Sampler gpu = must(Sampler::create(runtime, options));
+
+  // Past `HeavySlots::most`, they are drawn with the others.
+  const std::int32_t heavy = GENERATE(1, 8, 9);
+  const std::array<Params, 3> kinds{
+      {{.typical_p = 0.9}, {.top_n_sigma = 1.5, .presence_penalty = 1}, {.eta_cutoff = 0.001}}};
+  ArrayData data;
+  std::vector<Request> requests(slots);
+  for (std::int32_t slot = 0; slot < slots; ++slot) {
+    Params& params = requests[slot].params;
+    params = slot < heavy ? kinds.at(slot % kinds.size()) : Params{.top_k = 20};
+    params.seed = slot;
+    params.ignore_eos = true;
+    data.slots.push_back(slot);
+    data.index.push_back(slot % pool.view(logits.data()).rows);
+  }
+  std::vector<Result<Admission>> admissions;
+  must(cpu.open_batch(requests, data.slots, admissions, nullptr));
+  must(gpu.open_batch(requests, data.slots, admissions, memory.stream));
+  const auto step_on_gpu = [&] {
+    const ArrayStep step = data.put(pool.view(logits.data()), size, memory);
+    must(gpu.step(step));
+    return results_of(step, size, memory);
+  };
+  const auto compare = [&] {
+    const ArrayStep step = data.put(pool.view(pool.bytes.data()), size, host_memory);
+    must(cpu.step(step));
+    CHECK(step_on_gpu() == results_of(step, size, host_memory));
+  };
+
+  compare();
+  std::ranges::reverse(data.slots);
+  compare();
+  // The last entry now has a heavy slot. It is skipped, and then absent.
+  data.skip.resize(slots);
+  data.skip.back() = 1;
+  compare();
+  data.skip.clear();
+  data.slots.back() = -1;
+  compare();
+  // Of two entries that name it, one draws.
+  data.slots.front() = data.slots.back() = 0;
+  const ArrayResults results = step_on_gpu();
+  CHECK(std::minmax({results.status.front(), results.status.back()}) ==
+        std::pair(EntryStatus::ok, EntryStatus::repeated));
 }
 
 /// A sampler on each side, with the same sequences in the same slots.

@@ -82,6 +82,18 @@ Case with_many_edits(Case example) {
   return example;
 }
 
+/// The products of such logits and scales overflow a float, unless the scan takes care.
+Case with_huge_logits_and_scale(Case example) {
+  example = with_common_stages_only(std::move(example));
+  Random random(*example.params.seed);
+  const float factor = random.one_of({1.F, 0x1p56F, 0x1p62F, 0x1p120F});
+  for (float& logit : example.logits) logit *= example.dtype != DType::f16 ? factor : 1;
+  example.params.temperature = random.one_of({1e-30, 1e-6, 0.01, 0.02, 1.});
+  example.params.top_k = 0;
+  example.params.min_p = 0;
+  return example;
+}
+
 std::vector<std::unique_ptr<Expected>> expect(std::uint64_t first_seed, int count,
                                               const CaseOptions& options,
                                               Adjustment adjust = nullptr) {
@@ -149,7 +161,7 @@ std::string text_of(const DrawResult& result, const TokenLogprob* top) {
   return text.str();
 }
 
-std::unique_ptr<DeviceBackend> make_backend(std::int32_t size, int rows, int max_cluster = 8) {
+std::unique_ptr<DeviceBackend> make_backend(std::int32_t size, int rows, int max_cluster = 16) {
   auto backend = DeviceBackend::create({.vocabulary_size = size,
                                         .slots = rows,
                                         .max_rows = rows,
@@ -256,8 +268,15 @@ TEST_CASE("so do those of rows with one rarer option that the fast path serves",
 
 TEST_CASE("so do those of rows whose edits fill their list, or overflow it", "[rows]") {
   need_gpu();
-  for (const std::int32_t size : {9000, 151'936}) {
+  for (const std::int32_t size : {9000, 20'000, 151'936}) {
     DYNAMIC_SECTION(size) { compare_adjusted_rows(size, 100, with_many_edits); }
+  }
+}
+
+TEST_CASE("so do those of rows with huge logits and tiny temperatures", "[rows]") {
+  need_gpu();
+  for (const std::int32_t size : {300, 9000}) {
+    DYNAMIC_SECTION(size) { compare_adjusted_rows(size, 100, with_huge_logits_and_scale); }
   }
 }
 

@@ -10,12 +10,13 @@ tombola_test(runtime
     actors_test.cpp
     beams_test.cpp
     device_test.cpp
+    heavy_slots_test.cpp
     isolation_test.cpp
     modes_test.cpp
     stalls_test.cpp
     steps_test.cpp
     tokens_test.cpp
-  LIBRARIES tombola_fake_device)
+  LIBRARIES tombola_fake_device tombola_random_cases)
 
 # It replaces operator new, so it is a program of its own.
 tombola_test(allocation SOURCES allocation_test.cpp LIBRARIES tombola_fake_device)

@@ -82,7 +82,7 @@ Status FakeDevice::step(const ArrayStep& step) {
     const kernels::ArrayEntry read = kernels::read_entry(step, entry, state_.slot_count);
     RowDescriptor& descriptor = descriptors.emplace_back(ready_descriptor(launch, read));
     if (launch.source == DrawLaunch::Source::slots) {
-      bind_row(launch.row_arrays(entry, read.row), descriptor.scan.row);
+      bind_row(launch.row_arrays(entry, kernels::logits_row(step, read.row)), descriptor.scan.row);
       bind_entry(launch, entry, read, descriptor);
       continue;
     }
@@ -93,7 +93,7 @@ Status FakeDevice::step(const ArrayStep& step) {
       const std::int32_t node = position % (step.draft_width + 1);
       const std::int32_t depth = kernels::draft_of(step, entry).depth(node);
       bind_unprepared(launch, entry, node, depth, read, descriptor);
-      if (depth >= 0) seed_unprepared(state_.slots[read.slot], depth, descriptor.input);
+      descriptor.input.random.draw = unprepared_bits(state_.slots[read.slot], depth);
     } else {
       descriptor = state_.rows[position];
     }

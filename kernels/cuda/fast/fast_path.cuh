@@ -10,6 +10,7 @@
 #include "kernels/cuda/fast/first_list.cuh"
 #include "kernels/cuda/fast/long_list.cuh"
 #include "kernels/cuda/fast/raw_logprobs.cuh"
+#include "kernels/cuda/fast/sorted_cut.cuh"
 #include "kernels/cuda/fast/sorted_list.cuh"
 #include "kernels/cuda/select/leader_opening.cuh"
 
@@ -22,59 +23,46 @@ __device__ inline void prepare_fast_path() {
   prepare_correction();
   if (lane() != 0) return;
   workspace().state = {};
+  workspace().unedited_top = 0;
   workspace().sorted_floor = nan_key;
-  workspace().is_done = false;
+  workspace().has_cut = workspace().is_complete = false;
 }
 
-/// `FastPath::Draw`
-__device__ inline void draw_from_whole_row() {
-  using enum FastPath::Draw;
-  Workspace& space = workspace();
-  const FastPath::Draw kind = space.descriptor.fast_path.draw;
-  const Weigher weigher = space.pass.scan.weigher(highest_logit());
-  if (kind == plain_draw) {
-    draw_by_blocks(true, all_unbanned(), weigher);
-  } else if (kind == mass) {
-    const TeamSum sum = sum_over_team<WholeCta>(share_of_mass<WholeCta>(shared_summary(), weigher));
-    if (threadIdx.x == 0) note_row_mass(weigher.scale, sum.total);
-  } else if (is_last_warp()) {
-    const Key best = leader::exact_best(best_of_scan());
-    if (lane() == 0) note_token(token_of(best));
-  }
+/// The barrier after a row's first scan. The summary then has any edits that cannot wait.
+__device__ inline void end_first_scan() {
+  arrive_at_row();
+  workspace().pass.scan.corrects_edits ? correct_with_cluster() : wait_for_row();
 }
 
-__device__ inline void clear_survivor_mask(std::int32_t* mask) {
-#pragma unroll 1
-  for (int word = static_cast<int>(threadIdx.x); mask != nullptr && word * 32 < leader::size();
-       word += cta_threads) {
-    mask[word] = 0;
-  }
-}
-
-/// The steps of a plan that come before its list, or take the place of one. They are out of line,
-/// so that the code that most rows run lies together.
+/// The rarer steps of a plan that come before its list. They are out of line, so that the code that
+/// most rows run lies together. A barrier must follow.
 __device__ __noinline__ inline void run_first_steps() {
   using List = FastPath::List;
-  const RowDescriptor& descriptor = workspace().descriptor;
-  const FastPath& plan = descriptor.fast_path;
-  if (!is_finite(highest_maximum())) return;
-  if (plan.weighs_raw) weigh_raw();
-  if (plan.draw != FastPath::Draw::none) draw_from_whole_row();
-  if (plan.summarises) clear_survivor_mask(descriptor.input.outputs.mask);
-  if (plan.list == List::sigma) prepare_sigma();
-  if (plan.list == List::typical) prepare_typical();
+  const FastPath& plan = workspace().descriptor.fast_path;
+  const unsigned top = highest_maximum();
+  if (!is_finite(top)) return;
+  if (plan.weighs_raw) weigh_raw(from_ordered_bits(top));
+  if (!plan.has_rare_step()) return;
+  const Weigher weigher = workspace().pass.scan.weigher(from_ordered_bits(top));
+  if (plan.list == List::sigma) {
+    prepare_sigma();
+  } else if (plan.list == List::typical) {
+    prepare_typical();
+  } else if (plan.draw == FastPath::Draw::plain_race) {
+    race_by_blocks(true, all_unbanned(), weigher);
+  } else {
+    const TeamSum sum = sum_over_team<WholeCta>(share_of_mass<WholeCta>(shared_summary(), weigher));
+    if (threadIdx.x == 0) note_row_mass(weigher.scale, sum.total);
+  }
 }
 
-__device__ __noinline__ inline void run_correction() {
-  correct_summary<WholeCta>(shared_summary());
-}
-
-/// `FastPath::List`
+/// `FastPath::List`. A barrier must follow.
 __device__ inline void draw_from_list(float top) {
+  using List = FastPath::List;
   Workspace& space = workspace();
   const FastPath& plan = space.descriptor.fast_path;
   Key floor = choose_first_floor(top);
-  if (floor == no_key && plan.list == FastPath::List::sigma) return;
+  if (floor == no_key && plan.list == List::sigma) return;
   int count =
       floor != no_key ? gather_few<WholeCta>(shared_summary().group_maxima, floor) : INT_MAX;
   if (count <= few_capacity) {
@@ -85,30 +73,56 @@ __device__ inline void draw_from_list(float top) {
       space.sorted_floor = floor;
     }
   } else {
+    if (plan.list == List::drawn) return;
     use_long_list(floor);
     __syncthreads();
     if (!sorts_long_list(plan)) return;
     floor = space.sorted_floor;
     count = few_capacity;
   }
-  if (is_last_warp() && plan.draws_from_list) leader::draw_from_sorted_list(floor, count);
+  if (!plan.draws_from_list) return;
+  const bool races = space.descriptor.input.program.gumbel;
+  if (is_last_warp()) {
+    leader::draw_from_sorted_list(floor, count);
+    if (races) sync_cta();
+  } else {
+    if (plan.summarises) clear_survivor_mask();
+    if (races) race_sorted();
+  }
 }
 
-/// It ends with a barrier, after which `Workspace::is_done` says whether there is a result.
+/// Whether the fast path has left nothing to do.
+__device__ inline bool is_done() {
+  const Workspace& space = workspace();
+  const bool has_token = space.state.token >= 0;
+  const bool wants_more = space.descriptor.input.program.top_logprobs >= 0;
+  return space.is_complete || (has_token && !wants_more);
+}
+
+/// After it, all threads may ask `is_done`, and the leader has any result.
 __device__ inline void run_fast_path() {
-  const FastPath& plan = workspace().descriptor.fast_path;
-  if (plan.corrects_edits) {
-    run_correction();
-    __syncthreads();
-  }
+  using Draw = FastPath::Draw;
+  Workspace& space = workspace();
+  const FastPath& plan = space.descriptor.fast_path;
   if (plan.has_first_steps) {
     run_first_steps();
     __syncthreads();
   }
-  if (const unsigned top = highest_maximum(); plan.list != FastPath::List::none && is_finite(top)) {
-    draw_from_list(from_ordered_bits(top));
+  if (const unsigned top_bits = highest_maximum(); is_finite(top_bits)) {
+    const float top = from_ordered_bits(top_bits);
+    if (plan.draw == Draw::plain_draw) {
+      draw_by_blocks(true, all_unbanned(), space.pass.scan.weigher(top));
+    } else if (plan.draw == Draw::best_token && is_last_warp()) {
+      const Key best = leader::exact_best(bound_on_best(top_bits));
+      if (lane() == 0) note_token(token_of(best));
+    }
+    if (plan.list != FastPath::List::none) draw_from_list(top);
   }
   __syncthreads();
+  if (is_last_warp() && space.state.token >= 0) {
+    write_once([&] { space.result = plain_result(space.state.token, space.descriptor.input); });
+    if (plan.summarises) summarize_sorted();
+  }
   if (plan.reports_raw) {
     add_raw_logprobs();
     __syncthreads();

@@ -10,7 +10,7 @@ namespace tombola::kernels::cuda {
 __device__ inline void prepare_sigma() {
   Workspace& space = workspace();
   const float top = highest_logit();
-  if (threadIdx.x == 0) ask_cluster(whole_row_query(Measure::spread, top, 1));
+  if (threadIdx.x == 0) ask_cluster(whole_row_query(Measure::spread, top));
   run_cluster_pass<run_moments<Measure::spread>>(PassKind::spread);
   const Query& query = space.pass.query;
   const Totals totals = reported_totals(cluster_size() * cta_warps);
@@ -23,7 +23,7 @@ __device__ inline void prepare_sigma() {
 /// Finds typical-p's centre and goal. A barrier must follow.
 __device__ inline void prepare_typical() {
   Workspace& space = workspace();
-  const Query all = whole_row_query(Measure::entropy, highest_logit(), space.pass.scan.scale);
+  const Query all = whole_row_query(Measure::entropy, highest_logit());
   if (threadIdx.x == 0) ask_cluster(all);
   run_cluster_pass<run_moments<Measure::entropy>>(PassKind::entropy);
   const Query& query = space.pass.query;
@@ -52,10 +52,9 @@ __device__ inline Key choose_first_floor(float top) {
     const Key floor = floor_of_counted(depths, lowest, plan.count);
     return plan.count <= list_capacity ? floor : no_key;
   }
-  if (kind < List::nucleus) {
-    return kind == List::gap ? last_key_at(fmaxf(top + plan.bound, -FLT_MAX))
-                             : space.first_cut.floor;
-  }
+  if (kind == List::gap) return last_key_at(fmaxf(top + plan.bound, -FLT_MAX));
+  if (kind == List::drawn) return last_key_at(value_of(space.selected.key));
+  if (kind == List::sigma) return space.first_cut.floor;
   const Weigher weigher = space.pass.scan.weigher(top);
   estimate_nucleus(summary, weigher);
   __syncthreads();

@@ -19,7 +19,7 @@ __device__ inline void ask_cluster(const Query& query) {
   pass.query.measure = query.measure;
   pass.query.inverse_unit = query.inverse_unit;
   pass.query.weigher = query.weigher;
-  pass.clips_top = query.weigher.top == FLT_MAX;
+  note_top_of_sweep(query.survivors.first);
 }
 
 /// Splits the row as `ask_cluster` and `prepare_split` have set. It ends with a barrier.
@@ -65,19 +65,20 @@ __device__ inline KeyRange sampled_bracket() {
           last_sampled_in(pass, bracket.ended)};
 }
 
-/// A query about all the tokens of a row whose best logit is `top`.
-__device__ inline Query whole_row_query(Measure measure, float top, float scale) {
+/// A query about all the tokens of a row whose best logit is `top`, at the scale of its scan.
+__device__ inline Query whole_row_query(Measure measure, float top) {
   return {.survivors = {first_key_at(top), last_key_at(top - ban_distance)},
           .measure = measure,
           .inverse_unit = coarse_inverse_unit,
-          .weigher = Weigher::make(top, scale)};
+          .weigher = workspace().pass.scan.weigher(top)};
 }
 
 /// Splits the row round the end of the plan's nucleus, if that can be estimated.
 __device__ __noinline__ inline void split_at_nucleus() {
   Workspace& space = workspace();
   const RowDescriptor& descriptor = space.descriptor;
-  const Query query = whole_row_query(Measure::weight, highest_logit(), space.pass.scan.scale);
+  const Query query = whole_row_query(Measure::weight, highest_logit());
+  __syncthreads();  // The first thread has noted the mass.
   const std::uint64_t mass = space.state.row_mass;
   const std::uint64_t goal =
       descriptor.fast_path.list == FastPath::List::typical

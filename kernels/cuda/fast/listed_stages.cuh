@@ -3,7 +3,7 @@
 // The stages on a fast path's list. They and their answers are those of the general path, which
 // starts over, with the scan and the list in hand, if the list does not do.
 
-#include "kernels/cuda/select/leader_race.cuh"
+#include "kernels/cuda/select/leader_list.cuh"
 #include "kernels/cuda/select/leader_sorted.cuh"
 #include "kernels/stages/draw.hpp"
 
@@ -29,6 +29,10 @@ class RowFromList {
  private:
   bool failed_ = false;
 };
+
+__device__ inline std::uint64_t weight_if_in(KeyRange survivors, const Weigher& weigher, Key key) {
+  return quick_weight(weigher, survivors.contains(key) ? value_of(key) : -infinity);
+}
 
 /// The last key that typical-p keeps, where it keeps the best token too. The tokens nearest to the
 /// centre are then the best ones, and so the cut is that of top-p, with its ties.
@@ -67,36 +71,30 @@ __device__ inline void apply_listed_stages(Survivors<Row>& survivors, const Rare
 }
 
 /// One thread calls this once the fast path has the token.
-__device__ inline void note_token(Token token) {
+__device__ inline void note_token(Token token) { workspace().state.token = token; }
+
+// The whole home CTA draws the token by way of a block (select/block_draw.cuh). A barrier must
+// follow each of these two.
+
+__device__ inline void draw_by_blocks(bool of_scan, KeyRange survivors, const Weigher& weigher) {
   Workspace& space = workspace();
-  const DrawInput& input = space.descriptor.input;
-  space.state.token = token;
-  space.result = plain_result(token, input);
-  space.is_done = input.program.top_logprobs < 0;
+  draw_by_sums<WholeCta>(shared_summary(), of_scan, survivors, weigher,
+                         {Goal::Kind::random, space.descriptor.input.random.draw});
+  __syncthreads();
+  if (threadIdx.x != 0) return;
+  if (of_scan) note_row_mass(weigher.scale, space.selected.total);
+  note_no_block_sums();
+  note_token(token_of(space.selected.key));
 }
 
-/// The whole home CTA draws the token by way of a block (select/block_draw.cuh). A barrier must
-/// follow.
-__device__ __noinline__ inline void draw_by_blocks(bool of_scan, KeyRange survivors,
+__device__ __noinline__ inline void race_by_blocks(bool of_scan, KeyRange survivors,
                                                    Weigher weigher) {
-  Workspace& space = workspace();
-  const DrawInput& input = space.descriptor.input;
-  const Summary summary = shared_summary();
-  Key key = no_key;
-  if (input.program.gumbel) {
-    key = draw_by_race<WholeCta>(summary, of_scan, weigher, input.random.draw, [&](Key of_token) {
-      return quick_weight(weigher, survivors.contains(of_token) ? value_of(of_token) : -infinity);
-    });
-  } else {
-    draw_by_sums<WholeCta>(summary, of_scan, survivors, weigher,
-                           {Goal::Kind::random, input.random.draw});
-    __syncthreads();
-    key = space.selected.key;
-    if (threadIdx.x == 0 && of_scan) note_row_mass(weigher.scale, space.selected.total);
-  }
+  const Key winner = draw_by_race<WholeCta>(
+      shared_summary(), of_scan, weigher, workspace().descriptor.input.random.draw,
+      [&](Key key) { return weight_if_in(survivors, weigher, key); });
   if (threadIdx.x != 0) return;
   note_no_block_sums();
-  note_token(token_of(key));
+  note_token(token_of(winner));
 }
 
 }  // namespace tombola::kernels::cuda

@@ -80,11 +80,10 @@ __device__ inline void draw_from_cut() {
   const Weigher weigher = query.weigher;
   const bool has_split = space.state.list_floor > survivors.last;
   sum_listed<WholeCta>(shared_summary(), has_split ? BlockMasses::of_split : BlockMasses::of_list,
-                       space.pass.list_count, [&](Key key) {
-                         return quick_weight(weigher,
-                                             survivors.contains(key) ? value_of(key) : -infinity);
-                       });
-  draw_by_blocks(false, survivors, weigher);
+                       space.pass.list_count,
+                       [&](Key key) { return weight_if_in(survivors, weigher, key); });
+  space.descriptor.input.program.gumbel ? race_by_blocks(false, survivors, weigher)
+                                        : draw_by_blocks(false, survivors, weigher);
 }
 
 /// Runs the stages. Returns whether `draw_from_cut` is to follow.
@@ -113,32 +112,38 @@ __device__ inline bool sorts_long_list(const FastPath& plan) {
   return plan.list == FastPath::List::count && plan.count <= few_capacity;
 }
 
+/// Makes the list from `floor` up. Returns whether the tokens fit. It ends with a barrier.
+__device__ inline bool make_long_list(Key floor) {
+  const int count = gather_many<WholeCta>(floor);
+  __syncthreads();
+  const bool fits = count <= list_capacity;
+  const Key best = fits ? best_of_warps<WholeCta>() : no_key;
+  if (threadIdx.x == 0) {
+    note_list(floor, count, false);
+    workspace().state.best = best;
+  }
+  __syncthreads();
+  return fits;
+}
+
 /// Goes on from a floor that has more than a few tokens above it, or from `no_key`. A barrier must
 /// follow.
 __device__ __noinline__ inline void use_long_list(Key floor) {
   using List = FastPath::List;
   Workspace& space = workspace();
   const FastPath& plan = space.descriptor.fast_path;
-  const int count = floor != no_key ? gather_many<WholeCta>(floor) : list_capacity + 1;
-  __syncthreads();
-  const bool fits = count <= list_capacity;
-  const Key best = fits ? best_of_warps<WholeCta>() : no_key;
-  if (threadIdx.x == 0) {
-    note_list(floor, count, false);
-    space.state.best = best;
+  if (floor != no_key && make_long_list(floor)) {
+    if (space.state.best == no_key) return;
+    const int top_count = plan.reports_raw ? space.descriptor.input.program.top_logprobs : 0;
+    if (sorts_long_list(plan)) return sort_best(plan.count);
+    if (top_count > 0) sort_best(top_count);
+  } else {
     // After a gap, the first `select` may well ask for a shorter list.
-    space.state.first_list_failed =
-        !fits && (plan.list == List::count || plan.list == List::nucleus);
-  }
-  __syncthreads();
-  if (best == no_key && (fits || plan.list == List::count)) return;
-
-  const int top_count = plan.reports_raw ? space.descriptor.input.program.top_logprobs : 0;
-  if (fits && (sorts_long_list(plan) || top_count > 0)) {
-    sort_best(sorts_long_list(plan) ? plan.count : top_count);
-    if (sorts_long_list(plan)) return;
-  } else if (!fits && plan.list >= List::nucleus) {
-    split_at_nucleus();
+    if (threadIdx.x == 0) {
+      space.state.first_list_failed = plan.list == List::count || plan.list == List::nucleus;
+    }
+    if (plan.list == List::count) return;
+    if (plan.list >= List::nucleus) split_at_nucleus();
   }
   // The general path cannot cut a large nucleus as quickly, so it gets that cut in any case.
   const bool draws = plan.draws_from_list && !plan.summarises;

@@ -109,7 +109,7 @@ TOMBOLA_SHARED FastPath for_first_cut(const FirstCut& cut, const DrawInput& inpu
     plan.list = List::nucleus;
     plan.bound = share_left_out(program.top_p);
   } else if (cut.index == program.stage_count && draws_plainly(input)) {
-    plan.draw = Draw::plain_draw;
+    plan.draw = program.gumbel ? Draw::plain_race : Draw::plain_draw;
   } else {
     plan.draw = Draw::mass;
   }
@@ -119,7 +119,10 @@ TOMBOLA_SHARED FastPath for_first_cut(const FirstCut& cut, const DrawInput& inpu
 /// Has the list hold the best tokens of an unedited row, for its raw logprobs.
 TOMBOLA_SHARED void list_top_logprobs(std::int32_t top_count, FastPath& plan) {
   using List = FastPath::List;
-  if (top_count == 0) return;
+  if (top_count == 0) {
+    if (plan.draw == FastPath::Draw::plain_draw) plan.list = List::drawn;
+    return;
+  }
   if (plan.list == List::none) plan.list = List::count;
   // The count of a nucleus is only estimated.
   plan.count = larger(plan.count, plan.list >= List::nucleus ? top_count * 9 / 8 + 1 : top_count);
@@ -146,6 +149,13 @@ TOMBOLA_SHARED bool plan_stages(const FirstCut& cut, const DrawInput& input, Fas
 
 }  // namespace planning
 
+/// Whether every row with these stages is read twice or more, whatever its logits.
+TOMBOLA_SHARED bool is_heavy(const Program& program) {
+  const planning::FirstCut cut(program);
+  return cut.is(Stage::typical_p) || cut.is(Stage::top_n_sigma) || cut.is(Stage::eta_cutoff) ||
+         (cut.index > 0 && program.dynatemp_range != 0);
+}
+
 /// Fills in `descriptor.scan` and `descriptor.fast_path` from `descriptor.input`. A row whose
 /// summary is too large for shared memory gets no fast path.
 TOMBOLA_SHARED void plan_opening(const RowSource& source, bool summary_is_shared,
@@ -168,18 +178,16 @@ TOMBOLA_SHARED void plan_opening(const RowSource& source, bool summary_is_shared
   plan = summary_is_shared && !scores ? planning::for_first_cut(cut, input, scan) : FastPath{};
   plan.most_groups = planning::most_groups(source.size);
   if (!summary_is_shared) return;
-  plan.corrects_edits = scan.corrects_edits;
   plan.reports_raw = raw && (scan.weighs_raw || scan.scale == raw_scale);
   const bool finds_mass = plan.list >= FastPath::List::nucleus ||
                           plan.draw == FastPath::Draw::mass ||
-                          (plan.draw == FastPath::Draw::plain_draw && !program.gumbel);
+                          plan.draw == FastPath::Draw::plain_draw;
   plan.weighs_raw = plan.reports_raw && (scan.weighs_raw || !finds_mass);
   if (raw) planning::list_top_logprobs(program.top_logprobs, plan);
   plan.draws_from_list = planning::plan_stages(cut, input, plan) &&
                          plan.draw == FastPath::Draw::none && planning::draws_and_summarises(input);
   plan.summarises = plan.draws_from_list && !planning::draws_plainly(input);
-  plan.has_first_steps = plan.weighs_raw || plan.draw != FastPath::Draw::none || plan.summarises ||
-                         plan.list == FastPath::List::sigma || plan.list == FastPath::List::typical;
+  plan.has_first_steps = plan.weighs_raw || plan.has_rare_step();
 }
 
 }  // namespace tombola::kernels::cuda

@@ -9,11 +9,11 @@
 namespace tombola::kernels::cuda {
 
 /// Adds up the row's mass at temperature 1, before a pass overwrites the sums of its blocks.
-__device__ inline void weigh_raw() {
+__device__ inline void weigh_raw(float top) {
   Workspace& space = workspace();
   Summary summary = shared_summary();
   if (space.pass.scan.weighs_raw) summary.block_sums = space.raw_block_sums;
-  const Weigher weigher = Weigher::make(highest_logit(), raw_opening().mass_scale);
+  const Weigher weigher = Weigher::make(top, raw_opening().mass_scale);
   const std::uint64_t mass = warp_sum_narrow(share_of_mass<WholeCta>(summary, weigher));
   if (const int warp = warp_index(); lane() == 0) space.warp_raw_masses[warp] = mass;
   __syncthreads();
@@ -23,8 +23,8 @@ __device__ inline std::uint64_t raw_mass() {
   return warp_sum(lane() < cta_warps ? workspace().warp_raw_masses[lane()] : 0);
 }
 
-/// The number of tokens that rank before a key. Only the leader gets it.
-__device__ inline int count_before(Key key, Key bound) {
+/// The number of tokens that rank before a key that the sorted list lacks.
+__device__ __noinline__ inline int count_before(Key key) {
   Workspace& space = workspace();
   if (space.state.list_floor <= key) {
     int count = 0;
@@ -34,12 +34,9 @@ __device__ inline int count_before(Key key, Key bound) {
     __syncthreads();
     return static_cast<int>(reported_sum(cta_warps));
   }
-  const int nearby = count_in_own_group(space.pass.scan.row, key + 1);
-  // A token with the row's best logit, in the first group that has it, has no others before it.
-  if ((key | (group_size - 1)) == bound) return key == bound ? 0 : nearby;
   if (threadIdx.x == 0) space.pass.floor = key + 1;
   run_cluster_pass<run_count>(PassKind::count);
-  return nearby + static_cast<int>(reported_sum(cluster_size() * cta_warps));
+  return static_cast<int>(reported_sum(cluster_size() * cta_warps));
 }
 
 /// Adds the logprobs to the result, unless the best tokens are wanted and not in hand. The whole
@@ -49,21 +46,23 @@ __device__ __noinline__ inline void add_raw_logprobs() {
   const RowDescriptor& descriptor = space.descriptor;
   const Token token = space.state.token;
   if (token < 0) return;
-  float logit[1];
-  read_unedited_logits(descriptor.scan.row, {token}, logit);
-  const Key bound = best_of_scan();
-  const KeyRange unbanned{nan_key, last_key_at(value_of(bound) - ban_distance)};
+  const LoadedLogit logit(descriptor.scan.row, token);
+  const float top_logit = highest_logit();
+  const KeyRange unbanned{nan_key, last_key_at(top_logit - ban_distance)};
   const int wanted = descriptor.input.program.top_logprobs;
   const bool has_best = wanted == 0 || space.sorted_floor <= unbanned.last ||
                         (space.sorted_floor != nan_key && space.by_order[wanted - 1] != no_key);
   if (!has_best) return;
-  const double log2_mass =
-      log2_of_mass(descriptor.fast_path.weighs_raw ? raw_mass() : space.state.row_mass);
-  const Key key = make_key(saturated(logit[0]), token);
-  const int rank = count_before(key, bound) + 1;
+  const Key key = make_key(logit.masked(descriptor.scan.row, token), token);
+  const bool is_sorted = key >= space.sorted_floor;
+  const bool is_best = descriptor.fast_path.draw == FastPath::Draw::best_token;
+  const int counted = is_sorted || is_best ? 0 : count_before(key);
   if (!is_last_warp()) return;
 
-  const Weigher weigher = Weigher::make(value_of(bound), raw_opening().mass_scale);
+  const int rank = (is_sorted ? leader::count_sorted({nan_key, key + 1}) : counted) + 1;
+  const double log2_mass =
+      log2_of_mass(descriptor.fast_path.weighs_raw ? raw_mass() : space.state.row_mass);
+  const Weigher weigher{top_logit, raw_opening().mass_scale};
   const int top_count = wanted > 0 ? min(leader::count_sorted(unbanned), wanted) : 0;
   auto* const top = reinterpret_cast<TokenLogprob*>(space.few);
   share_out(top_count, [&](int i) {
@@ -76,9 +75,9 @@ __device__ __noinline__ inline void add_raw_logprobs() {
     space.result.logprob = logprob;
     space.result.rank = rank;
     space.result.top_count = top_count;
-    space.is_done = true;
+    space.is_complete = true;
   });
-  write_logprobs(space.launch->arrays, descriptor.report.position, logprob, rank, top, top_count);
+  write_logprobs(space.launch.arrays, descriptor.report.position, logprob, rank, top, top_count);
 }
 
 }  // namespace tombola::kernels::cuda

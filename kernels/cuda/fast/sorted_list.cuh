@@ -33,28 +33,6 @@ class SortedRow : public RowFromList {
     return warp_totals(mine);
   }
 
-  /// `clear_survivor_mask` has cleared the mask.
-  __device__ Totals summarize(const Query& query, std::int32_t* mask) {
-#pragma unroll 1
-    for (int i = lane(); mask != nullptr && i < count_; i += warp_size) {
-      const Key key = workspace().by_order[i];
-      const auto token = static_cast<unsigned>(token_of(key));
-      if (query.survivors.contains(key)) atomicOr(mask + token / 32, 1 << token % 32);
-    }
-    return totals(query);
-  }
-
-  /// For a listed token.
-  __device__ float logit(Token token) const {
-    unsigned bits = 0;
-#pragma unroll
-    for (int i = 0; i < few_capacity; i += warp_size) {
-      const Key key = workspace().by_order[i + lane()];
-      if (token_of(key) == token) bits = static_cast<unsigned>(key >> 32);
-    }
-    return from_ordered_bits(__reduce_max_sync(all_lanes, bits));
-  }
-
  private:
   Key floor_;
   int count_;
@@ -68,24 +46,10 @@ __device__ __noinline__ inline KeyRange after_rare_stage(SortedRow row, KeyRange
   return row.failed() ? KeyRange{no_key, no_key} : survivors.range();
 }
 
-/// Adds what the row wants to know of its final distribution to the result.
-__device__ __noinline__ inline void summarize_sorted(SortedRow row, KeyRange kept,
-                                                     Weigher weigher) {
-  Workspace& space = workspace();
-  const DrawInput& input = space.descriptor.input;
-  const Survivors<SortedRow> survivors(row, kept, weigher);
-  Distribution<SortedRow> distribution(survivors);
-  DrawResult result;
-  summarize(distribution, input, result);
-  __syncwarp();
-  if (float* const out = input.outputs.logprob)
-    store_once(out, distribution.logprob(space.state.token));
-  write_once([&] { space.result.entropy = result.entropy; });
-}
-
+/// Runs the stages, and draws the token unless that takes a race. If the list does, it sets
+/// `Workspace::has_cut`.
 __device__ inline void draw_from_sorted_list(Key floor, int count) {
-  const RowDescriptor& descriptor = workspace().descriptor;
-  const DrawInput& input = descriptor.input;
+  const DrawInput& input = workspace().descriptor.input;
   const Key best = workspace().by_order[0];
   if (best == no_key) return;
   SortedRow row(floor, count);
@@ -100,16 +64,13 @@ __device__ inline void draw_from_sorted_list(Key floor, int count) {
   });
   const Query query = survivors.query(Measure::weight);
   if (row.failed() || survivors.whole_row() || !row.covers(query)) return;
-  Token token = 0;
-  if (input.program.gumbel) {
-    token = token_of(race_sorted(count, input.random.draw, [&](Key key) {
-      return quick_weight(query.weigher, query.survivors.contains(key) ? value_of(key) : -infinity);
-    }));
-  } else {
-    token = survivors.draw(input.random.draw);
+  if (lane() == 0) {
+    workspace().cut = {query.survivors, query.weigher};
+    workspace().has_cut = true;
   }
+  if (input.program.gumbel) return;
+  const Token token = survivors.draw(input.random.draw);
   if (lane() == 0) note_token(token);
-  if (descriptor.fast_path.summarises) summarize_sorted(row, query.survivors, query.weigher);
 }
 
 }  // namespace tombola::kernels::cuda::leader

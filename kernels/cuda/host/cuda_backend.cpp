@@ -7,6 +7,7 @@
 
 #include "kernels/cuda/host/context.hpp"
 #include "kernels/cuda/host/device_memory.hpp"
+#include "kernels/cuda/host/heavy_slots.hpp"
 #include "kernels/cuda/host/step_checks.hpp"
 #include "kernels/cuda/host/work_order.hpp"
 #include "kernels/cuda/launch.hpp"
@@ -54,7 +55,7 @@ bool has_host_integers(const ArrayStep& step) {
 
 class CudaBackend final : public DeviceBackend {
  public:
-  explicit CudaBackend(const DeviceOptions& options) : options_(options) {}
+  explicit CudaBackend(const DeviceOptions& options) : options_(options), heavy_(options.slots) {}
 
   ~CudaBackend() override {
     if (!owned_) return;
@@ -93,6 +94,7 @@ class CudaBackend final : public DeviceBackend {
       if (count == 0 || !error.none()) return;
       error += launch_updates(state_, first, static_cast<int>(count), staged.words, stream);
     };
+    heavy_.update(updates);
     start(staged.clears, updates.clears().size());
     start(staged.changes, updates.changes().size());
     error += order().end(stream, buffer.done.get());
@@ -144,6 +146,7 @@ class CudaBackend final : public DeviceBackend {
       error += order().end(beside);
     }
     error += order().begin(stream);
+    if (error.none()) error += draw_heavy_rows(launch, stream);
     if (error.none()) error += prepare_and_draw(launch, stream);
     error += order().end(stream, drawn);
     if (error.none()) error += commit(given.size, beside);
@@ -300,8 +303,25 @@ class CudaBackend final : public DeviceBackend {
     return error;
   }
 
+  /// Draws them first if they get much larger clusters that way, and has `launch` leave them out.
+  cudaError_t draw_heavy_rows(DrawLaunch& launch, cudaStream_t stream) const {
+    const HeavySlots& heavy = heavy_.few();
+    // The two launches would use the same summaries, if those are in device memory.
+    if (heavy.count == 0 || launch.source != DrawLaunch::Source::slots ||
+        state_.summaries != nullptr) {
+      return cudaSuccess;
+    }
+    const DrawGrid grid = grid_for(heavy.count, stream);
+    if (grid.cluster_size < 2 * grid_for(launch.positions, stream).cluster_size) return cudaSuccess;
+    launch.heavy = heavy;
+    DrawLaunch first = launch;
+    first.draws_heavy = true;
+    return launch_draw(first, grid, stream);
+  }
+
   cudaError_t prepare_and_draw(const DrawLaunch& launch, cudaStream_t stream) const {
     DrawGrid grid = grid_for(launch.positions, stream);
+    grid.starts_early = launch.heavy.count > 0;
     if (launch.source == DrawLaunch::Source::prepared) {
       if (const cudaError_t error = launch_prepare(launch, stream); error != cudaSuccess) {
         return error;
@@ -318,6 +338,7 @@ class CudaBackend final : public DeviceBackend {
   }
 
   DeviceOptions options_;
+  HeavySlotTracker heavy_;
   PrimaryContext context_;
   std::optional<Owned> owned_;
   DeviceState state_;

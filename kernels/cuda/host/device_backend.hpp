@@ -64,7 +64,7 @@ struct DeviceOptions {
   std::int64_t max_tokens = 0;        ///< See `SamplerOptions::max_device_tokens`.
   std::span<const std::string> text;  ///< The vocabulary's. It is read only by `create`.
   /// The most CTAs that may share a row. 1 is the path of GPUs without clusters.
-  std::int32_t max_cluster = 8;
+  std::int32_t max_cluster = 16;
 };
 
 /// The device memory that a back end allocates when it is made.

@@ -24,6 +24,13 @@ __device__ inline float logit_in(unsigned word, int half, DType dtype) {
   return __half2float(__ushort_as_half(static_cast<unsigned short>(word >> (16 * half))));
 }
 
+/// `__byte_perm` of a word and zero, without its masking of a selector that is not a constant.
+__device__ inline unsigned select_bytes(unsigned word, unsigned selector) {
+  unsigned result;
+  asm("prmt.b32 %0, %1, 0, %2;" : "=r"(result) : "r"(word), "r"(selector));
+  return result;
+}
+
 /// As `ordered_bits`, the ends of the finite logits.
 inline constexpr unsigned lowest_finite_bits = 0x00800000;
 inline constexpr unsigned highest_finite_bits = 0xFF7FFFFF;

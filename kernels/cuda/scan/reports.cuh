@@ -53,16 +53,29 @@ __device__ inline void report_again(const Seen& mine) {
 
 // The rest are for a whole warp of the home CTA, once the scan has ended.
 
-/// Four reports. Lanes that the cluster has none for repeat the first.
-__device__ inline uint4 reports_of_lane(const std::uint32_t* reports) {
-  return reinterpret_cast<const uint4*>(
-      reports)[lane() < cluster_size() * cta_warps / 4 ? lane() : 0];
+/// Calls `visit(index)` for this lane's fours of reports. Where the cluster has none, it repeats
+/// the first.
+template <class Visit>
+__device__ inline void visit_reports(const Visit& visit) {
+  const int fours = cluster_size() * cta_warps / 4;
+#pragma unroll
+  for (int i = 0; i < largest_cluster * cta_warps / 4; i += warp_size) {
+    visit(i + lane() < fours ? i + lane() : 0);
+  }
+}
+
+__device__ inline uint4 four_at(const std::uint32_t* reports, int index) {
+  return reinterpret_cast<const uint4*>(reports)[index];
 }
 
 /// As `ordered_bits`: of negative infinity if all is banned, and of a NaN if the row holds one.
 __device__ inline unsigned highest_maximum() {
-  const uint4 bits = reports_of_lane(workspace().reports.best);
-  return __reduce_max_sync(all_lanes, max(max(bits.x, bits.y), max(bits.z, bits.w)));
+  unsigned best = 0;
+  visit_reports([&](int index) {
+    const uint4 bits = four_at(workspace().reports.best, index);
+    best = max(max(best, bits.x), max(bits.y, max(bits.z, bits.w)));
+  });
+  return __reduce_max_sync(all_lanes, best);
 }
 
 __device__ inline bool is_finite(unsigned bits) {
@@ -73,25 +86,31 @@ __device__ inline float highest_logit() { return from_ordered_bits(highest_maxim
 
 /// The lowest group maximum that is no ban.
 __device__ inline float lowest_maximum() {
-  const uint4 bits = reports_of_lane(workspace().reports.lowest);
-  return from_ordered_bits(
-      __reduce_min_sync(all_lanes, min(min(bits.x, bits.y), min(bits.z, bits.w))));
+  unsigned lowest = ~0U;
+  visit_reports([&](int index) {
+    const uint4 bits = four_at(workspace().reports.lowest, index);
+    lowest = min(min(lowest, bits.x), min(bits.y, min(bits.z, bits.w)));
+  });
+  return from_ordered_bits(__reduce_min_sync(all_lanes, lowest));
 }
 
-/// A bound on the best key that has its value and group. `nan_key` if the row holds a NaN.
+/// A bound on the best key that has its value and group. `best` is the finite `highest_maximum`.
+__device__ inline Key bound_on_best(unsigned best) {
+  const ScanReports& reports = workspace().reports;
+  unsigned group = ~0U;
+#pragma unroll 1
+  for (int i = lane(); i < cluster_size() * cta_warps; i += warp_size) {
+    const unsigned of_warp = reports.best_group[i];
+    group = min(group, reports.best[i] == best ? of_warp : ~0U);
+  }
+  return bound_of(best, static_cast<Token>(__reduce_min_sync(all_lanes, group) * group_size));
+}
+
+/// The same for any row. `nan_key` if it holds a NaN.
 __device__ inline Key best_of_scan() {
   const unsigned best = highest_maximum();
-  const uint4 bits = reports_of_lane(workspace().reports.best);
-  const uint4 groups = reports_of_lane(workspace().reports.best_group);
-  const auto group_if = [&](unsigned maximum, unsigned group) {
-    return maximum == best ? group : ~0U;
-  };
-  const unsigned group = __reduce_min_sync(
-      all_lanes, min(min(group_if(bits.x, groups.x), group_if(bits.y, groups.y)),
-                     min(group_if(bits.z, groups.z), group_if(bits.w, groups.w))));
   if (best < lowest_finite_bits) return no_key;
-  return best > highest_finite_bits ? nan_key
-                                    : bound_of(best, static_cast<Token>(group * group_size));
+  return best > highest_finite_bits ? nan_key : bound_on_best(best);
 }
 
 }  // namespace tombola::kernels::cuda

@@ -15,6 +15,12 @@ __device__ inline float least_reaching(Key key, Token first) {
   return bits > highest_finite_bits ? NAN : from_ordered_bits(bits);
 }
 
+/// One thread calls it once the pass has its query. `best` is the row's best key, or a bound on it.
+__device__ inline void note_top_of_sweep(Key best) {
+  Pass& pass = workspace().pass;
+  pass.clips_top = pass.query.survivors.first < best || value_of(best) == FLT_MAX;
+}
+
 /// Whether a sweep down to `last` can judge every token by its logit alone. The row then has no
 /// mask and no edits, nothing lies above the range, and `last` is the last id of a group or of all.
 __device__ inline bool is_plain_sweep(Key last) {

@@ -29,8 +29,10 @@ struct TilePlace {
 
 class TiledRow {
  public:
-  __device__ TiledRow(const void* logits, int size, DType dtype)
-      : staged_(workspace().staged[warp_index()]) {
+  __device__ TiledRow(const void* logits, int size, DType dtype) {
+    const int own = warp_index() * tile_chunks;
+    copied_at_ = (own + staged_place(lane())) * sizeof(uint4);
+    read_at_ = (own + staged_place(lane() * lane_chunks)) * sizeof(uint4);
     const auto address = reinterpret_cast<std::uintptr_t>(logits);
     skipped_bytes_ = static_cast<int>(address % sizeof(uint4));
     chunks_ = reinterpret_cast<const uint4*>(address - skipped_bytes_);
@@ -43,7 +45,8 @@ class TiledRow {
   __device__ int skipped_bytes() const { return skipped_bytes_; }
 
   __device__ int tile_count() const {
-    return (end_bytes_ - skipped_bytes_ + tile_bytes - 1) / tile_bytes;
+    return static_cast<int>(static_cast<unsigned>(end_bytes_ - skipped_bytes_ + tile_bytes - 1) /
+                            tile_bytes);
   }
 
   __device__ bool has(int tile) const {
@@ -53,29 +56,41 @@ class TiledRow {
   /// Starts the copy of a tile, if the row has it. What lies past the row's end reads as zeros.
   /// Only the lanes that have a bit in `lanes` get their logits.
   __device__ void stage(int tile, unsigned lanes = all_lanes) const {
+    if (tile >= 0 && (tile + 1) * tile_bytes + 16 <= end_bytes_) return stage_inner(tile, lanes);
+    if (!has(tile)) return;
     const int first = tile * tile_chunks + lane();
-    uint4* const to = staged_ + staged_place(lane());
-    const bool needs_next = skipped_bytes_ != 0 && lane() == 0;
-    if (tile >= 0 && (tile + 1) * tile_bytes + 16 <= end_bytes_) {
-      if (lanes != all_lanes)
-        lanes = (skipped_bytes_ != 0 ? lanes | lanes << 1 : lanes) >> lane() / lane_chunks;
-#pragma unroll
-      for (int i = 0; i < tile_chunks; i += warp_size) {
-        if ((lanes >> i / lane_chunks & 1) != 0) copy_async(to + i, chunks_ + first + i);
-      }
-      if (needs_next) copy_async(to + tile_chunks, chunks_ + first + tile_chunks);
-    } else if (has(tile)) {
 #pragma unroll 1
-      for (int i = 0; i < tile_chunks + (needs_next ? 1 : 0); i += warp_size) {
-        const int bytes = clamped(end_bytes_ - 16 * (first + i), 0, 16);
-        copy_async(to + i, chunks_ + (bytes > 0 ? first + i : 0), bytes);
-      }
+    for (int i = 0; i < tile_chunks + (copies_next() ? 1 : 0); i += warp_size) {
+      const int bytes = clamped(end_bytes_ - 16 * (first + i), 0, 16);
+      copy_async(i < tile_chunks ? staged_at(copied_at_) + i : staged_end(),
+                 chunks_ + (bytes > 0 ? first + i : 0), bytes);
     }
   }
 
-  /// A chunk of the staged tile, counted from this lane's first.
+  /// The same for a tile that is not one of the row's last two.
+  __device__ void stage_inner(int tile, unsigned lanes = all_lanes) const {
+    const uint4* const from = chunks_ + (tile * tile_chunks + lane());
+    uint4* const to = staged_at(copied_at_);
+    if (lanes != all_lanes)
+      lanes = (skipped_bytes_ != 0 ? lanes | lanes << 1 : lanes) >> lane() / lane_chunks;
+#pragma unroll
+    for (int i = 0; i < tile_chunks; i += warp_size) {
+      if ((lanes >> i / lane_chunks & 1) != 0) copy_async(to + i, from + i);
+    }
+    if (copies_next()) copy_async(staged_end(), from + tile_chunks);
+  }
+
+  /// One of this lane's chunks of the staged tile.
   __device__ uint4 staged_chunk(int index) const {
-    return staged_[staged_place(lane() * lane_chunks + index)];
+    return *staged_at(read_at_ ^ index * sizeof(uint4));
+  }
+
+  /// The chunk after those.
+  __device__ uint4 next_staged_chunk() const {
+    const unsigned own = copied_at_ / tile_bytes * tile_chunks;
+    const uint4* const of_next_lane =
+        workspace().staged + own + staged_place((lane() + 1) * lane_chunks);
+    return *(lane() < warp_size - 1 ? of_next_lane : staged_end());
   }
 
   /// Starts this lane's part of a tile on its way to L2, if the row has it.
@@ -90,7 +105,18 @@ class TiledRow {
   __device__ int first_of_scan(TilePlace place) const { return tile_count() - 1 - place.warp; }
 
  private:
-  uint4* staged_;
+  static __device__ uint4* staged_at(unsigned offset) {
+    return reinterpret_cast<uint4*>(reinterpret_cast<std::byte*>(workspace().staged) + offset);
+  }
+
+  __device__ uint4* staged_end() const {
+    return workspace().staged + cta_warps * tile_chunks + copied_at_ / tile_bytes;
+  }
+
+  __device__ bool copies_next() const { return lane() < min(skipped_bytes_, 1); }
+
+  unsigned copied_at_;  ///< In bytes: the first staged chunk that this lane copies,
+  unsigned read_at_;    ///< and the first that it reads.
   const uint4* chunks_;
   int skipped_bytes_;
   int end_bytes_;  ///< Where the row ends, from the start of the first chunk.

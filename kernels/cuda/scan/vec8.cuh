@@ -36,7 +36,8 @@ struct Vec8 {
   }
 };
 
-__device__ inline std::uint64_t weigh_vec(const Vec8& vec, const Weigher& weigher) {
+template <class AnyWeigher>
+__device__ inline std::uint64_t weigh_vec(const Vec8& vec, const AnyWeigher& weigher) {
   WeightSum sum;
 #pragma unroll
   for (const float logit : vec.logits) sum.add(weigher, logit);
@@ -151,13 +152,32 @@ __device__ inline float edited(const RowSource& row, Token token, float logit) {
   return row.rule.only_allowed ? -infinity : logit;
 }
 
+/// A token's logit and its word of the mask. Nothing waits for their loads until `masked` is
+/// called.
+class LoadedLogit {
+ public:
+  __device__ LoadedLogit(const RowSource& row, Token token) {
+    if (row.mask != nullptr) allowed_ = mask_word(row, token >> 5);
+    word_ = row.dtype == DType::f32
+                ? __ldca(static_cast<const unsigned*>(row.logits) + token)
+                : __ldca(static_cast<const unsigned short*>(row.logits) + token);
+  }
+
+  /// It is saturated too.
+  __device__ float masked(const RowSource& row, Token token) const {
+    const bool is_allowed = (allowed_ >> (token & 31) & 1) != 0;
+    return fminf(logit_in(word_, 0, row.dtype), is_allowed ? FLT_MAX : -infinity);
+  }
+
+ private:
+  unsigned word_;
+  unsigned allowed_ = ~0U;
+};
+
 /// A token's logit, saturated, masked and edited. The row holds no NaN.
 __device__ inline float read_logit(const RowSource& row, Token token) {
-  const unsigned allowed = row.mask != nullptr ? mask_word(row, token / 32) : ~0U;
-  float logit[1];
-  read_unedited_logits(row, {token}, logit);
-  logit[0] = fminf(logit[0], (allowed >> (token & 31) & 1) != 0 ? FLT_MAX : -infinity);
-  return row.slot.marked != nullptr ? edited(row, token, logit[0]) : logit[0];
+  const float logit = LoadedLogit(row, token).masked(row, token);
+  return row.slot.marked != nullptr ? edited(row, token, logit) : logit;
 }
 
 /// A vector's bits of the row's mask and slot.

@@ -7,13 +7,85 @@
 
 namespace tombola::kernels::cuda {
 
+/// The part of a tile that need not know the type of its logits when it is compiled.
+class TileWords {
+ public:
+  /// Waits for the staged tile, and takes it. The next can then be staged.
+  ///
+  /// If the row is not aligned, a lane's first chunk starts with logits of the lane before. They
+  /// are replaced with its own last logits, from the next lane's first chunk. That rotates its
+  /// logits, which changes neither their maximum nor their sum.
+  __device__ explicit TileWords(const TiledRow& row) : skipped_bytes_(row.skipped_bytes()) {
+    wait_for_copies();
+    __syncwarp();
+#pragma unroll
+    for (int i = 0; i < lane_chunks; ++i) {
+      const uint4 chunk = row.staged_chunk(i);
+      words_[4 * i] = chunk.x;
+      words_[4 * i + 1] = chunk.y;
+      words_[4 * i + 2] = chunk.z;
+      words_[4 * i + 3] = chunk.w;
+    }
+    if (skipped_bytes_ != 0) {
+      const uint4 next = row.next_staged_chunk();
+      const unsigned own[] = {next.x, next.y, next.z, next.w};
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const unsigned foreign = low_bits(8 * skipped_bytes_ - 32 * i);
+        words_[i] = (words_[i] & ~foreign) | (own[i] & foreign);
+      }
+    }
+    __syncwarp();
+  }
+
+  /// Calls `visit(logit, bit)` for this lane's logits, in a loop that takes one from each word in a
+  /// round. The same short code thus serves bf16 and f32. `bits` are those that `visit` sets.
+  template <class Visit>
+  __device__ void visit_in_rounds(DType dtype, unsigned& bits, const Visit& visit) const {
+    // These select the bytes of a logit, and put them at the top of a word.
+    const bool wide = dtype == DType::f32;
+    const unsigned last = wide ? 0x3210 : 0x1044;
+#pragma unroll 1
+    for (unsigned bytes = wide ? last : 0x3244;; bytes = last) {
+      bits <<= 1;
+#pragma unroll
+      for (int i = 0; i < words; ++i) {
+        const unsigned word = select_bytes(words_[i], bytes);
+        visit(dtype == DType::f16 ? logit_in(word, 1, dtype) : __uint_as_float(word),
+              1U << (wide ? i : 2 * i));
+      }
+      if (bytes == last) return;
+    }
+  }
+
+  template <class Visit>
+  __device__ void visit_in_rounds(DType dtype, const Visit& visit) const {
+    unsigned none = 0;
+    visit_in_rounds(dtype, none, [&](float logit, unsigned /*bit*/) { visit(logit); });
+  }
+
+ protected:
+  static constexpr int words = 4 * lane_chunks;
+
+  unsigned words_[words];
+  int skipped_bytes_;
+};
+
+/// Adds up what the lanes of a block have.
+__device__ inline std::uint64_t sum_over_block(std::uint64_t sum, DType dtype) {
+#pragma unroll
+  for (int distance = 1; distance < groups_per_block; distance *= 2) {
+    sum += __shfl_xor_sync(all_lanes, sum, distance);
+  }
+  return dtype == DType::f32 ? sum + __shfl_xor_sync(all_lanes, sum, groups_per_block) : sum;
+}
+
 template <DType dtype>
-class WarpTile {
+class WarpTile : public TileWords {
  public:
   static constexpr bool wide = dtype == DType::f32;
   static constexpr int lane_tokens = wide ? 16 : 32;
   static constexpr int tokens = lane_tokens * warp_size;
-  static constexpr int lanes_per_block = block_size / lane_tokens;
   /// A bit for each of a lane's tokens.
   static constexpr unsigned all = wide ? 0xFFFF : ~0U;
 
@@ -29,39 +101,13 @@ class WarpTile {
     return low_bits(size - first) & all;
   }
 
-  /// Waits for the staged tile, and takes it. The next can then be staged.
-  ///
-  /// If the row is not aligned, a lane's first chunk starts with logits of the lane before. They
-  /// are replaced with its own last logits, from the next lane's first chunk. That rotates its
-  /// logits, which changes neither their maximum nor their sum.
-  __device__ explicit WarpTile(const TiledRow& row)
-      : rotation_(row.skipped_bytes() / (wide ? 4 : 2)) {
-    wait_for_copies();
-    __syncwarp();
-#pragma unroll
-    for (int i = 0; i < lane_chunks; ++i) {
-      const uint4 chunk = row.staged_chunk(i);
-      words_[4 * i] = chunk.x;
-      words_[4 * i + 1] = chunk.y;
-      words_[4 * i + 2] = chunk.z;
-      words_[4 * i + 3] = chunk.w;
-    }
-    if (rotation_ != 0) {
-      const uint4 next = row.staged_chunk(lane_chunks);
-      const unsigned own[] = {next.x, next.y, next.z, next.w};
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const unsigned foreign = low_bits(8 * row.skipped_bytes() - 32 * i);
-        words_[i] = (words_[i] & ~foreign) | (own[i] & foreign);
-      }
-    }
-    __syncwarp();
-  }
+  __device__ explicit WarpTile(const TileWords& tile) : TileWords(tile) {}
+  __device__ explicit WarpTile(const TiledRow& row) : TileWords(row) {}
 
   /// Bans this lane's tokens whose bits are set. A NaN stays.
   __device__ void ban(unsigned bits) {
     if (wide) bits = __byte_perm(bits, 0, 0x1010);
-    bits = __funnelshift_l(bits, bits, rotation_);
+    bits = __funnelshift_l(bits, bits, rotation());
 #pragma unroll
     for (int i = 0; i < words; ++i) {
       // One multiplication moves the bits of the word's tokens to the places of their signs.
@@ -104,32 +150,9 @@ class WarpTile {
     }
   }
 
-  /// The same in a loop of two rounds, which uses the tile up. That halves the code, which a pass
-  /// out of line must fetch from memory. `bits` are those that `visit` sets.
-  template <class Visit>
-  __device__ void consume(unsigned& bits, const Visit& visit) {
-    constexpr int half = lane_tokens / 2;
-#pragma unroll 1
-    for (int round = 0; round < 2; ++round) {
-      bits >>= half;
-#pragma unroll
-      for (int i = 0; i < half; ++i) {
-        visit(logit_in(words_[wide ? i : i / 2], i % 2, dtype), 1U << (half + i));
-      }
-#pragma unroll
-      for (int i = 0; i < words / 2; ++i) words_[i] = words_[words / 2 + i];
-    }
-  }
-
-  template <class Visit>
-  __device__ void consume(const Visit& visit) {
-    unsigned none = 0;
-    consume(none, [&](float logit, unsigned /*bit*/) { visit(logit); });
-  }
-
   __device__ unsigned token_bits(unsigned bits) const {
     if (wide) bits = __byte_perm(bits, 0, 0x1010);
-    return __funnelshift_r(bits, bits, rotation_) & all;
+    return __funnelshift_r(bits, bits, rotation()) & all;
   }
 
   /// A bit for each of this lane's tokens whose logit is at least `low`. None reaches a NaN.
@@ -141,20 +164,8 @@ class WarpTile {
     return token_bits(bits);
   }
 
-  /// Adds up what the lanes of a block have.
-  static __device__ std::uint64_t sum_over_block(std::uint64_t sum) {
-#pragma unroll
-    for (int distance = 1; distance < lanes_per_block; distance *= 2) {
-      sum += __shfl_xor_sync(all_lanes, sum, distance);
-    }
-    return sum;
-  }
-
  private:
-  static constexpr int words = 4 * lane_chunks;
-
-  unsigned words_[words];
-  int rotation_;
+  __device__ int rotation() const { return skipped_bytes_ / (wide ? 4 : 2); }
 };
 
 }  // namespace tombola::kernels::cuda

@@ -9,8 +9,8 @@
 
 namespace tombola::kernels::cuda {
 
-__device__ inline Key key_in_race(const Race& race, std::uint64_t amount, std::int32_t id) {
-  return race.key(amount, id, Race::word_of(race.words(id / Race::ids_per_call), id));
+__device__ inline float variate_in(const Race& race, std::int32_t id) {
+  return race.variate(id, Race::word_of(race.words(id / Race::ids_per_call), id));
 }
 
 /// The amount of the token with this rank key, or 0 if the query leaves it out.
@@ -60,11 +60,14 @@ __device__ inline Key key_in_block(int block) {
   const RowSource& row = workspace().pass.scan.row;
   const Token token = block * block_size + static_cast<int>(threadIdx.x);
   if (threadIdx.x >= block_size || token >= row.size) return no_key;
-  return make_key(read_logit(row, token), token);
+  // Applying an edit takes more code than the fast path has room for.
+  const bool has_edits = row.slot.marked != nullptr;
+  return make_key(has_edits ? read_logit_apart(token) : LoadedLogit(row, token).masked(row, token),
+                  token);
 }
 
 /// Finds the survivor at which the weights, in id order, reach the goal. They are those of the
-/// scan, or else the summary has their sums. Either way it uses those sums up. The token goes to
+/// scan, or else the summary has their sums. Either way it uses those sums up. Its rank key goes to
 /// `Workspace::selected` with the total weight, and a barrier must follow.
 template <class Team>
 __device__ inline void draw_by_sums(const Summary& summary, bool of_scan, KeyRange survivors,
@@ -98,12 +101,12 @@ __device__ inline void draw_by_sums(const Summary& summary, bool of_scan, KeyRan
   const Key key = key_in_block(found.index);
   const float top = of_scan ? from_ordered_bits(summary.block_maxima[found.index]) : weigher.top;
   const std::uint64_t of_top = quick_weight(weigher, top);
-  const std::uint64_t weight = quick_weight({top, weigher.scale, weigher.lowest},
+  const std::uint64_t weight = quick_weight(Weigher{top, weigher.scale, weigher.lowest},
                                             survivors.contains(key) ? value_of(key) : -infinity);
   const std::uint64_t before = sum_over_team<Team>(weight).before;
   if (scaled_block_sum(before, of_top) < found.rest &&
       scaled_block_sum(before + weight, of_top) >= found.rest) {
-    space.selected.key = make_key(0, token_of(key));
+    space.selected.key = key;
   }
 }
 
@@ -124,7 +127,8 @@ __device__ inline Key draw_by_race(const Summary& summary, bool of_scan, const W
                                        ? amount_of(key_in_block(first_id / block_size))
                                    : of_scan ? block_mass(summary, weigher, i)
                                              : summary.block_sums[i];
-      best = larger(best, key_in_race({bits, level}, amount, first_id + i));
+      const std::int32_t id = first_id + i;
+      best = larger(best, Race::key_of(amount, id, variate_in({bits, level}, id)));
     }
     best = warp_max(best);
     if (const int warp = warp_index(); lane() == 0) workspace().warp_best[warp] = best;

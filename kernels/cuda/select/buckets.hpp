@@ -19,7 +19,11 @@ class Buckets {
     const float high = value_of(extent.first);
     const float low = value_of(extent.last);
     if (high > low) {
+#ifdef __CUDA_ARCH__
+      const auto steps = __float_as_uint(__fdividef(static_cast<float>(count - 2), high - low));
+#else
       const auto steps = same_bits<std::uint32_t>(static_cast<float>(count - 2) / (high - low));
+#endif
       const float inverse = larger(same_bits<float>(steps & 0x7F800000U), 1.0F);
       if (inverse <= 0x1p100F && larger(std::fabs(high), std::fabs(low)) * inverse < 0x1p22F) {
         inverse_width_ = inverse;

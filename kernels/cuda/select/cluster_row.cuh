@@ -24,7 +24,7 @@ __device__ __noinline__ inline Token draw_row(PassKind kind, Weigher weigher, st
   write_once([&] {
     pass().query = {.survivors = all_unbanned(), .measure = Measure::weight, .weigher = weigher};
   });
-  const Selected selected = draw_by_blocks(kind, BlockMasses::of_scan, {Goal::Kind::random, bits});
+  const Selected selected = run_draw(kind, BlockMasses::of_scan, {Goal::Kind::random, bits});
   if (kind == PassKind::draw) write_once([&] { note_row_mass(weigher.scale, selected.total); });
   return token_of(selected.key);
 }

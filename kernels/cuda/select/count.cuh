@@ -2,12 +2,21 @@
 
 // Counts the tokens of an unedited row from a key up, which gives the rank of a drawn token. It
 // reads only the groups whose maxima reach the key. In the key's own group the ids decide among
-// ties, so the leader counts that one.
+// ties, so one warp counts that one token by token.
 
 #include "kernels/cuda/scan/tile_sweep.cuh"
 #include "kernels/cuda/select/listed_groups.cuh"
 
 namespace tombola::kernels::cuda {
+
+__device__ inline int count_in_own_group(const RowSource& row, Key floor) {
+  const unsigned token = group_of(floor) * group_size + lane();
+  const bool exists = token < static_cast<unsigned>(row.size);
+  float logit[1];
+  read_unedited_logits(row, {exists ? static_cast<Token>(token) : 0}, logit);
+  const Key key = make_key(fminf(logit[0], FLT_MAX), static_cast<Token>(token));
+  return __popc(__ballot_sync(all_lanes, exists && key >= floor));
+}
 
 template <DType dtype>
 __device__ __noinline__ void count_in_tiles() {
@@ -53,22 +62,13 @@ __device__ __noinline__ void count_in_tiles() {
     }
   }
   count = __reduce_add_sync(all_lanes, count);
+  if (place.warp == place.warps - 1) count += count_in_own_group(source, floor);
   if (lane() == 0) home_workspace().warp_sums[place.warp] = count;
 }
 
 /// `PassKind::count`. Each warp leaves its count in `Workspace::warp_sums`.
 __device__ inline void run_count() {
   with_dtype(workspace().pass.scan.row.dtype, [&]<DType dtype>() { count_in_tiles<dtype>(); });
-}
-
-/// The leader's part.
-__device__ inline int count_in_own_group(const RowSource& row, Key floor) {
-  const unsigned token = group_of(floor) * group_size + lane();
-  const bool exists = token < static_cast<unsigned>(row.size);
-  float logit[1];
-  read_unedited_logits(row, {exists ? static_cast<Token>(token) : 0}, logit);
-  const Key key = make_key(fminf(logit[0], FLT_MAX), static_cast<Token>(token));
-  return __popc(__ballot_sync(all_lanes, exists && key >= floor));
 }
 
 }  // namespace tombola::kernels::cuda

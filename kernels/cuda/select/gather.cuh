@@ -23,11 +23,12 @@ class GroupBits {
     if (existing_ != 0 && row.mask != nullptr) allowed_ = mask_word(row, group);
   }
 
-  /// Lists the tokens that reach the floor, or that an edit may raise to it, unless they are
-  /// banned. A listed candidate is a token, and above its 32 bits whether it has an edit.
-  __device__ void list(const RowSource& row, int group, unsigned reaching) const {
+  /// Lists the tokens of a `share` that reach the floor, or that an edit may raise to it, unless
+  /// they are banned. A listed candidate is a token, and above its 32 bits whether it has an edit.
+  __device__ void list(const RowSource& row, int group, unsigned reaching,
+                       unsigned share = ~0U) const {
     reaching |= row.rule.may_raise ? marked_ : 0;
-    reaching &= existing_ & allowed_ & (row.rule.only_allowed ? marked_ : ~0U);
+    reaching &= share & existing_ & allowed_ & (row.rule.only_allowed ? marked_ : ~0U);
     append<list_capacity>(reaching, workspace().collected, [&](int index, int bit) {
       workspace().list[index] = Key{marked_ >> bit & 1} << 32 | (group * group_size + bit);
     });
@@ -47,8 +48,8 @@ __device__ inline void list_by_lanes(int groups, float floor) {
   const RowSource& row = workspace().pass.scan.row;
 #pragma unroll 1
   for (int first = warp_index(); first < groups; first += at_once * Team::warps) {
-    // The first lanes each speak for one of the warp's groups.
-    const int place = first + lane() * Team::warps;
+    // Each lane speaks for a quarter of one of the warp's groups.
+    const int place = first + lane() % at_once * Team::warps;
     const int group = workspace().listed_groups[min(place, groups - 1)];
     Token tokens[at_once];
     float logits[at_once];
@@ -56,15 +57,15 @@ __device__ inline void list_by_lanes(int groups, float floor) {
     for (int i = 0; i < at_once; ++i) {
       tokens[i] = min(__shfl_sync(all_lanes, group, i) * group_size + lane(), row.size - 1);
     }
-    const GroupBits bits(row, group, lane() < at_once && place < groups);
+    const GroupBits bits(row, group, place < groups);
     read_unedited_logits(row, tokens, logits);
     unsigned hits = 0;
 #pragma unroll
     for (int i = 0; i < at_once; ++i) {
       const unsigned reaching = __ballot_sync(all_lanes, logits[i] >= floor);
-      if (lane() == i) hits = reaching;
+      if (lane() % at_once == i) hits = reaching;
     }
-    bits.list(row, group, hits);
+    bits.list(row, group, hits, 0xFFU << lane() / at_once * 8);
   }
 }
 
@@ -72,16 +73,23 @@ __device__ inline void list_by_lanes(int groups, float floor) {
 template <class Team, DType dtype>
 __device__ inline void list_by_vectors(int groups, float floor) {
   const RowSource& row = workspace().pass.scan.row;
+  constexpr bool wide = dtype == DType::f32;
+  constexpr int chunks_per_group = wide ? 2 * lanes_per_group : lanes_per_group;
+  const auto* const chunks = static_cast<const uint4*>(row.logits);
+  const int last_chunk = row.size / (group_size / chunks_per_group) - 1;
   const int part = lane() % lanes_per_group;
 #pragma unroll 1
   for (int first = warp_index() * warp_size; first < groups; first += Team::threads) {
     // Four lanes read four groups together, and each speaks for one of them.
     const int group = workspace().listed_groups[min(first + lane(), groups - 1)];
-    PackedVec8 packed[lanes_per_group];
+    PackedVec8 packed[lanes_per_group]{};
 #pragma unroll
     for (int i = 0; i < lanes_per_group; ++i) {
-      const int index = __shfl_sync(all_lanes, group, i, lanes_per_group) * lanes_per_group + part;
-      packed[i] = load_packed(row.logits, dtype, min(index, row.size / vec_size - 1));
+      const int start = __shfl_sync(all_lanes, group, i, lanes_per_group) * chunks_per_group + part;
+      packed[i].first = load_streaming(chunks + min(start, last_chunk));
+      // So that each load reads whole sectors, a lane's two halves of f32 lie apart.
+      if (wide)
+        packed[i].second = load_streaming(chunks + min(start + lanes_per_group, last_chunk));
     }
     const GroupBits bits(row, group, first + lane() < groups);
     unsigned hits = 0;
@@ -91,12 +99,13 @@ __device__ inline void list_by_vectors(int groups, float floor) {
     // Transposes those bytes among the four lanes.
     hits = __byte_perm(hits, __shfl_xor_sync(all_lanes, hits, 1), part % 2 == 0 ? 0x6240 : 0x3715);
     hits = __byte_perm(hits, __shfl_xor_sync(all_lanes, hits, 2), part < 2 ? 0x5410 : 0x3276);
+    if (wide) {
+      // Puts the low half of each byte before all the high halves.
+      const unsigned swapped = (hits ^ hits >> 4) & 0x00F000F0;
+      hits = __byte_perm(hits ^ swapped ^ swapped << 4, 0, 0x3120);
+    }
     bits.list(row, group, hits);
   }
-}
-
-__device__ __noinline__ inline float read_logit_apart(Token token) {
-  return read_logit(workspace().pass.scan.row, token);
 }
 
 /// Some of a team's threads, and their share of the candidates.

@@ -17,7 +17,7 @@ __device__ __noinline__ inline void split_at_last_survivor() {
 }
 
 /// Runs a `PassKind::draw` or a `PassKind::race` for the pass's query.
-__device__ inline Selected draw_by_blocks(PassKind kind, BlockMasses masses, Goal goal) {
+__device__ inline Selected run_draw(PassKind kind, BlockMasses masses, Goal goal) {
   write_once([&] {
     pass().masses = masses;
     pass().goal = goal;
@@ -30,7 +30,8 @@ __device__ inline Selected draw_by_blocks(PassKind kind, BlockMasses masses, Goa
 /// Answers a query of weights in id order from the block sums of a split.
 __device__ inline Key select_from_split(Goal goal) {
   if (!split_serves()) split_at_last_survivor();
-  return draw_by_blocks(PassKind::draw, BlockMasses::of_split, goal).key;
+  const Key key = run_draw(PassKind::draw, BlockMasses::of_split, goal).key;
+  return key != no_key ? make_key(0, token_of(key)) : no_key;
 }
 
 }  // namespace tombola::kernels::cuda::leader

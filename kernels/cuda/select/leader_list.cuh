@@ -65,8 +65,7 @@ __device__ inline Selected narrow_list(Goal goal, KeyRange extent) {
 /// Has the whole cluster read the row in tiles for the pass's query. Returns the number of warps.
 __device__ inline int sweep_row(PassKind kind) {
   write_once([] {
-    const Key best = state().best;
-    pass().clips_top = pass().query.survivors.first < best || value_of(best) == FLT_MAX;
+    note_top_of_sweep(state().best);
     note_no_list();
   });
   run_pass(kind, true);

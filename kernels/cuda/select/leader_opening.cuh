@@ -17,23 +17,21 @@ __device__ __noinline__ inline Key best_in_block(Key bound) {
 
 /// The best key, given the bound that a scan with all of its edits found.
 __device__ inline Key exact_best(Key bound) {
-  if (bound == no_key || bound == nan_key) return bound;
   const RowSource& row = pass().scan.row;
-  const Token first = token_of(bound);
-  if (row.is_unedited()) {
-    float logit[1];
-    read_unedited_logits(row, {min(first + lane(), row.size - 1)}, logit);
-    return bound - lowest_bit(__ballot_sync(all_lanes, logit[0] >= value_of(bound)));
-  }
-  return best_in_block(bound);
+  if (!row.is_unedited()) return best_in_block(bound);
+  const Token token = min(token_of(bound) + lane(), row.size - 1);
+  const float logit = LoadedLogit(row, token).masked(row, token);
+  return bound - lowest_bit(__ballot_sync(all_lanes, logit >= value_of(bound)));
+}
+
+/// The same for `best_of_scan`, which may say that the row has none.
+__device__ inline Key exact_best_of_scan() {
+  const Key bound = state().scan_best;
+  return bound == no_key || bound == nan_key ? bound : exact_best(bound);
 }
 
 /// Takes in the scan that the workers have just made or the fast path has left.
-__device__ inline void note_scan(bool is_corrected) {
-  if (pass().scan.corrects_edits && !is_corrected) {
-    prepare_correction();
-    run_pass(PassKind::correct);
-  }
+__device__ inline void note_scan() {
   const Key bound = best_of_scan();
   write_once([&] { state().scan_best = bound; });
 }
@@ -47,21 +45,26 @@ __device__ __noinline__ inline Key scan_again(float mass_scale, bool edited) {
     scan.weigh_at(mass_scale);
     scan.weighs_raw = false;
     state() = {};
+    workspace().unedited_top = 0;
   });
   run_pass(PassKind::scan, true);
-  note_scan(false);
-  const Key best = exact_best(state().scan_best);
+  if (pass().scan.corrects_edits) {
+    prepare_correction();
+    run_pass(PassKind::correct);
+  }
+  note_scan();
+  const Key best = exact_best_of_scan();
   write_once([&] { state().best = best; });
   return best;
 }
 
 /// Finds the best key, if the fast path has not.
 __device__ inline void complete_opening() {
-  note_scan(workspace().descriptor.fast_path.corrects_edits);
+  note_scan();
   if (state().best != no_key) return;
   Key best = state().scan_best;
   if (!pass().scan.defers_edits() || best == no_key || best == nan_key) {
-    best = exact_best(best);
+    best = exact_best_of_scan();
   } else {
     const bool tried = state().list_floor != nan_key || state().first_list_failed;
     const std::int32_t wanted = workspace().descriptor.input.program.opening.count;

@@ -61,8 +61,7 @@ __device__ inline std::int32_t count() {
   if (state().list_is_sorted && state().list_floor <= floor) return count_sorted(query.survivors);
   if (!pass().scan.row.is_unedited()) return totals().count;
   write_once([&] { pass().floor = floor; });
-  const int nearby = count_in_own_group(pass().scan.row, floor);
-  return nearby + static_cast<int>(reported_sum(sweep_row(PassKind::count)));
+  return static_cast<int>(reported_sum(sweep_row(PassKind::count)));
 }
 
 }  // namespace tombola::kernels::cuda::leader

@@ -20,7 +20,8 @@ class CommonQuery {
     // The floats from one 16-bit value to the next. An edited logit may be any float.
     const int gap = row.dtype == DType::bf16 ? 1 << 16 : 1 << 13;
     const bool has_gaps = row.dtype != DType::f32 && row.slot.marked == nullptr && !by_id_;
-    floats_per_id_ = has_gaps ? __fdividef(gap - 4, row.size) : 0;
+    floats_per_id_ =
+        has_gaps ? __float2uint_rz(__fdividef(gap - 4, row.size) * (1 << (32 - id_shift))) : 0;
     last_id_ = row.size - 1;
   }
 
@@ -37,13 +38,16 @@ class CommonQuery {
   /// Many 16-bit logits tie, so they are spread by id over the gap to the next lower value.
   __device__ Key spread(Key key) const {
     const unsigned id = min(static_cast<unsigned>(token_of(key)), last_id_);
-    return key - (Key{__float2uint_rz(static_cast<float>(id) * floats_per_id_)} << 32);
+    return key - (Key{__umulhi(id << id_shift, floats_per_id_)} << 32);
   }
 
  private:
+  static constexpr int id_shift = 12;
+  static_assert(limits::max_vocabulary <= 1 << (32 - id_shift));
+
   KeyRange survivors_;
   Weigher weigher_;
-  float floats_per_id_;
+  unsigned floats_per_id_;  ///< Times 2^(32 - `id_shift`).
   unsigned last_id_;
   bool counts_;
   bool by_id_;
@@ -53,7 +57,9 @@ struct AnyQuery {
   const Query& query;
 
   __device__ Key order_key(Key key) const { return order_key_in(query, key); }
-  __device__ std::uint64_t amount(Key key) const { return amount_in(query, key); }
+  __device__ std::uint64_t amount(Key key) const {
+    return query.survivors.contains(key) ? amount_in(query, key) : 0;
+  }
   static __device__ Key spread(Key key) { return key; }
 };
 

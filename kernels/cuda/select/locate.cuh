@@ -11,11 +11,12 @@ struct TeamSum {
   std::uint64_t total;
 };
 
-template <class Team>
+/// Unless `is_wide`, a thread's value is below 2^53.
+template <class Team, bool is_wide = false>
 __device__ inline TeamSum sum_over_team(std::uint64_t mine) {
   std::uint64_t* const sums = workspace().warp_sums;
   const int warp = warp_index();
-  const std::uint64_t running = warp_running_sum(mine);
+  const std::uint64_t running = is_wide ? warp_running_sum_wide(mine) : warp_running_sum(mine);
   if (lane() == warp_size - 1) sums[warp] = running;
   Team::sync();
   const std::uint64_t sum = lane() < Team::warps ? sums[lane()] : 0;
@@ -62,7 +63,7 @@ __device__ inline KeyRange reported_extent(int warps) {
 
 /// Finds the item at which the amounts reach the goal. Each thread has two consecutive items.
 __device__ inline void locate(ulonglong2 amounts, Goal goal) {
-  const TeamSum sum = sum_over_team<Workers>(amounts.x + amounts.y);
+  const TeamSum sum = sum_over_team<Workers, true>(amounts.x + amounts.y);
   const std::uint64_t wanted = goal.amount(sum.total);
   const int first = 2 * static_cast<int>(threadIdx.x);
   const std::uint64_t middle = sum.before + amounts.x;
@@ -118,11 +119,14 @@ __device__ inline void clear_histogram() {
   Team::sync();
 }
 
-/// A worker's two buckets, once every CTA of the cluster has filled its own histogram.
+/// A worker's two buckets, once every CTA of the cluster has filled its own histogram. Unless
+/// `is_wide`, those have only low words.
+template <bool is_wide>
 __device__ inline ulonglong2 merged_histogram() {
   const auto amounts_in = [](const Workspace& space) {
     const uint2 low = reinterpret_cast<const uint2*>(space.histogram.low)[threadIdx.x];
-    const uint2 high = reinterpret_cast<const uint2*>(space.histogram.high)[threadIdx.x];
+    const uint2 high =
+        is_wide ? reinterpret_cast<const uint2*>(space.histogram.high)[threadIdx.x] : uint2{};
     return ulonglong2{(std::uint64_t{high.x} << 32) | low.x, (std::uint64_t{high.y} << 32) | low.y};
   };
   ulonglong2 mine = amounts_in(workspace());

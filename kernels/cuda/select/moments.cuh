@@ -55,7 +55,7 @@ __device__ __noinline__ void add_up_tiles() {
     }
     // Each ban adds the same known terms, which are taken off again.
     Terms sums;
-    logits.consume([&](float logit) { sums += terms_of<measure>(query, logit); });
+    logits.visit_in_rounds(dtype, [&](float logit) { sums += terms_of<measure>(query, logit); });
     const Terms of_ban = terms_of<measure>(query, -infinity);
     mine.amount += sums.amount.joined(terms) - left_out * of_ban.amount.joined();
     mine.moment += sums.moment.joined(terms) - left_out * of_ban.moment.joined();

@@ -57,13 +57,24 @@ __device__ inline void tally_list(const ListQuery& query, KeyRange window, const
                                   int count) {
   Workspace& space = workspace();
   const auto tally = [&](const auto& bucket_of) {
-    visit_scattered<Team>(count, [&](int i) {
-      const Key key = space.list[i];
-      const Key order_key = query.order_key(key);
-      const bool counts = order_key != no_key && window.contains(order_key);
-      const int bucket = counts ? bucket_of(query.spread(order_key)) : tally_buckets;
-      space.bucket_of_listed[i] = static_cast<std::uint8_t>(bucket);
-      if (counts) space.tally.add(bucket, query.amount(key));
+    // Two keys at a time, without branches, hide each other's latencies.
+    visit_scattered<Team>((count + 1) / 2, [&](int pair) {
+      const ulonglong2 both = pair_of(space.list, pair);
+      const Key keys[] = {both.x, 2 * pair + 1 < count ? both.y : no_key};
+      int chosen[2];
+      std::uint64_t amounts[2];
+#pragma unroll
+      for (int i = 0; i < 2; ++i) {
+        const Key order_key = query.order_key(keys[i]);
+        const int bucket = bucket_of(query.spread(order_key));
+        chosen[i] = order_key != no_key && window.contains(order_key) ? bucket : tally_buckets;
+        amounts[i] = query.amount(keys[i]);
+      }
+#pragma unroll
+      for (int i = 0; i < 2; ++i) {
+        space.bucket_of_listed[2 * pair + i] = static_cast<std::uint8_t>(chosen[i]);
+        if (chosen[i] != tally_buckets) space.tally.add(chosen[i], amounts[i]);
+      }
     });
   };
   if (__builtin_expect(buckets.by_value(), 1)) {
@@ -77,15 +88,17 @@ __device__ inline void tally_list(const ListQuery& query, KeyRange window, const
 template <class Team, class Visit>
 __device__ inline void visit_bucket(int bucket, int count, const Visit& visit) {
   const int thread = static_cast<int>(threadIdx.x);
-  unsigned hits = 0;
-#pragma unroll
-  for (int i = 0; i * Team::threads < list_capacity; ++i) {
-    const int index = thread + i * Team::threads;
-    if (index < count && workspace().bucket_of_listed[index] == bucket) hits |= 1U << i;
-  }
+  const auto* const fours = reinterpret_cast<const unsigned*>(workspace().bucket_of_listed);
+  const unsigned wanted = (bucket & 0xFF) * 0x01010101;
 #pragma unroll 1
-  for (; hits != 0; hits &= hits - 1) {
-    visit(workspace().list[thread + lowest_bit(hits) * Team::threads]);
+  for (int first = 4 * thread; first < count; first += 4 * Team::threads) {
+    // A bit for each byte that does not differ.
+    const unsigned differences = fours[first / 4] ^ wanted;
+    unsigned hits = ~(((differences & 0x7F7F7F7F) + 0x7F7F7F7F) | differences) & 0x80808080;
+#pragma unroll 1
+    for (hits &= low_bits(8 * (count - first)); hits != 0; hits &= hits - 1) {
+      visit(workspace().list[first + lowest_bit(hits) / 8]);
+    }
   }
 }
 

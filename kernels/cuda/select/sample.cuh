@@ -112,7 +112,7 @@ __device__ __noinline__ inline void run_sample() {
 __device__ inline void locate_bracket(const Pass& pass) {
   // Without sampling, only the rounding of the weights is in doubt.
   const float deviations = sample_stride() > 1 ? 3.2F : 0.1F;
-  const ulonglong2 mine = threadIdx.x < worker_threads ? merged_histogram() : ulonglong2{};
+  const ulonglong2 mine = threadIdx.x < worker_threads ? merged_histogram<false>() : ulonglong2{};
   const TeamSum sum = sum_over_team<WholeCta>(mine.x + mine.y);
   std::uint64_t tail = sum.total - sum.before;
   int inside = -1;

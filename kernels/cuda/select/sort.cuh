@@ -16,11 +16,13 @@ inline constexpr int keys_per_round = 8 * lanes_per_key;
 template <class Visit>
 __device__ inline void visit_pairs(int count, const Visit& visit) {
   const int mine = lane() % lanes_per_key;
+  int first = 0;
 #pragma unroll 1
-  for (int first = 0; first < count; first += keys_per_round) {
+  do {
 #pragma unroll
     for (int i = 0; i < keys_per_round / 2; i += lanes_per_key) visit(first / 2 + i + mine);
-  }
+    first += keys_per_round;
+  } while (first < count);
 }
 
 template <class T>

@@ -20,14 +20,14 @@ __device__ __noinline__ void split_tiles() {
   const Pass& pass = workspace().pass;
   const TilePlace place = TilePlace::of(pass.leader_waits);
   const Key first_doubtful = pass.extent.first;
-  const Weigher weigher = pass.query.weigher;
+  const SaturatingWeigher weigher(pass.query.weigher.top, pass.query.weigher.scale);
   std::uint64_t* const block_sums = workspace().summary.block_sums;
   std::uint64_t total = 0;
   std::uint64_t sure = 0;
   unsigned doubtful = 0;
   const auto single = [&](Key key) {
     if (key > first_doubtful) {
-      sure += quick_weight(weigher, value_of(key));
+      sure += quick_weight(pass.query.weigher, value_of(key));
     } else {
       doubtful |= 1U << token_of(key) % Tile::lane_tokens;
     }
@@ -36,14 +36,14 @@ __device__ __noinline__ void split_tiles() {
     const float least_sure = least_reaching(first_doubtful + 1, first);
     WeightSum sum;
     unsigned bits = 0;
-    logits.consume(bits, [&](float logit, unsigned bit) {
+    logits.visit_in_rounds(dtype, bits, [&](float logit, unsigned bit) {
       const bool is_sure = logit >= least_sure;
       sum.add(weigher, is_sure ? logit : -infinity);
       if (!is_sure && logit >= low) bits |= bit;
     });
     sure += sum.total(Tile::lane_tokens);
     total += sure;
-    sure = Tile::sum_over_block(sure);
+    sure = sum_over_block(sure, dtype);
     if (first % block_size == 0) block_sums[first / block_size] = sure;
     append<list_capacity>(
         doubtful | logits.token_bits(bits), workspace().pass.found_by_cta,
@@ -82,8 +82,8 @@ __device__ inline void note_no_block_sums() {
 template <class Team>
 __device__ inline void list_split(int warps) {
   Workspace& space = workspace();
-  const int of_cta = lane() < cluster_size() ? workspace_of(lane()).pass.found_by_cta : 0;
-  const int count = __reduce_add_sync(all_lanes, of_cta);
+  const unsigned of_cta = lane() < cluster_size() ? workspace_of(lane()).pass.found_by_cta : 0;
+  const auto count = static_cast<int>(__reduce_add_sync(all_lanes, of_cta));
   const std::uint64_t sure = reported_sum(warps);
   const Pass& pass = space.pass;
   if (threadIdx.x == 0) {
@@ -95,13 +95,13 @@ __device__ inline void list_split(int warps) {
     space.state.split = {pass.extent, first >= space.state.best ? nan_key : first, sure, scale};
   }
   if (count > list_capacity) return;
-  // The warps take turns at the CTAs.
-  const int rank = warp_index() % cluster_size();
-  const int warps_for_rank = (Team::warps - rank + cluster_size() - 1) / cluster_size();
-  const CandidateShare share{warp_index() / cluster_size() * warp_size + lane(),
-                             warps_for_rank * warp_size, __shfl_sync(all_lanes, of_cta, rank),
-                             space.list + __reduce_add_sync(all_lanes, lane() < rank ? of_cta : 0)};
-  const std::uint32_t* const tokens = workspace_of(rank).listed_tokens();
+  // Each CTA's tokens go to a power of two of threads.
+  const int bits = highest_bit(Team::threads) - highest_bit(2 * cluster_size() - 1);
+  const int rank = thread_index() >> bits;
+  const auto found = static_cast<int>(__shfl_sync(all_lanes, of_cta, rank));
+  Key* const end = space.list + __shfl_sync(all_lanes, warp_running_sum(of_cta), rank);
+  const CandidateShare share{thread_index() - (rank << bits), 1 << bits, found, end - found};
+  const std::uint32_t* const tokens = workspace_of(min(rank, cluster_size() - 1)).listed_tokens();
   key_many(share, pass.extent.last, [&](int index) { return static_cast<Token>(tokens[index]); });
 }
 

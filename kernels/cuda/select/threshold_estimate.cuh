@@ -34,27 +34,31 @@ __device__ inline Depths depths_of_maxima(float top, float lowest) {
   return {top, __fdividef(Depths::last - 1, clamped(top - lowest, 1e-30F, 40.0F))};
 }
 
+__device__ inline void count_maximum(const Depths& depths, unsigned maximum) {
+  atomicAdd(&workspace().tally.low[depths.of(from_ordered_bits(maximum))], 1);
+}
+
+template <class Team>
+__device__ __noinline__ void count_all_maxima(Depths depths) {
+  const std::uint32_t* const maxima = workspace().summary.group_maxima;
+#pragma unroll 1
+  for (int i = thread_index(); i < group_count(); i += Team::threads)
+    count_maximum(depths, maxima[i]);
+}
+
 /// Counts maxima by depth, in the tally's low words.
 template <class Team>
 __device__ inline void count_maxima(const std::uint32_t* maxima, const Depths& depths, int wanted) {
-  const int groups = group_count();
-  const auto add = [&](unsigned maximum) {
-    atomicAdd(&workspace().tally.low[depths.of(from_ordered_bits(maximum))], 1);
-  };
-  if (__builtin_expect(wanted > Team::threads / 3, 0)) {
-#pragma unroll 1
-    for (int i = static_cast<int>(threadIdx.x); i < groups; i += Team::threads) add(maxima[i]);
-    return;
-  }
+  if (__builtin_expect(wanted > Team::threads / 3, 0)) return count_all_maxima<Team>(depths);
   // For a few, the best of each thread's groups will do. Those lie apart, as good ids may not.
   int base = 0;
 #pragma unroll 1
   do {
     unsigned best = 0;
     visit_maxima<Team>(maxima, base, [&](unsigned maximum, int) { best = max(best, maximum); });
-    add(best);
+    count_maximum(depths, best);
     base += groups_per_listing<Team>;
-  } while (base < groups);
+  } while (base < group_count());
 }
 
 /// A floor with about `count` tokens above it, once the maxima have been counted.
@@ -95,28 +99,33 @@ __device__ inline void estimate_nucleus(const Summary& summary, const Weigher& w
     const int block = min(first + lane(), blocks - 1);
     // The last bucket is often most of the row, which would queue for it. Those lanes add nothing
     // to buckets of their own, as that costs less than a branch.
-    const auto add = [&](std::uint32_t* sums, unsigned bucket, unsigned amount) {
-      const bool adds = counts && bucket != Depths::last;
+    const auto add = [&](bool wanted, std::uint32_t* sums, unsigned bucket, unsigned amount) {
+      const bool adds = wanted && bucket != Depths::last;
       atomicAdd(sums + (adds ? bucket : lane()), adds ? amount : 0);
     };
     const auto* const words = reinterpret_cast<const uint4*>(summary.group_maxima) + 2 * block;
-    const uint4 left = words[0];
-    const uint4 right = words[1];
     const std::uint64_t mass = block_mass(summary, weigher, block);
     total += counts ? mass : 0;
+    // So would the groups of a flat row. A block with so much mass counts wholly as its rest.
+    const bool is_flat = mass >= group_size * full_weight;
     float shown = 0;
 #pragma unroll
-    for (const unsigned bits :
-         {left.x, left.y, left.z, left.w, right.x, right.y, right.z, right.w}) {
-      const float logit = from_ordered_bits(bits);
-      const float weight = quick_exp2(fmaf(logit - weigher.top, weigher.scale, estimate_bits));
-      add(space.tally.low, depths.of(logit), rounded(weight));
-      shown += weight;
+    for (int half = 0; half < 2; ++half) {
+      const uint4 four = words[half];
+#pragma unroll
+      for (const unsigned bits : {four.x, four.y, four.z, four.w}) {
+        const float logit = from_ordered_bits(bits);
+        const float weight = quick_exp2(fmaf(logit - weigher.top, weigher.scale, estimate_bits));
+        add(counts && !is_flat, space.tally.low, depths.of(logit), rounded(weight));
+        shown += weight;
+      }
     }
-    const float rest = fmaf(static_cast<float>(mass), exp2f(estimate_bits - weight_bits), -shown);
+    const float rest =
+        fmaf(static_cast<float>(mass), exp2f(estimate_bits - weight_bits), is_flat ? 0 : -shown);
     const float each = fminf(rest * (1 / hidden_tokens), shown * (1.0F / groups_per_block));
     const float depth = (estimate_bits - __log2f(each)) * (1 / estimate_bits);
-    add(space.tally.high, rounded(__saturatef(depth) * Depths::last), __float2uint_rz(rest));
+    add(counts, space.tally.high, rounded(__saturatef(depth) * Depths::last),
+        __float2uint_rz(rest));
   }
   total = warp_sum_narrow(total);
   if (lane() == 0) space.warp_sums[warp] = total;

@@ -16,7 +16,8 @@ TOMBOLA_SHARED DrawResult refused_result(EntryStatus refusal) {
 }
 
 TOMBOLA_SHARED EntryStatus status_of(const RowReport& report, Code code) {
-  return report.refusal != EntryStatus::ok ? report.refusal : entry_status_of(code);
+  const bool is_told = report.refusal != EntryStatus::ok || code == Code::ok;
+  return is_told ? report.refusal : entry_status_of(code);
 }
 
 /// Writes one of an entry's tokens, with the node that drew it. Both are -1 past the last.

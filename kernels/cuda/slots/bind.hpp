@@ -18,13 +18,9 @@ TOMBOLA_SHARED bool claim(const DeviceState& state, std::int32_t entry, const Ar
 
 TOMBOLA_SHARED const RowDescriptor& ready_descriptor(const DrawLaunch& launch,
                                                      const ArrayEntry& read) {
-  const ArrayStep& step = launch.arrays;
-  const bool summarised =
-      step.processed_logprob != nullptr || step.entropy != nullptr || step.sampling_mask != nullptr;
-  const int variant =
-      (step.mask != nullptr ? SlotState::masked : 0) | (summarised ? SlotState::summarised : 0);
   const DeviceState& state = launch.state;
-  return state.slots[read.status == EntryStatus::ok ? read.slot : state.slot_count].next[variant];
+  return state.slots[read.status == EntryStatus::ok ? read.slot : state.slot_count]
+      .next[launch.variant];
 }
 
 /// Says where a position's logits and mask lie.
@@ -82,21 +78,24 @@ TOMBOLA_SHARED void bind_unprepared(const DrawLaunch& launch, std::int32_t entry
   launch.place(entry, node, descriptor.report);
   if (depth < 0 || node >= launch.arrays.logits.rows - read.row) return descriptor.draw_nothing();
   const std::int32_t position = descriptor.report.position;
-  bind_row(launch.row_arrays(position, read.row + node), descriptor.scan.row);
+  bind_row(launch.row_arrays(position, logits_row(launch.arrays, read.row + node)),
+           descriptor.scan.row);
   bind_outputs(launch, position, descriptor.input.outputs);
 }
 
-/// The rest of it, which the scan does not need.
-TOMBOLA_SHARED void seed_unprepared(const SlotState& slot, std::int32_t depth, DrawInput& input) {
+/// The rest of it, which the scan does not need: the random bits of its draw.
+TOMBOLA_SHARED std::uint64_t unprepared_bits(const SlotState& slot, std::int32_t depth) {
   const SlotRules& rules = slot.rules;
   const std::int32_t drawn = slot.cursor.size - rules.prompt_size + depth;
-  input.random.draw = RandomBits::make(rules.seed, drawn, rules.sample).draw;
+  return RandomBits::make(rules.seed, drawn, rules.sample).draw;
 }
 
 TOMBOLA_SHARED void adopt_prepared(const DrawLaunch& launch, RowReport& report) {
   const RowReport& prepared = launch.state.rows[report.position].report;
-  report.refusal = prepared.refusal;
+  // Both are read before either is written, so that the loads overlap.
+  const EntryStatus refusal = prepared.refusal;
   report.pending = prepared.pending;
+  report.refusal = refusal;
 }
 
 }  // namespace tombola::kernels::cuda

@@ -13,8 +13,8 @@ __device__ inline int size() { return static_cast<int>(blockDim.x); }
 __device__ inline void barrier() { __syncthreads(); }
 /// A barrier too.
 __device__ inline bool any(bool mine) { return __syncthreads_or(mine) != 0; }
-/// Orders this thread's accesses for other CTAs.
-__device__ inline void fence() { __threadfence(); }
+/// Orders this thread's accesses for other CTAs. `__threadfence` promises more, and takes longer.
+__device__ inline void fence() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 __device__ inline int lowest_bit(std::uint32_t bits) { return __ffs(static_cast<int>(bits)) - 1; }
 __device__ inline int count_bits(std::uint32_t bits) { return __popc(bits); }
 

@@ -37,7 +37,7 @@ TOMBOLA_SHARED void list_edits(const DeviceState& state, std::int32_t overlay,
   ListedEdit* const list = state.edit_list(overlay);
   if (cta::leads()) scratch.answer = 0;
   cta::barrier();
-  cta::for_each(0, (state.vocabulary_size + block_size - 1) / block_size, [&](std::int32_t block) {
+  cta::for_each(0, block_count(state.vocabulary_size), [&](std::int32_t block) {
     list_block(state, scan.row.slot.marked, block, list, scratch.answer);
   });
   cta::barrier();

@@ -139,8 +139,8 @@ TOMBOLA_SHARED void prepare_drafted(const DrawLaunch& launch, std::int32_t index
                                     Scratch& scratch) {
   const DeviceState& state = launch.state;
   const ArrayStep& step = launch.arrays;
-  const std::int32_t entry = index / (step.draft_width + 1);
-  const std::int32_t node = index % (step.draft_width + 1);
+  const std::int32_t entry = launch.entry_of(index);
+  const std::int32_t node = index - entry * (step.draft_width + 1);
   const ArrayEntry read = read_drafted_entry(step, entry, state.slot_count, state.vocabulary_size);
   if (cta::leads()) {
     RowReport report;
@@ -155,7 +155,7 @@ TOMBOLA_SHARED void prepare_drafted(const DrawLaunch& launch, std::int32_t index
                     index,
                     node,
                     draft_of(step, entry),
-                    launch.row_arrays(index, read.row + node),
+                    launch.row_arrays(index, logits_row(step, read.row + node)),
                     true,
                     draws_unprepared(launch, ready_descriptor(launch, read))};
   prepare_position(state, at, scratch, [&](std::int32_t size, DrawInput& input) {

@@ -5,8 +5,7 @@
 // 1. Prepare (prepare.hpp) makes a descriptor for each position. An array step without drafts
 //    needs no such launch, as its slots hold their descriptors already.
 // 2. Draw (draw_kernel.cu) draws all positions at once. The last of an entry's to finish chooses
-// what
-//    is accepted, and writes the outputs (accept.hpp).
+//    what is accepted, and writes the outputs (accept.hpp).
 // 3. Commit (commit.hpp) appends the tokens, and plans each sequence's next position.
 //
 // An array step comes from the host's arrays as they are. A listed step is one whose rows the host
@@ -48,6 +47,16 @@ struct ListedStep {
   bool only_edits = false;
 };
 
+/// The slots whose rows are known to be read several times (`is_heavy`), if they are few. In a
+/// large array step, they get a launch of their own with large clusters, which runs beside that of
+/// the other rows. Of the entries that name such a slot, it takes the first.
+struct HeavySlots {
+  static constexpr std::int32_t most = 8;
+
+  std::int32_t count = 0;
+  std::array<std::int32_t, most> slots{};
+};
+
 /// The draw kernel's argument.
 struct DrawLaunch {
   enum class Source : std::uint8_t {
@@ -58,21 +67,37 @@ struct DrawLaunch {
   };
 
   Source source = Source::listed;
+  bool draws_heavy = false;    ///< A cluster for each of `heavy`, and otherwise for each position.
+  std::uint8_t variant = 0;    ///< The one of `SlotState::next` that an array step needs.
   std::int32_t positions = 0;  ///< Of an array step.
+  std::uint64_t inverse_width = 0;  ///< For `entry_of`.
   DeviceState state;
   ArrayStep arrays;  ///< Empty for a listed step. The device can read all that it names.
+  HeavySlots heavy;
 
   TOMBOLA_SHARED bool is_listed() const { return source <= Source::recorded; }
 
   static DrawLaunch of(const DeviceState& state, const ArrayStep& step) {
-    return {step.draft_width > 0 ? Source::prepared : Source::slots,
-            step.size * (step.draft_width + 1), state, step};
+    const bool summarised = step.processed_logprob != nullptr || step.entropy != nullptr ||
+                            step.sampling_mask != nullptr;
+    const int variant =
+        (step.mask != nullptr ? SlotState::masked : 0) | (summarised ? SlotState::summarised : 0);
+    return {.source = step.draft_width > 0 ? Source::prepared : Source::slots,
+            .variant = static_cast<std::uint8_t>(variant),
+            .positions = step.size * (step.draft_width + 1),
+            .inverse_width = (std::uint64_t{1} << 32) / (step.draft_width + 1) + 1,
+            .state = state,
+            .arrays = step};
   }
 
-  TOMBOLA_SHARED RowArrays row_arrays(std::int32_t position, std::int32_t row) const {
+  /// The position divided by an entry's width, without the long code of a division.
+  TOMBOLA_SHARED std::int32_t entry_of(std::int32_t position) const {
+    return static_cast<std::int32_t>(static_cast<std::uint32_t>(position) * inverse_width >> 32);
+  }
+
+  TOMBOLA_SHARED RowArrays row_arrays(std::int32_t position, const void* logits) const {
     const auto* const masks = reinterpret_cast<const std::uint32_t*>(arrays.mask);
-    return {logits_row(arrays, row),
-            masks != nullptr ? masks + std::int64_t{position} * arrays.mask_words : nullptr,
+    return {logits, masks != nullptr ? masks + std::int64_t{position} * arrays.mask_words : nullptr,
             arrays.mask_words, arrays.logits.dtype};
   }
 
