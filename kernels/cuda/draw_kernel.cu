@@ -103,7 +103,10 @@ __device__ void end_launch(const Work& last_work) {
 /// row.
 __device__ bool finish_and_take_next() {
   Workspace& space = workspace();
-  if (!is_done()) is_last_warp() ? lead() : serve();
+  if (!is_done()) {
+    __syncthreads();  // The leader changes what `is_done` reads.
+    is_last_warp() ? lead() : serve();
+  }
   __syncthreads();
   if (is_last_warp()) take_next_row();
   __syncthreads();
@@ -136,7 +139,7 @@ __device__ void set_up(const DrawLaunch& launch, std::int32_t row_count) {
   const std::size_t offset = is_shared ? 0 : cluster_index() * Summary::bytes(size);
   space.summary = Summary::at((is_shared ? in_home : state.summaries) + offset, size);
   space.home_raw_sums = home_workspace().raw_block_sums;
-  space.pass.serial = space.last_serial = 0;
+  space.pass.serial = space.next_pass.serial = space.last_serial = 0;
   space.next_row = cluster_index() + cluster_count();
   space.row_count = row_count;
 }

@@ -54,12 +54,13 @@ __device__ inline bool follow_home() {
   const Pass& pass = workspace().pass;
   while (true) {
     sync_cluster();
-    if (pass.serial == workspace().last_serial) return false;
-    const bool is_new_row = pass.kind == PassKind::first_scan;
-    if (!is_new_row) pass.kind == PassKind::sample ? run_sample() : read_row(pass.kind);
+    if (workspace().next_pass.serial == workspace().last_serial) return false;
+    if (warp_index() == 0) set_word(workspace().pass, word_of(workspace().next_pass));
     __syncthreads();
     if (threadIdx.x == 0) workspace().last_serial = pass.serial;
-    if (is_new_row) return true;
+    if (pass.kind == PassKind::first_scan) return true;
+    pass.kind == PassKind::sample ? run_sample() : read_row(pass.kind);
+    __syncwarp();
     sync_cluster();
   }
 }
@@ -78,7 +79,7 @@ __device__ inline void begin_cluster_pass(PassKind kind) {
   if (cluster_size() == 1) return;
   static_assert(largest_cluster <= cta_warps);
   if (const int rank = warp_index(); rank > 0 && rank < cluster_size()) {
-    set_word(workspace_of(rank).pass, word_of(pass));
+    set_word(workspace_of(rank).next_pass, word_of(pass));
   }
   sync_cluster();
 }
@@ -96,7 +97,7 @@ __device__ __noinline__ inline void send_pass() {
   write_once([] { ++workspace().pass.serial; });
   const uint4 word = word_of(workspace().pass);
 #pragma unroll 4
-  for (int rank = 1; rank < cluster_size(); ++rank) set_word(workspace_of(rank).pass, word);
+  for (int rank = 1; rank < cluster_size(); ++rank) set_word(workspace_of(rank).next_pass, word);
   sync_cta();
   sync_cluster();
   sync_cluster();

@@ -251,6 +251,8 @@ struct PassScratch {
 struct Workspace : PassScratch {
   RowDescriptor descriptor;
   Pass pass;
+  /// The home CTA sends a pass here, since this CTA may still be reading the one before.
+  Pass next_pass;
   Summary summary;               ///< It follows the home CTA's workspace, unless it is too large.
   std::uint64_t* home_raw_sums;  ///< The home CTA's `raw_block_sums`.
 
