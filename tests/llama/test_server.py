@@ -162,7 +162,9 @@ class BodiesTest(SideBySide):
             self.assertNotEqual(self.our_text(body | {"seed": 6}), text)
 
     def test_without_a_seed_texts_differ(self) -> None:
-        body = bodies.OPEN | {"temperature": 5, "n_predict": 3}
+        # Only letters, since llama-server answers a text that is not UTF-8 with an error.
+        letters = [[letter, 1000] for letter in "abcdefghijklmnopqrstuvwxyz"]
+        body = bodies.OPEN | {"temperature": 20, "n_predict": 6, "logit_bias": letters}
         self.assertNotEqual(self.our_text(body), self.our_text(body))
 
 
